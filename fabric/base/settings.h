@@ -1,0 +1,48 @@
+/* What users can set, as plain values. Strings belong to whoever filled the struct. */
+#pragma once
+
+#include "fabric/base/util.h"
+
+#include <stdbool.h>
+
+#define DEFAULT_PORT 7433
+#define TIMEOUT_MIN (100 * MILLISECOND)
+#define TIMEOUT_MAX (3600 * SECOND)
+
+/* A name, or a numeric address without brackets. */
+struct address {
+	char host[256];
+	uint16_t port;
+};
+
+/* Both ends are included. Zeros mean any port. */
+struct port_range {
+	uint16_t first, last;
+};
+
+struct fabric_settings {
+	char *provider; /* "auto", or names joined by '+'; never NULL */
+	char *domain;   /* NULL: the first that fits */
+	char *key_file; /* NULL: the default key */
+	uint64_t timeout;
+};
+
+struct server_settings {
+	struct address listen;
+	uint64_t pool;       /* bytes; 0: no pool */
+	char *read_key_file; /* or NULL */
+	struct port_range data_ports;
+};
+
+struct buffer_settings {
+	char *name;
+	char *file;    /* NULL: zeroed memory of `size` bytes */
+	uint64_t size; /* 0 with a file */
+	bool writable;
+};
+
+struct peer_settings {
+	char *name;
+	struct address address;
+	char *key_file; /* NULL: the one in fabric_settings */
+};

@@ -1,0 +1,18 @@
+/* Text that comes from users or from the network. */
+#pragma once
+
+#include <stddef.h>
+
+#define ESCAPED_SIZE(size) (4 * (size))
+
+/*
+ * Copies `text` to `out` with each byte of a control character as \xNN, so that it cannot start
+ * a new line or steer a terminal. Cuts what does not fit, and returns `out`.
+ */
+const char *text_escape(char *out, size_t size, const char *text);
+
+/* Returns 0 if `text` is UTF-8, else -EILSEQ. */
+int text_check(const char *text);
+
+/* Returns 0 if `name` can be a directory entry, else -EINVAL, -ENAMETOOLONG or -EILSEQ. */
+int name_check(const char *name);
