@@ -1,0 +1,82 @@
+#include "config/loader.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+static int check_complete(const struct loader *loader, struct error *error)
+{
+	const struct command_row *command = &command_rows[loader->command];
+	const struct config *config = &loader->config;
+
+	if (command->last_operand && (!config->path || !*config->path))
+		return fail(error, -EINVAL, "%s is missing; usage: dmafs %s [FLAG...]%s",
+		            command->last_operand, command->name, command->operands);
+	if (loader->command == COMMAND_MOUNT && !config->peer_count)
+		return fail(
+			error, -EINVAL,
+			"there is no peer to mount on %.200s; give PEER... before MOUNTPOINT, or "
+			"[peer NAME] sections with -c",
+			config->path);
+	if (loader->command == COMMAND_SERVE && !config->buffer_count && !config->server.pool)
+		return fail(error, -EINVAL,
+		            "there is nothing to expose; give --buffer, --file or --pool");
+	return 0;
+}
+
+static int load(struct loader *loader, int argc, char **argv, struct error *error)
+{
+	struct mount_settings *mount = &loader->config.mount;
+	int result = flags_load(loader, PASS_HELP, argc, argv, error);
+
+	if (loader->config.help)
+		return result;
+	mount->uid = mount->gid = ID_UNSET;
+	for (const struct section_kind *kind = section_kinds; kind->name && !result; kind++)
+		result = options_init(kind->groups, loader, error);
+	if (!result)
+		result = flags_load(loader, PASS_FILE, argc, argv, error);
+	if (!result)
+		result = flags_load(loader, PASS_REST, argc, argv, error);
+	if (!result)
+		result = kernel_flags_join(&loader->kernel_flags, &mount->kernel_flags, error);
+	return result ? result : check_complete(loader, error);
+}
+
+/* The rows know which fields are strings, and they count their offsets from a loader. */
+static void free_options(struct loader *loader)
+{
+	for (const struct section_kind *kind = section_kinds; kind->name; kind++)
+		options_free(kind->groups, loader);
+}
+
+int config_load(struct config *config, enum command command, int argc, char **argv,
+                struct error *error)
+{
+	struct loader loader = { .command = command };
+	int result = load(&loader, argc, argv, error);
+
+	*config = loader.config;
+	loader.config = (struct config){ 0 };
+	free_options(&loader);
+	claims_free(&loader.peer_names);
+	claims_free(&loader.buffer_names);
+	return result;
+}
+
+void config_free(struct config *config)
+{
+	free_options(&(struct loader){ .config = *config });
+	for (size_t i = 0; i < config->peer_count; i++) {
+		free(config->peers[i].name);
+		free(config->peers[i].key_file);
+	}
+	for (size_t i = 0; i < config->buffer_count; i++) {
+		free(config->buffers[i].name);
+		free(config->buffers[i].file);
+	}
+	free(config->peers);
+	free(config->buffers);
+	free(config->mount.kernel_flags);
+	free(config->path);
+	*config = (struct config){ 0 };
+}

@@ -1,0 +1,281 @@
+/* The command line. */
+#include "config/loader.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+/* What getopt_long() returns for an operand, and for the first flag that has no letter. */
+#define OPERAND 1
+#define FIRST_LONG_FLAG 256
+
+const struct command_row command_rows[] = {
+	[COMMAND_MOUNT] = { "mount", " PEER... MOUNTPOINT", "MOUNTPOINT",
+	                    "Mounts the peers' buffers as files, and returns once the mount "
+	                    "works.\n"
+	                    "PEER is [NAME=]HOST[:PORT], several joined by commas, or a host list\n"
+	                    "such as node[01-16]. With -c, the peers may come from the file "
+	                    "alone." },
+	[COMMAND_UNMOUNT] = { "unmount", " MOUNTPOINT", "MOUNTPOINT", "Ends a mount." },
+	[COMMAND_SERVE] = { "serve", "", NULL,
+	                    "Exposes memory to mounts, in the foreground, until SIGTERM or "
+	                    "SIGINT." },
+	[COMMAND_KEYGEN] = { "keygen", " FILE", "FILE",
+	                     "Writes a new secret to FILE, which must not exist yet." },
+};
+
+static int refuse_here(const struct loader *loader, const char *dashes, const char *name,
+                       unsigned commands, struct error *error)
+{
+	return fail(error, -EINVAL, "%s%.80s does not apply to %s, only to %s", dashes, name,
+	            command_rows[loader->command].name,
+	            commands == FOR_MOUNT   ? "mount"
+	            : commands == FOR_SERVE ? "serve"
+	                                    : "mount and serve");
+}
+
+static int set_option(void *context, const char *key, const char *value, struct error *error)
+{
+	struct loader *loader = context;
+	struct nearest nearest = { .typed = key };
+	const struct option_row *row;
+	size_t offset;
+	const struct section_kind *kind = section_of_key(key, &row, &offset);
+
+	if (kind && kind->commands & COMMAND_BIT(loader->command))
+		return option_set(row, (char *)loader + offset, value, error);
+	if (kind && kind->commands)
+		return refuse_here(loader, "the option ", key, kind->commands, error);
+	if (kind)
+		return fail(error, -EINVAL, "%s belongs in a [%s NAME] section of an INI file",
+		            row->name, kind->name);
+	for (kind = section_kinds; kind->name; kind++)
+		if (kind->commands & COMMAND_BIT(loader->command))
+			options_offer(kind->groups, &nearest);
+	return options_unknown(&nearest, error);
+}
+
+static int apply_options(struct loader *loader, const struct flag *flag UNUSED, const char *value,
+                         struct error *error)
+{
+	return options_split(value, set_option, loader, error);
+}
+
+static int apply_as_option(struct loader *loader, const struct flag *flag, const char *value,
+                           struct error *error)
+{
+	return set_option(loader, flag->name, value, error);
+}
+
+static int apply_config(struct loader *loader, const struct flag *flag UNUSED, const char *value,
+                        struct error *error)
+{
+	if (loader->file_loaded)
+		return fail(error, -EINVAL, "-c is given twice; one file holds every section");
+	loader->file_loaded = true;
+	return file_load(loader, value, error);
+}
+
+static int apply_switch(struct loader *loader, const struct flag *flag, const char *value UNUSED,
+                        struct error *error UNUSED)
+{
+	*(flag->pass == PASS_HELP ? &loader->config.help : &loader->config.foreground) = true;
+	return 0;
+}
+
+static int set_draft(struct loader *loader, const char *key, const char *value, struct error *error)
+{
+	const struct option_row *row;
+	size_t offset;
+
+	section_of_key(key, &row, &offset);
+	return option_set(row, (char *)loader + offset, value, error);
+}
+
+/* Reads [NAME=]VALUE[,ro|,rw] as the [buffer NAME] section that says the same. */
+static int add_buffer(struct loader *loader, bool is_file, char *text, struct error *error)
+{
+	char *access = strrchr(text, ',');
+	/* A slash before the first '=' shows that it is part of a path. */
+	char *equals = text + strcspn(text, is_file ? "=/" : "=");
+	const char *name = text, *value = text;
+	int result;
+
+	if (access && !set_draft(loader, "access", access + 1, error))
+		*access = '\0';
+	if (*equals == '=') {
+		*equals = '\0';
+		value = equals + 1;
+	} else if (is_file) {
+		name = basename(text);
+	} else {
+		return fail(error, -EINVAL, "write NAME=SIZE, such as scratch=8G");
+	}
+	result = set_draft(loader, is_file ? "file" : "size", value, error);
+	return result ? result : buffers_add_draft(loader, name, error);
+}
+
+static int apply_buffer(struct loader *loader, const struct flag *flag, const char *value,
+                        struct error *error)
+{
+	char *copy = strdup(value);
+	int result = copy ? add_buffer(loader, !strcmp(flag->name, "file"), copy, error)
+	                  : fail(error, -ENOMEM, "out of memory");
+
+	free(copy);
+	free(loader->draft.file);
+	loader->draft = (struct draft){ 0 };
+	return result ? fail(error, result, "--%s %.80s: %s", flag->name, value, error->text) : 0;
+}
+
+const struct flag command_flags[] = {
+	{ "listen", 0, "HOST[:PORT]", FOR_SERVE, PASS_REST, apply_as_option,
+	  "where to listen; port 0 picks a free one" },
+	{ "buffer", 0, "NAME=SIZE[,ro]", FOR_SERVE, PASS_REST, apply_buffer,
+	  "expose zeroed memory; may repeat" },
+	{ "file", 0, "[NAME=]PATH[,rw]", FOR_SERVE, PASS_REST, apply_buffer,
+	  "expose a file, read-only unless rw; may repeat" },
+	{ "pool", 0, "SIZE", FOR_SERVE, PASS_REST, apply_as_option,
+	  "let mounts create files, up to SIZE in all" },
+	{ "ready-file", 0, "PATH", FOR_SERVE, PASS_REST, apply_as_option,
+	  "write HOST:PORT there once serving" },
+	{ "foreground", 'f', NULL, FOR_MOUNT, PASS_REST, apply_switch,
+	  "stay in the foreground and log to stderr" },
+	{ "config", 'c', "FILE", FOR_MOUNT | FOR_SERVE, PASS_FILE, apply_config,
+	  "read an INI file; the command line wins" },
+	{ "options", 'o', "KEY=VALUE,...", FOR_MOUNT | FOR_SERVE, PASS_REST, apply_options,
+	  "set the options below; may repeat" },
+	{ "help", 'h', NULL, ~0U, PASS_HELP, apply_switch, "print this help" },
+	{ 0 },
+};
+
+/* The flags of every command, so that one given to the wrong command is known by name. */
+struct syntax {
+	char letters[2 + 2 * ARRAY_SIZE(command_flags)];
+	struct option words[ARRAY_SIZE(command_flags)];
+};
+
+static int flag_code(const struct flag *flag)
+{
+	return flag->letter ? flag->letter : FIRST_LONG_FLAG + (int)(flag - command_flags);
+}
+
+static const struct flag *flag_of_code(int code)
+{
+	for (const struct flag *flag = command_flags; flag->name; flag++)
+		if (flag_code(flag) == code)
+			return flag;
+	return NULL;
+}
+
+static struct syntax make_syntax(void)
+{
+	/* '-' keeps argv in order, whatever POSIXLY_CORRECT says; ':' keeps getopt quiet. */
+	struct syntax syntax = { .letters = "-:" };
+	char *letter = syntax.letters + 2;
+	struct option *word = syntax.words;
+
+	for (const struct flag *flag = command_flags; flag->name; flag++) {
+		*word++ = (struct option){ flag->name,
+			                   flag->placeholder ? required_argument : no_argument,
+			                   NULL, flag_code(flag) };
+		if (flag->letter)
+			*letter++ = flag->letter;
+		if (flag->letter && flag->placeholder)
+			*letter++ = ':';
+	}
+	return syntax;
+}
+
+static int refuse_unknown(const struct loader *loader, const char *argument, struct error *error)
+{
+	char typed[64];
+	struct nearest nearest = { .typed = typed };
+	const struct section_kind *kind;
+	const struct option_row *row;
+	size_t offset;
+
+	argument += strspn(argument, "-");
+	snprintf(typed, sizeof(typed), "%.*s", (int)strcspn(argument, "="), argument);
+	kind = section_of_key(typed, &row, &offset);
+	if (kind && kind->commands & COMMAND_BIT(loader->command))
+		return fail(error, -EINVAL, "unknown flag --%s; it is an option: -o %s%s%s", typed,
+		            row->name, row->type->placeholder ? "=" : "",
+		            row->type->placeholder ? row->type->placeholder : "");
+	for (const struct flag *flag = command_flags; flag->name; flag++)
+		if (flag->commands & COMMAND_BIT(loader->command))
+			nearest_offer(&nearest, flag->name);
+	return fail(error, -EINVAL, "unknown flag --%s; the nearest known name is --%s", typed,
+	            nearest.name);
+}
+
+/* `argument` is the word of argv in which getopt_long() found `code`. */
+static int check_flag(const struct loader *loader, int code, const char *argument,
+                      struct error *error)
+{
+	const struct flag *flag = flag_of_code(code == '?' || code == ':' ? optopt : code);
+	bool is_long = argument[1] == '-';
+	char letter[] = { (char)(flag ? flag->letter : optopt), '\0' };
+	const char *dashes = is_long ? "--" : "-", *name = is_long && flag ? flag->name : letter;
+
+	if (!flag && is_long)
+		return refuse_unknown(loader, argument, error);
+	if (!flag)
+		return fail(error, -EINVAL, "unknown flag -%s; dmafs %s --help lists them", letter,
+		            command_rows[loader->command].name);
+	if (!(flag->commands & COMMAND_BIT(loader->command)))
+		return refuse_here(loader, dashes, name, flag->commands, error);
+	if (code == '?')
+		return fail(error, -EINVAL, "%s%s takes no value", dashes, name);
+	if (code == ':' || (flag->placeholder && !*optarg && flag->letter != 'o'))
+		return fail(error, -EINVAL, "%s%s needs a value: %s", dashes, name,
+		            flag->placeholder);
+	return 0;
+}
+
+/* Each operand is the path until another follows, which shows that it was a peer. */
+static int add_operand(struct loader *loader, const char *operand, struct error *error)
+{
+	const struct command_row *command = &command_rows[loader->command];
+	char **path = &loader->config.path;
+	int result = 0;
+
+	if (!command->last_operand || (*path && loader->command != COMMAND_MOUNT))
+		return fail(error, -EINVAL,
+		            "unexpected argument \"%.80s\"; usage: dmafs %s [FLAG...]%s", operand,
+		            command->name, command->operands);
+	if (*path && strchr("/.", **path) && strchr(*path, '/'))
+		return fail(error, -EINVAL, "\"%.80s\" is not a peer; MOUNTPOINT comes last",
+		            *path);
+	if (*path)
+		result = peers_add_operand(loader, *path, error);
+	return result ? result : option_text.parse(operand, path, error);
+}
+
+int flags_load(struct loader *loader, enum pass pass, int argc, char **argv, struct error *error)
+{
+	struct syntax syntax = make_syntax();
+	int result = 0;
+
+	/* Zero, unlike one, also makes getopt forget a group of letters that it was in. */
+	optind = 0;
+	while (!result) {
+		const char *argument = argv[MIN(MAX(optind, 1), argc - 1)];
+		int code = getopt_long(argc, argv, syntax.letters, syntax.words, NULL);
+		const struct flag *flag = flag_of_code(code);
+
+		if (code == -1)
+			break;
+		if (code == OPERAND && pass == PASS_REST)
+			result = add_operand(loader, optarg, error);
+		if (code != OPERAND && pass != PASS_HELP)
+			result = check_flag(loader, code, argument, error);
+		if (!result && flag && flag->pass == pass)
+			result = flag->apply(loader, flag, optarg, error);
+	}
+	for (int i = optind; !result && pass == PASS_REST && i < argc; i++)
+		result = add_operand(loader, argv[i], error);
+	return result;
+}

@@ -1,0 +1,234 @@
+/*
+ * inih tells comments from keys and splits each KEY = VALUE. It is fed line by line, because left
+ * to itself it loses text in silence: it cuts a line at 199 bytes, a section's name at 49 bytes
+ * or its first ']', and a quoted value at " ;". It also hides a section that has no keys, and
+ * joins an indented key to the value above. So it sees lines without their indent, and headers
+ * and values are taken from the whole line.
+ */
+#include "config/ini_reader.h"
+
+#include <errno.h>
+#include <ini.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define BLANKS " \t\f\v"
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+struct reader {
+	const struct ini_visitor *visitor;
+	void *context;
+	char *next, *end; /* the text not read yet; a NUL follows it */
+	char *text;       /* the present line, without its indent */
+	unsigned line;
+	unsigned header_line; /* 0 before the first section */
+	bool awaits_key;      /* inih has been given a line that must be KEY = VALUE */
+	int result;
+	struct error *error;
+};
+
+static char *skip_blanks(char *text)
+{
+	return text + strspn(text, BLANKS);
+}
+
+static void cut_before_blanks(const char *start, char *end)
+{
+	while (end > start && strchr(BLANKS, end[-1]))
+		end--;
+	*end = '\0';
+}
+
+static bool is_comment_or_empty(char *text)
+{
+	return strchr(";#", *skip_blanks(text));
+}
+
+/* Only after a blank, so that verbs;ofi_rxm and /data/run#2 are values. */
+static char *find_comment(char *text)
+{
+	while (*text && !(strchr(BLANKS, text[0]) && text[1] && strchr(";#", text[1])))
+		text++;
+	return text;
+}
+
+/* Leaves in *text what is between the quotes, or else what is before the comment. */
+static int unwrap(char **text, struct error *error)
+{
+	char *start = skip_blanks(*text), *close;
+
+	if (*start != '"' && *start != '\'') {
+		cut_before_blanks(*text, find_comment(*text));
+		*text = skip_blanks(*text);
+		return 0;
+	}
+	close = strchr(start + 1, *start);
+	if (!close)
+		return fail(error, -EINVAL, "the closing quote is missing");
+	if (!is_comment_or_empty(close + 1))
+		return fail(error, -EINVAL, "there is text after the closing quote");
+	*close = '\0';
+	*text = start + 1;
+	return 0;
+}
+
+static int close_section(struct reader *reader)
+{
+	int result =
+		reader->header_line ? reader->visitor->close(reader->context, reader->error) : 0;
+
+	if (result)
+		reader->line = reader->header_line;
+	return result;
+}
+
+/* The bracket that pairs with the one at `text`, or NULL. */
+static char *find_header_end(char *text)
+{
+	for (size_t depth = 0; *text; text++) {
+		if (*text == '[')
+			depth++;
+		else if (*text == ']' && !--depth)
+			return text;
+	}
+	return NULL;
+}
+
+static int read_header(struct reader *reader)
+{
+	char *end = find_header_end(reader->text);
+	char *kind = skip_blanks(reader->text + 1), *name;
+	int result = close_section(reader);
+
+	if (result)
+		return result;
+	if (!end)
+		return fail(reader->error, -EINVAL, "the section's closing ] is missing");
+	if (!is_comment_or_empty(end + 1))
+		return fail(
+			reader->error, -EINVAL,
+			"there is text after the section's closing ]; give it a line of its own");
+	*end = '\0';
+	name = kind + strcspn(kind, BLANKS);
+	if (*find_comment(name))
+		if (!strchr("\"'", *skip_blanks(name)))
+			return fail(reader->error, -EINVAL,
+			            "put the comment after the closing ], or the name in quotes");
+	if (*name)
+		*name++ = '\0';
+	result = unwrap(&name, reader->error);
+	if (result)
+		return result;
+	reader->header_line = reader->line;
+	return reader->visitor->open(reader->context, kind, name, reader->line, reader->error);
+}
+
+/* Lines end with LF, CRLF or CR. Files that were joined have a byte-order mark in the middle. */
+static int take_line(struct reader *reader)
+{
+	char *start = reader->next, *end = start + strcspn(start, "\r\n");
+
+	reader->line++;
+	if (!*end && end < reader->end)
+		return fail(reader->error, -EINVAL,
+		            "there is a NUL byte, as in UTF-16 or a binary file; save it as UTF-8");
+	if ((size_t)(end - start) > INI_LINE_MAX)
+		return fail(reader->error, -EINVAL, "the line is longer than 64 KiB");
+	reader->next = end + (*end != '\0') + (end[0] == '\r' && end[1] == '\n');
+	*end = '\0';
+	while (!strncmp(start, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
+		start += strlen(BYTE_ORDER_MARK);
+	reader->text = skip_blanks(start);
+	return 0;
+}
+
+static char *feed_inih(char *out, int size, void *stream)
+{
+	struct reader *reader = stream;
+
+	/* inih goes on after a line that it cannot split, and tells only at the end. */
+	if (reader->awaits_key)
+		reader->result = fail(reader->error, -EINVAL,
+		                      "\"%.80s\" is not KEY = VALUE, a [section] or a comment",
+		                      reader->text);
+	if (reader->result || reader->next == reader->end)
+		return NULL;
+	reader->result = take_line(reader);
+	if (reader->result)
+		return NULL;
+	if (*reader->text == '[') {
+		reader->result = read_header(reader);
+		snprintf(out, (size_t)size, "\n");
+	} else {
+		reader->awaits_key = !is_comment_or_empty(reader->text);
+		snprintf(out, (size_t)size, "%.*s\n", size - 3, reader->text);
+	}
+	return out;
+}
+
+static int take_key(void *user, const char *section UNUSED, const char *key, const char *cut_value)
+{
+	struct reader *reader = user;
+	char *value = strpbrk(reader->text, "=:");
+
+	if (!cut_value || !value || !*key)
+		return 0;
+	value++;
+	reader->awaits_key = false;
+	reader->result = unwrap(&value, reader->error);
+	if (!reader->result)
+		reader->result = reader->visitor->set(reader->context, key, value, reader->line,
+		                                      reader->error);
+	return !reader->result;
+}
+
+static int read_file(const char *path, char *text, size_t *length, struct error *error)
+{
+	FILE *file = fopen(path, "re");
+	int result = file ? 0 : -errno;
+
+	if (file) {
+		*length = fread(text, 1, INI_FILE_MAX + 1, file);
+		result = ferror(file) ? -errno : 0;
+		fclose(file);
+	}
+	if (result)
+		return fail(error, result, "cannot read %s: %s", path, strerror(-result));
+	if (*length > INI_FILE_MAX)
+		return fail(error, -EINVAL, "%s: the file is larger than 1 MiB", path);
+	text[*length] = '\0';
+	return 0;
+}
+
+static int read_text(struct reader *reader, const char *path)
+{
+	int outcome = ini_parse_stream(feed_inih, reader, take_key, reader);
+
+	if (!reader->result && outcome)
+		reader->result = fail(reader->error, outcome < 0 ? -ENOMEM : -EINVAL,
+		                      "inih cannot parse the file");
+	if (!reader->result)
+		reader->result = close_section(reader);
+	if (reader->result)
+		error_format(reader->error, "%s:%u: %s", path, reader->line, reader->error->text);
+	return reader->result;
+}
+
+int ini_read(const char *path, const struct ini_visitor *visitor, void *context,
+             struct error *error)
+{
+	char *text = malloc(INI_FILE_MAX + 1);
+	struct reader reader = { visitor, context, .next = text, .error = error };
+	size_t length = 0;
+	int result;
+
+	if (!text)
+		return fail(error, -ENOMEM, "out of memory");
+	result = read_file(path, text, &length, error);
+	reader.end = text + length;
+	if (!result)
+		result = read_text(&reader, path);
+	free(text);
+	return result;
+}

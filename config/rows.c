@@ -1,0 +1,144 @@
+/* The program's own options, and the sections that hold every option. */
+#include "config/loader.h"
+#include "fabric/base/quantity.h"
+
+#include <errno.h>
+#include <strings.h>
+
+static int parse_cache(const char *text, void *field, struct error *error)
+{
+	bool open = !strcasecmp(text, "open");
+
+	if (!open && strcasecmp(text, "none") != 0)
+		return fail(error, -EINVAL, "\"%.80s\" is neither none nor open", text);
+	*(enum cache_mode *)field = open ? CACHE_OPEN : CACHE_NONE;
+	return 0;
+}
+
+static int parse_access(const char *text, void *field, struct error *error)
+{
+	bool writable = !strcasecmp(text, "rw");
+
+	if (!writable && strcasecmp(text, "ro") != 0)
+		return fail(error, -EINVAL, "\"%.80s\" is neither ro nor rw", text);
+	*(enum choice *)field = writable ? CHOICE_YES : CHOICE_NO;
+	return 0;
+}
+
+static int parse_staging(const char *text, void *field, struct error *error)
+{
+	uint64_t size;
+	int result = size_parse(text, &size, error);
+
+	if (result)
+		return result;
+	if (size < STAGING_MIN || size > STAGING_MAX)
+		return fail(error, -EINVAL, "\"%.80s\" is not between 4M and 64G", text);
+	*(uint64_t *)field = size;
+	return 0;
+}
+
+static int parse_capacity(const char *text, void *field, struct error *error)
+{
+	uint64_t size;
+	int result = size_parse(text, &size, error);
+
+	if (result)
+		return result;
+	if (!size)
+		return fail(error, -EINVAL, "a buffer holds at least one byte");
+	*(uint64_t *)field = size;
+	return 0;
+}
+
+static int parse_id(const char *text, void *field, struct error *error)
+{
+	uint64_t id;
+
+	if (!number_parse(text, ID_UNSET - 1, &id))
+		return fail(error, -EINVAL, "\"%.80s\" is not a numeric id, as id(1) prints it",
+		            text);
+	*(uint32_t *)field = (uint32_t)id;
+	return 0;
+}
+
+static int parse_opposite(const char *text, void *field, struct error *error)
+{
+	int result = option_boolean.parse(text, field, error);
+
+	if (!result)
+		*(bool *)field = !*(bool *)field;
+	return result;
+}
+
+static const struct option_type cache_type = { "none|open", parse_cache, false };
+static const struct option_type access_type = { "ro|rw", parse_access, false };
+static const struct option_type staging_type = { "SIZE", parse_staging, false };
+static const struct option_type capacity_type = { "SIZE", parse_capacity, false };
+static const struct option_type id_type = { "NUMBER", parse_id, false };
+static const struct option_type opposite_type = { NULL, parse_opposite, false };
+
+#define MOUNT(field) offsetof(struct mount_settings, field)
+#define DRAFT(field) offsetof(struct draft, field)
+#define LOADER(field) offsetof(struct loader, field)
+
+static const struct option_row mount_options[] = {
+	{ "cache", &cache_type, MOUNT(cache), "none", "open: cache until the next open" },
+	{ "staging", &staging_type, MOUNT(staging), NULL,
+	  "pinned memory (default 32M, or what memlock allows)" },
+	{ "allow_offline", &option_boolean, MOUNT(allow_offline), NULL,
+	  "mount even if no peer can be reached" },
+	{ "ro", &option_boolean, MOUNT(read_only), NULL, "refuse every change" },
+	{ "rw", &opposite_type, MOUNT(read_only), NULL, "undo ro" },
+	{ "allow_other", &option_boolean, MOUNT(allow_other), NULL, "let other users in" },
+	{ "uid", &id_type, MOUNT(uid), NULL, "show this user as the owner of every file" },
+	{ "gid", &id_type, MOUNT(gid), NULL, "show this group as the group of every file" },
+	{ "auto_unmount", &option_boolean, MOUNT(auto_unmount), NULL,
+	  "unmount if the daemon is killed" },
+	{ 0 },
+};
+
+static const struct option_row serve_options[] = {
+	{ "ready_file", &option_path, offsetof(struct config, ready_file), NULL,
+	  "write HOST:PORT there once serving" },
+	{ 0 },
+};
+
+static const struct option_row peer_options[] = {
+	{ .name = "address", .type = &option_text, .offset = DRAFT(address) },
+	{ .name = "key_file", .type = &option_path, .offset = DRAFT(key_file) },
+	{ 0 },
+};
+
+static const struct option_row buffer_options[] = {
+	{ .name = "size", .type = &capacity_type, .offset = DRAFT(size) },
+	{ .name = "file", .type = &option_path, .offset = DRAFT(file) },
+	{ .name = "access", .type = &access_type, .offset = DRAFT(writable) },
+	{ 0 },
+};
+
+const struct section_kind section_kinds[] = {
+	{ "fabric", FOR_MOUNT | FOR_SERVE, { { fabric_options, LOADER(config.fabric) } }, NULL },
+	{ "mount",
+	  FOR_MOUNT,
+	  { { mount_options, LOADER(config.mount) }, { kernel_options, LOADER(kernel_flags) } },
+	  NULL },
+	{ "serve",
+	  FOR_SERVE,
+	  { { server_options, LOADER(config.server) }, { serve_options, LOADER(config) } },
+	  NULL },
+	{ "peer", 0, { { peer_options, LOADER(draft) } }, peers_add_draft },
+	{ "buffer", 0, { { buffer_options, LOADER(draft) } }, buffers_add_draft },
+	{ 0 },
+};
+
+const struct section_kind *section_of_key(const char *key, const struct option_row **row,
+                                          size_t *offset)
+{
+	for (const struct section_kind *kind = section_kinds; kind->name; kind++) {
+		*row = options_find(kind->groups, key, offset);
+		if (*row)
+			return kind;
+	}
+	return NULL;
+}
