@@ -1,0 +1,93 @@
+#include "fabric/base/loop.h"
+
+#include <errno.h>
+#include <sched.h>
+
+#define POLL_TIME (60 * MICROSECOND)
+
+int loop_init(struct loop *loop, struct log log)
+{
+	*loop = (struct loop){ .base = event_base_new(), .log = log };
+	return loop->base ? 0 : -ENOMEM;
+}
+
+void loop_destroy(struct loop *loop)
+{
+	if (loop->base)
+		event_base_free(loop->base);
+	loop->base = NULL;
+}
+
+static bool prepare_sleep(struct loop *loop)
+{
+	struct poller *poller;
+
+	LIST_FOREACH(poller, &loop->pollers, link)
+		if (!poller->prepare_sleep(poller))
+			return false;
+	return true;
+}
+
+void loop_run(struct loop *loop)
+{
+	uint64_t awake_until = 0;
+
+	while (!loop->stopped) {
+		struct poller *poller;
+		uint64_t now = clock_now();
+		bool sleep;
+
+		if (loop->active)
+			awake_until = now + POLL_TIME;
+		else if (now < awake_until)
+			sched_yield(); /* whoever we wait for may need this core */
+		loop->active = false;
+
+		sleep = now >= awake_until && prepare_sleep(loop);
+		event_base_loop(loop->base, sleep ? EVLOOP_ONCE : EVLOOP_ONCE | EVLOOP_NONBLOCK);
+		LIST_FOREACH(poller, &loop->pollers, link)
+			poller->poll(poller);
+	}
+	loop->stopped = false;
+}
+
+void loop_stop(struct loop *loop)
+{
+	loop->stopped = true;
+}
+
+static void on_timer(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
+{
+	struct timer *timer = context;
+
+	timer->fire(timer->context);
+}
+
+void timer_init(struct timer *timer, struct loop *loop, void (*fire)(void *), void *context)
+{
+	evtimer_assign(&timer->event, loop->base, on_timer, timer);
+	timer->fire = fire;
+	timer->context = context;
+}
+
+void timer_start(struct timer *timer, uint64_t delay)
+{
+	struct timeval after = {
+		.tv_sec = (time_t)(delay / SECOND),
+		.tv_usec = (suseconds_t)(delay % SECOND / MICROSECOND),
+	};
+
+	evtimer_add(&timer->event, &after);
+}
+
+void timer_ensure(struct timer *timer, uint64_t delay)
+{
+	if (!evtimer_pending(&timer->event, NULL))
+		timer_start(timer, delay);
+}
+
+void timer_stop(struct timer *timer)
+{
+	if (timer->fire)
+		evtimer_del(&timer->event);
+}

@@ -1,0 +1,60 @@
+/*
+ * The event loop, and with it the thread model: a loop and everything made on it belong to one
+ * thread. Nothing on a loop blocks on the network.
+ *
+ * After activity the loop polls for a moment before it sleeps, because the next event usually
+ * comes sooner than a wake-up would.
+ */
+#pragma once
+
+#include "fabric/base/log.h"
+
+#include <event2/event.h>
+#include <event2/event_struct.h>
+#include <stdbool.h>
+#include <sys/queue.h>
+
+/* A source of events that a descriptor alone does not announce. */
+struct poller {
+	/* Called on each turn of the loop. */
+	void (*poll)(struct poller *poller);
+	/* Arranges a wake-up, or returns false if there is work already. */
+	bool (*prepare_sleep)(struct poller *poller);
+	LIST_ENTRY(poller) link;
+};
+
+struct loop {
+	struct event_base *base;
+	struct log log;
+	LIST_HEAD(, poller) pollers;
+	bool active; /* something happened on this turn */
+	bool stopped;
+};
+
+int loop_init(struct loop *loop, struct log log);
+void loop_destroy(struct loop *loop);
+
+/* Runs until loop_stop(). May be called again afterwards. */
+void loop_run(struct loop *loop);
+void loop_stop(struct loop *loop);
+
+/* Keeps the loop polling for a moment. Heartbeats and other idle work do not call this. */
+static inline void loop_keep_awake(struct loop *loop)
+{
+	loop->active = true;
+}
+
+/* Fires once, from the loop, with a precision of a few milliseconds. */
+struct timer {
+	struct event event;
+	void (*fire)(void *context);
+	void *context;
+};
+
+void timer_init(struct timer *timer, struct loop *loop, void (*fire)(void *), void *context);
+/* Starts or restarts. With a delay of 0 it fires on the next turn. */
+void timer_start(struct timer *timer, uint64_t delay);
+/* Starts it unless it is running. */
+void timer_ensure(struct timer *timer, uint64_t delay);
+/* Safe on a zeroed timer. Needed before the timer's memory is freed. */
+void timer_stop(struct timer *timer);

@@ -1,0 +1,261 @@
+#include "fabric/control/wire.h"
+
+#include "fabric/base/bytes.h"
+#include "fabric/base/text.h"
+
+#include <errno.h>
+#include <string.h>
+
+/*
+ * A client may pass any of these on to the kernel. ENOSYS must never be among them, because it
+ * would switch an operation off for the whole mount.
+ */
+#define ERROR(name)                                                                                \
+	{                                                                                          \
+		name, #name                                                                        \
+	}
+static const struct {
+	int code;
+	const char *name;
+} errors[] = {
+	ERROR(EACCES), ERROR(EAGAIN), ERROR(EBADF),        ERROR(EDEADLK),    ERROR(EEXIST),
+	ERROR(EFBIG),  ERROR(EILSEQ), ERROR(EINTR),        ERROR(EINVAL),     ERROR(EIO),
+	ERROR(EISDIR), ERROR(ELOOP),  ERROR(ENAMETOOLONG), ERROR(ENFILE),     ERROR(ENOENT),
+	ERROR(ENOLCK), ERROR(ENOMEM), ERROR(ENOSPC),       ERROR(ENOTDIR),    ERROR(ENOTEMPTY),
+	ERROR(EPERM),  ERROR(EPROTO), ERROR(ESTALE),       ERROR(EOPNOTSUPP), ERROR(EUSERS),
+};
+
+static const char *const lock_types[] = { "none", "shared", "exclusive" };
+
+const char *wire_error_name(int negative_errno)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(errors); i++)
+		if (errors[i].code == -negative_errno)
+			return errors[i].name;
+	return "EIO";
+}
+
+int wire_error_code(const char *name)
+{
+	for (size_t i = 0; name && i < ARRAY_SIZE(errors); i++)
+		if (!strcmp(errors[i].name, name))
+			return -errors[i].code;
+	return -EIO;
+}
+
+int wire_number_decode(const json_t *json, uint64_t max, uint64_t *number)
+{
+	json_int_t value = json_integer_value(json);
+
+	if (!json_is_integer(json) || value < 0 || (uint64_t)value > max)
+		return -EPROTO;
+	*number = (uint64_t)value;
+	return 0;
+}
+
+int wire_member_decode(const json_t *object, const char *name, uint64_t max, uint64_t *number)
+{
+	return wire_number_decode(json_object_get(object, name), max, number);
+}
+
+static int item64(const json_t *array, size_t index, uint64_t *number)
+{
+	return wire_number_decode(json_array_get(array, index), OFFSET_MAX, number);
+}
+
+static int item32(const json_t *array, size_t index, uint32_t *number)
+{
+	uint64_t wide = 0;
+	int status = wire_number_decode(json_array_get(array, index), UINT32_MAX, &wide);
+
+	*number = (uint32_t)wide;
+	return status;
+}
+
+/* Addresses and lock owners use all 64 bits, so they travel as two's complement. */
+static int item_bits(const json_t *array, size_t index, uint64_t *bits)
+{
+	const json_t *json = json_array_get(array, index);
+
+	*bits = (uint64_t)json_integer_value(json);
+	return json_is_integer(json) ? 0 : -EPROTO;
+}
+
+static json_t *numbers_encode(const uint64_t *numbers, size_t count)
+{
+	json_t *array = json_array();
+
+	for (size_t i = 0; i < count; i++) {
+		if (json_array_append_new(array, json_integer((json_int_t)numbers[i]))) {
+			json_decref(array);
+			return NULL;
+		}
+	}
+	return array;
+}
+
+#define NUMBERS(...)                                                                               \
+	numbers_encode((uint64_t[]){ __VA_ARGS__ }, ARRAY_SIZE(((uint64_t[]){ __VA_ARGS__ })))
+
+json_t *wire_blob_encode(const struct blob *blob)
+{
+	char text[HEX_SIZE(sizeof(blob->bytes))];
+
+	hex_encode(text, blob->bytes, blob->size);
+	return json_string_nocheck(text);
+}
+
+int wire_blob_decode(const json_t *json, struct blob *blob)
+{
+	ssize_t size;
+
+	if (!json_is_string(json))
+		return -EPROTO;
+	size = hex_decode(blob->bytes, sizeof(blob->bytes), json_string_value(json));
+	if (size <= 0)
+		return -EPROTO;
+	blob->size = (size_t)size;
+	return 0;
+}
+
+static int item_time(const json_t *array, size_t index, struct timespec *time)
+{
+	uint64_t seconds, nanoseconds;
+
+	if (item_bits(array, index, &seconds) ||
+	    wire_number_decode(json_array_get(array, index + 1), SECOND - 1, &nanoseconds))
+		return -EPROTO;
+	*time = (struct timespec){ (time_t)seconds, (long)nanoseconds };
+	return 0;
+}
+
+#define TIME(time) (uint64_t)(time).tv_sec, (uint64_t)(time).tv_nsec
+
+json_t *wire_time_encode(struct timespec time)
+{
+	return NUMBERS(TIME(time));
+}
+
+int wire_time_decode(const json_t *json, struct timespec *time)
+{
+	return item_time(json, 0, time);
+}
+
+static bool known_type(uint32_t type)
+{
+	return type == S_IFREG || type == S_IFDIR || type == S_IFLNK;
+}
+
+json_t *wire_attributes_encode(const struct attributes *from)
+{
+	return NUMBERS(from->node, from->mode, from->links, from->uid, from->gid, from->length,
+	               from->reserved, TIME(from->atime), TIME(from->mtime), TIME(from->ctime));
+}
+
+int wire_attributes_decode(const json_t *json, struct attributes *to)
+{
+	if (item64(json, 0, &to->node) || item32(json, 1, &to->mode) ||
+	    item32(json, 2, &to->links) || item32(json, 3, &to->uid) || item32(json, 4, &to->gid) ||
+	    item64(json, 5, &to->length) || item64(json, 6, &to->reserved) ||
+	    item_time(json, 7, &to->atime) || item_time(json, 9, &to->mtime) ||
+	    item_time(json, 11, &to->ctime))
+		return -EPROTO;
+	if (!to->node || !known_type(to->mode & ~(uint32_t)ALLPERMS) || to->reserved < to->length)
+		return -EPROTO;
+	return 0;
+}
+
+json_t *wire_extent_encode(const struct wire_extent *extent)
+{
+	return json_pack("[IIo]", (json_int_t)extent->size, (json_int_t)extent->address,
+	                 wire_blob_encode(&extent->key));
+}
+
+int wire_extent_decode(const json_t *json, struct wire_extent *extent)
+{
+	if (item64(json, 0, &extent->size) || item_bits(json, 1, &extent->address) ||
+	    !extent->size || extent->address > UINT64_MAX - extent->size)
+		return -EPROTO;
+	return wire_blob_decode(json_array_get(json, 2), &extent->key);
+}
+
+json_t *wire_layout_encode(const struct layout *layout)
+{
+	return json_pack("{sIsIsIsIsO*sO*sO*sO}", "grant", (json_int_t)layout->grant, "length",
+	                 (json_int_t)layout->length, "capacity", (json_int_t)layout->capacity,
+	                 "from", (json_int_t)layout->from, "writable",
+	                 layout->writable ? json_true() : NULL, "fixed",
+	                 layout->fixed ? json_true() : NULL, "fragile",
+	                 layout->fragile ? json_true() : NULL, "extents", layout->extents);
+}
+
+int wire_layout_decode(const json_t *json, struct layout *layout)
+{
+	layout->writable = json_is_true(json_object_get(json, "writable"));
+	layout->fixed = json_is_true(json_object_get(json, "fixed"));
+	layout->fragile = json_is_true(json_object_get(json, "fragile"));
+	layout->extents = json_object_get(json, "extents");
+	if (wire_member_decode(json, "grant", OFFSET_MAX, &layout->grant) ||
+	    wire_member_decode(json, "capacity", OFFSET_MAX, &layout->capacity) ||
+	    wire_member_decode(json, "length", layout->capacity, &layout->length) ||
+	    wire_member_decode(json, "from", layout->capacity, &layout->from) ||
+	    !json_is_array(layout->extents) ||
+	    json_array_size(layout->extents) > LAYOUT_EXTENTS_MAX)
+		return -EPROTO;
+	return 0;
+}
+
+json_t *wire_entry_encode(const struct directory_entry *entry)
+{
+	return json_pack("[IIIs]", (json_int_t)entry->cookie, (json_int_t)entry->node,
+	                 (json_int_t)entry->type, entry->name);
+}
+
+int wire_entry_decode(const json_t *json, struct directory_entry *entry)
+{
+	entry->name = json_string_value(json_array_get(json, 3));
+	/* Half the range, so that a client can put entries of its own first. */
+	if (wire_number_decode(json_array_get(json, 0), OFFSET_MAX / 2, &entry->cookie) ||
+	    item64(json, 1, &entry->node) || item32(json, 2, &entry->type) || !entry->cookie ||
+	    !entry->node || !known_type(entry->type) || !entry->name || name_check(entry->name))
+		return -EPROTO;
+	return 0;
+}
+
+json_t *wire_lock_encode(const struct lock_range *lock)
+{
+	return json_pack("[sbIIII]", lock_types[lock->type], lock->flock, (json_int_t)lock->first,
+	                 (json_int_t)lock->last, (json_int_t)lock->owner, (json_int_t)lock->pid);
+}
+
+int wire_lock_decode(const json_t *json, struct lock_range *lock)
+{
+	const char *type = json_string_value(json_array_get(json, 0));
+
+	lock->flock = json_is_true(json_array_get(json, 1));
+	if (!type || item64(json, 2, &lock->first) || item64(json, 3, &lock->last) ||
+	    item_bits(json, 4, &lock->owner) || item32(json, 5, &lock->pid) ||
+	    lock->first > lock->last)
+		return -EPROTO;
+	for (size_t i = 0; i < ARRAY_SIZE(lock_types); i++) {
+		if (!strcmp(type, lock_types[i])) {
+			lock->type = (enum lock_type)i;
+			return 0;
+		}
+	}
+	return -EPROTO;
+}
+
+json_t *wire_space_encode(const struct space *space)
+{
+	return NUMBERS(space->bytes, space->free_bytes, space->files, space->free_files);
+}
+
+int wire_space_decode(const json_t *json, struct space *space)
+{
+	if (item64(json, 0, &space->bytes) || item64(json, 1, &space->free_bytes) ||
+	    item64(json, 2, &space->files) || item64(json, 3, &space->free_files) ||
+	    space->free_bytes > space->bytes || space->free_files > space->files)
+		return -EPROTO;
+	return 0;
+}
