@@ -1,0 +1,47 @@
+"""The line that says where, and with what, the figures were measured."""
+
+import os
+import platform
+import re
+from pathlib import Path
+
+from options import GIB, MIB
+from workspace import BenchError, Command, Workspace
+
+
+def _processor() -> str:
+    match = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return match[1] if match else platform.machine()
+
+
+def _version(workspace: Workspace, command: Command) -> str:
+    """The one that follows the program's name, as sshfs also prints its libraries' versions."""
+    name = re.escape(Path(command[0]).name)
+    match = re.search(rf"^{name}\b\D*(\d[\d.]*)", workspace.run(command), re.MULTILINE | re.I)
+    if not match:
+        raise BenchError(f"{command[0]} gave no version")
+    return match[1]
+
+
+def describe(workspace: Workspace) -> str:
+    """Runs each program that will be needed, so a missing one is found at the start."""
+    options = workspace.options
+    programs: dict[str, dict[str, Command]] = {
+        "dmafs": {"dmafs": [options.build.absolute() / "dmafs", "--version"]},
+        "nbdfuse": {name: [name, "--version"] for name in ("nbdfuse", "nbdkit")},
+        "sshfs": {"sshfs": ["sshfs", "--version"]},
+        "raw": {},
+    }
+    commands = {name: command for contender in options.contenders
+                for name, command in programs[contender].items()}
+    commands["libfabric"] = [options.build.absolute() / "tests/bench/raw", "--version"]
+    commands["libfuse"] = ["fusermount3", "--version"]
+    commands["fio"] = ["fio", "--version"]
+    versions = ", ".join(f"{name} {_version(workspace, command)}"
+                         for name, command in commands.items())
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    extra = f" dmafs is mounted with `-o {options.mount_options}`." if options.mount_options else ""
+    return (f"{_processor()}, {len(os.sched_getaffinity(0))} cores, {memory / GIB:.0f} GiB, "
+            f"Linux {platform.release()}; {versions}. TCP over loopback, a file of "
+            f"{options.size // MIB:,} MiB, runs of {options.seconds:g} s, medians of "
+            f"{options.rounds}.{extra}")

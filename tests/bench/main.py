@@ -1,0 +1,59 @@
+"""The benchmark that `make bench` runs.
+
+A suite is a function that measures, prints its tables and returns its targets. What it starts on
+the ExitStack that it is given ends before the next suite begins.
+"""
+
+import sys
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+
+import machine
+import options
+import report
+import suite_cached
+import suite_copy
+import suite_files
+import suite_io
+from workloads import WORKLOADS
+from workspace import BenchError, Interrupted, Workspace
+
+SUITES: dict[str, Callable[[Workspace, ExitStack], list[report.Target]]] = {
+    "io": suite_io.run,
+    "files": suite_files.run,
+    "copy": suite_copy.run,
+    "cached": suite_cached.run,
+}
+CONTENDERS = ("dmafs", "nbdfuse", "sshfs", "raw")
+
+
+def run_suites(workspace: Workspace) -> None:
+    report.paragraph(machine.describe(workspace))
+    targets = []
+    for name in workspace.options.suites:
+        start = time.monotonic()
+        with ExitStack() as stack:
+            targets += SUITES[name](workspace, stack)
+        report.progress(f"the {name} suite took {time.monotonic() - start:.0f} s")
+    report.paragraph("### Targets")
+    report.table(["Ratio", "Target", "Result", "Measured"], [target.row() for target in targets],
+                 text_columns=3)
+
+
+def main() -> int:
+    chosen = options.parse(SUITES, CONTENDERS, WORKLOADS)
+    try:
+        with closing(Workspace(chosen)) as workspace:
+            run_suites(workspace)
+    except (BenchError, OSError) as error:
+        report.progress(str(error))
+        return 1
+    except Interrupted as signal:
+        report.progress("interrupted")
+        return 128 + int(signal.args[0])
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,94 @@
+"""The command line."""
+
+import argparse
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+KIB = 1 << 10
+MIB = 1 << 20
+GIB = 1 << 30
+
+
+@dataclass(frozen=True)
+class Options:
+    suites: list[str]
+    contenders: list[str]
+    workloads: list[str]
+    rounds: int
+    seconds: float
+    trial_seconds: float
+    size: int
+    files: list[int]
+    large_rounds: int
+    mount_options: str
+    build: Path
+    scratch: Path
+
+
+def _names_from(known: Collection[str]) -> Callable[[str], list[str]]:
+    def names(text: str) -> list[str]:
+        chosen = list(dict.fromkeys(text.split(",")))
+        for name in chosen:
+            if name not in known:
+                raise argparse.ArgumentTypeError(f"'{name}' is none of {', '.join(known)}")
+        return chosen
+
+    return names
+
+
+def _count(text: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]*", text):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
+    return int(text)
+
+
+def _two_counts(text: str) -> list[int]:
+    counts = [_count(part) for part in text.split(",")]
+    if len(counts) != 2 or counts[0] >= counts[1]:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a count and then a larger one")
+    return counts
+
+
+def _seconds(text: str) -> float:
+    if not re.fullmatch(r"[0-9]*\.?[0-9]+", text) or float(text) < 0.01:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a number of seconds from 0.01 up")
+    return float(text)
+
+
+def _size(text: str) -> int:
+    match = re.fullmatch(r"([1-9][0-9]*)([MG])(i?B)?", text)
+    if not match:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a size such as 64M or 1G")
+    return int(match[1]) * (MIB if match[2] == "M" else GIB)
+
+
+def parse(suites: Collection[str], contenders: Collection[str],
+          workloads: Collection[str]) -> Options:
+    parser = argparse.ArgumentParser(
+        prog="bench",
+        description="Measures dmafs beside its rivals over loopback. Markdown goes to standard "
+        "output and progress to standard error. A missed target does not fail the run.",
+        epilog="To tune one workload: make bench "
+        "BENCH_FLAGS='--suites io --workloads read-1m --contenders dmafs,raw --seconds 1'",
+    )
+
+    def flag(name: str, kind: Callable[[str], object], default: str, metavar: str,
+             text: str) -> None:
+        parser.add_argument(name, type=kind, default=default, metavar=metavar,
+                            help=f"{text} (default: {default.replace(',', ', ') or 'none'})")
+
+    flag("--suites", _names_from(suites), ",".join(suites), "A,B", "what to measure")
+    flag("--contenders", _names_from(contenders), ",".join(contenders), "A,B", "whom to measure")
+    flag("--workloads", _names_from(workloads), ",".join(workloads), "A,B", "for the io suite")
+    flag("--rounds", _count, "3", "N", "runs that each median is taken from")
+    flag("--seconds", _seconds, "2", "S", "length of a run")
+    flag("--trial-seconds", _seconds, "0.3", "S", "length of a trial of a rival's settings")
+    flag("--size", _size, "1G", "SIZE", "size of the file")
+    flag("--files", _two_counts, "10000,100000", "N,M", "numbers of small files")
+    flag("--large-rounds", _count, "1", "N", "rounds with the larger number of files")
+    flag("--mount-options", str, "", "K=V,...", "further options for dmafs mount")
+    flag("--build", Path, "build", "DIR", "where make left the programs")
+    flag("--scratch", Path, "/dev/shm", "DIR", "a tmpfs with room for twice the file")
+    return Options(**vars(parser.parse_args()))
