@@ -1,0 +1,96 @@
+/* What a kind of transport implements. Each of its objects starts with the struct here. */
+#pragma once
+
+#include "fabric/transport/transport.h"
+
+struct transport_request {
+	const char *name;
+	const char *domain; /* or NULL */
+	int family;         /* of the control streams that it will serve */
+	bool target;        /* it serves memory, and posts nothing */
+};
+
+struct transport {
+	const struct driver *driver;
+	struct loop *loop;
+	struct transport_info info;
+	int family; /* AF_UNSPEC if it serves any */
+	bool target;
+	bool registers_per_endpoint; /* otherwise all endpoints share each registration */
+	int wait_fd;                 /* or -1 */
+	size_t queue_size;
+
+	struct poller poller;
+	struct event readable;
+	struct timer tick;
+	bool wants_progress;
+	size_t in_flight;
+	struct transfer *finished;
+};
+
+struct endpoint {
+	struct transport *transport;
+	struct blob address;
+	size_t size_limit, queue_size;
+
+	size_t in_flight;
+	struct registration *registrations;
+};
+
+struct registration {
+	struct transport *transport;
+	struct endpoint *endpoint; /* or NULL if it is shared */
+	struct region *region;
+	enum access access;
+	struct registration *prev, *next;                   /* of the region */
+	struct registration *endpoint_prev, *endpoint_next; /* of the endpoint */
+};
+
+struct driver {
+	/*
+	 * Fills in the transport's first group of members. Gives -ENODATA if this machine has no
+	 * such provider, and -ENODEV if it has but not that domain.
+	 */
+	int (*open)(const struct transport_request *request, const struct log *log,
+	            struct transport **transport, struct error *error);
+	void (*close)(struct transport *transport);
+	/* Makes progress, and passes completions to transport_finish(): all, with `drain`. */
+	void (*progress)(struct transport *transport, bool drain);
+	/* Arms `wait_fd`. Returns false if there is work first. */
+	bool (*arm)(struct transport *transport);
+
+	int (*open_endpoint)(struct transport *transport, const union socket_address *local,
+	                     struct port_range ports, struct endpoint **endpoint,
+	                     struct error *error);
+	int (*connect)(struct endpoint *endpoint, const struct blob *address,
+	               const union socket_address *remote, struct error *error);
+	void (*close_endpoint)(struct endpoint *endpoint);
+
+	/* Makes a registration as `wanted` describes. */
+	int (*add_registration)(const struct registration *wanted,
+	                        struct registration **registration);
+	void (*close_registration)(struct registration *registration);
+	void (*export)(const struct registration *registration, const char *memory,
+	               uint64_t *address, struct blob *key);
+	int (*import_key)(struct endpoint *endpoint, const struct blob *packed, uint64_t *key);
+
+	/* `local` is NULL unless info.requires_local_mr. */
+	int (*post)(struct endpoint *endpoint, struct transfer *transfer,
+	            const struct registration *local);
+};
+
+extern const struct driver ofi_driver;
+
+int transport_open(const struct driver *driver, struct loop *loop,
+                   const struct transport_request *request, struct transport **transport,
+                   struct error *error);
+/* Its endpoints must be closed, and its regions revoked. */
+void transport_close(struct transport *transport);
+
+/* Queues a completed transfer. Its `done` is called later, outside the driver. */
+void transport_finish(struct transport *transport, struct transfer *transfer, int status);
+
+/* Finds or makes a registration. `endpoint` is NULL only where registrations are shared. */
+int region_register(struct region *region, struct transport *transport, struct endpoint *endpoint,
+                    enum access access, struct registration **registration);
+void registration_close(struct registration *registration);

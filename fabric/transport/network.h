@@ -1,0 +1,24 @@
+/* The transports that one client or one peer may use, in order of preference. */
+#pragma once
+
+#include "fabric/transport/transport.h"
+
+#define NETWORK_CHOICES_MAX 8
+
+struct network;
+
+/*
+ * Opens those of the providers in `settings` that this machine has, which must be at least one.
+ * `family` is that of the first control stream. A target serves memory and posts nothing.
+ */
+int network_open(struct loop *loop, const struct fabric_settings *settings, int family, bool target,
+                 struct network **network, struct error *error);
+/* Every endpoint must be closed, and every region revoked. */
+void network_close(struct network *network);
+
+size_t network_count(const struct network *network);
+struct transport *network_choice(const struct network *network, size_t index);
+
+/* The same choice for a control stream of the given family, which an IP provider opens apart. */
+int network_transport(struct network *network, size_t index, int family,
+                      struct transport **transport, struct error *error);

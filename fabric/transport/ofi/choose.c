@@ -1,0 +1,151 @@
+/* From a provider's name to one fi_info, and from that to words. */
+#include "fabric/transport/ofi/ofi.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+/* Everything that the driver can adapt to. */
+static struct fi_info *make_hints(const char *provider)
+{
+	struct fi_info *hints = ofi.dupinfo(NULL);
+
+	if (!hints)
+		return NULL;
+	hints->caps = FI_MSG | FI_RMA | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE;
+	hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_RX_CQ_DATA;
+	hints->ep_attr->type = FI_EP_RDM;
+	hints->tx_attr->op_flags = FI_DELIVERY_COMPLETE;
+	hints->domain_attr->threading = FI_THREAD_DOMAIN;
+	hints->domain_attr->mr_mode =
+		FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+	hints->fabric_attr->prov_name = strdup(provider);
+	if (hints->fabric_attr->prov_name)
+		return hints;
+	ofi.freeinfo(hints);
+	return NULL;
+}
+
+static bool fits(const struct fi_info *info, const struct quirks *wanted, int family)
+{
+	const struct quirks *quirks = quirks_by_info(info);
+	const struct sockaddr *source = info->src_addr;
+
+	if (wanted && quirks != wanted)
+		return false;
+	return !(quirks->flags & QUIRK_SOCKETS) || (source && source->sa_family == family);
+}
+
+static int pick(const struct fi_info *list, const struct transport_request *request,
+                struct fi_info **picked, struct error *error)
+{
+	const struct quirks *wanted = quirks_by_name(request->name);
+	struct error domains = { "" }, word;
+
+	for (const struct fi_info *info = list; info; info = info->next) {
+		if (!fits(info, wanted, request->family))
+			continue;
+		if (!request->domain || !strcmp(request->domain, info->domain_attr->name)) {
+			*picked = ofi.dupinfo(info);
+			return *picked ? 0 : fail(error, -ENOMEM, "out of memory");
+		}
+		error_format(&word, " %s,", info->domain_attr->name);
+		if (!strstr(domains.text, word.text))
+			error_format(&domains, "%s%s", domains.text, word.text);
+	}
+	if (*domains.text)
+		return fail(error, -ENODEV, "provider %s has no domain %s: it has%.*s",
+		            request->name, request->domain, (int)strlen(domains.text) - 1,
+		            domains.text);
+	return fail(error, -ENODATA,
+	            "provider %s is not available here: see what fi_info -c FI_RMA lists",
+	            request->name);
+}
+
+int ofi_choose(const struct transport_request *request, struct fi_info **info, struct error *error)
+{
+	const struct quirks *wanted = quirks_by_name(request->name);
+	struct fi_info *hints = make_hints(wanted ? wanted->provider : request->name), *list = NULL;
+	uint32_t api = MIN(ofi.version, FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION));
+	int status;
+
+	if (!hints)
+		return fail(error, -ENOMEM, "out of memory");
+	status = ofi.getinfo(api, NULL, NULL, 0, hints, &list);
+	if (!status || status == -FI_ENODATA)
+		status = pick(list, request, info, error);
+	else
+		status = fail(error, ofi_errno(status), "provider %s: fi_getinfo: %s",
+		              request->name, ofi.strerror(-status));
+	ofi.freeinfo(list);
+	ofi.freeinfo(hints);
+	return status;
+}
+
+struct flag_name {
+	uint64_t flag;
+	const char *name;
+};
+
+#define MODE(name)                                                                                 \
+	{                                                                                          \
+		FI_MR_##name, #name                                                                \
+	}
+#define CAP(name)                                                                                  \
+	{                                                                                          \
+		FI_##name, #name                                                                   \
+	}
+
+static const struct flag_name modes[] = {
+	MODE(LOCAL),      MODE(RAW),       MODE(VIRT_ADDR), MODE(ALLOCATED), MODE(PROV_KEY),
+	MODE(MMU_NOTIFY), MODE(RMA_EVENT), MODE(ENDPOINT),  MODE(HMEM),      { 0 },
+};
+
+static const struct flag_name caps[] = {
+	CAP(MSG),          CAP(RMA),           CAP(TAGGED),
+	CAP(ATOMIC),       CAP(READ),          CAP(WRITE),
+	CAP(RECV),         CAP(SEND),          CAP(REMOTE_READ),
+	CAP(REMOTE_WRITE), CAP(MULTI_RECV),    CAP(TRIGGER),
+	CAP(FENCE),        CAP(HMEM),          CAP(LOCAL_COMM),
+	CAP(REMOTE_COMM),  CAP(SHARED_AV),     CAP(RMA_EVENT),
+	CAP(SOURCE),       CAP(DIRECTED_RECV), { 0 },
+};
+
+static void describe_flags(char *text, size_t size, uint64_t flags, const struct flag_name *names)
+{
+	struct error list = { "" };
+
+	for (; names->name; names++)
+		if (flags & names->flag)
+			error_format(&list, "%s%s%s", list.text, *list.text ? "|" : "",
+			             names->name);
+	snprintf(text, size, "0x%" PRIx64 " [%.200s]", flags, list.text);
+}
+
+#define SET(field, ...) snprintf(to->field, sizeof(to->field), __VA_ARGS__)
+
+void ofi_describe(const struct fi_info *info, const struct transport_request *request,
+                  struct transport_info *to)
+{
+	const struct quirks *quirks = quirks_by_info(info);
+	const char *provider = info->fabric_attr->prov_name;
+	bool sockets = quirks->flags & QUIRK_SOCKETS;
+	int mode = info->domain_attr->mr_mode;
+
+	SET(name, "%s", quirks->name ? quirks->name : provider);
+	SET(wire, "%s", quirks->protocol ? quirks->protocol : provider);
+	ofi_describe_wire_settings(info, to->wire, sizeof(to->wire));
+	SET(provider, "%s", provider);
+	SET(version, "libfabric %u.%u", FI_MAJOR(ofi.version), FI_MINOR(ofi.version));
+	/* Without a domain, sockets go wherever the routing table sends them. */
+	SET(fabric, "%s", sockets && !request->domain ? "any" : info->fabric_attr->name);
+	SET(domain, "%s", sockets && !request->domain ? "any" : info->domain_attr->name);
+	to->address_format = info->addr_format;
+	describe_flags(to->mr_mode, sizeof(to->mr_mode), (unsigned)mode, modes);
+	describe_flags(to->caps, sizeof(to->caps), info->caps, caps);
+	to->requires_local_mr = mode & FI_MR_LOCAL;
+	to->uses_virtual_addressing = mode & FI_MR_VIRT_ADDR;
+	to->pins = !sockets;
+	to->needs_guard = sockets && !to->requires_local_mr && info->tx_attr->iov_limit > 1 &&
+	                  info->tx_attr->rma_iov_limit > 1;
+}

@@ -1,0 +1,71 @@
+/* The settings that libfabric takes only from the environment. */
+#include "fabric/transport/ofi/ofi.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define CACHE_COUNT "FI_MR_CACHE_MAX_COUNT"
+
+static const struct setting {
+	const char *name, *value;
+	bool for_mapped_files;
+	bool must_match; /* two rxm endpoints that differ in it never connect */
+} settings[] = {
+	/* With the cache on, verbs lets writes into read-only and closed registrations. */
+	{ CACHE_COUNT, "0", false, false },
+	/* We send no messages, so queues and buffers for them only waste (pinned) memory. */
+	{ "FI_TCP_MAX_RX_SIZE", "256", false, false },
+	{ "FI_OFI_RXM_BUFFER_SIZE", "1024", false, true },
+	{ "FI_OFI_RXM_EAGER_LIMIT", NULL, false, true },
+	/* Each endpoint has one peer. rxm sizes a queue by this, and can pass the card's limit. */
+	{ "FI_UNIVERSE_SIZE", "4", false, false },
+	/*
+	 * Without these buffers only the kernel touches exposed memory, so a file that shrinks
+	 * gives EFAULT and not SIGBUS.
+	 */
+	{ "FI_NET_STAGING_SBUF_SIZE", "0", true, false },
+	{ "FI_NET_PREFETCH_RBUF_SIZE", "0", true, false },
+	{ "FI_TCP_STAGING_SBUF_SIZE", "0", true, false },
+	{ "FI_TCP_PREFETCH_RBUF_SIZE", "0", true, false },
+};
+
+void transport_prepare_environment(bool maps_files)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
+		if (settings[i].value && (maps_files || !settings[i].for_mapped_files))
+			setenv(settings[i].name, settings[i].value, 0);
+}
+
+int ofi_check_environment(const struct quirks *quirks, bool target, const struct log *log,
+                          struct error *error)
+{
+	const char *count = getenv(CACHE_COUNT);
+
+	if (!target || !(quirks->flags & QUIRK_CACHE_VOIDS_RIGHTS))
+		return 0;
+	if (!count)
+		return fail(error, -EPERM,
+		            "%s cannot protect memory while libfabric caches registrations: "
+		            "set " CACHE_COUNT "=0",
+		            quirks->name);
+	if (strcmp(count, "0") != 0)
+		log_print(log, LOG_WARNING,
+		          CACHE_COUNT "=%s lets clients write to read-only and withdrawn memory "
+		                      "on %s: unset it",
+		          count, quirks->name);
+	return 0;
+}
+
+void ofi_describe_wire_settings(const struct fi_info *info, char *text, size_t size)
+{
+	if (info->ep_attr->protocol != FI_PROTO_RXM)
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(settings); i++) {
+		const char *value = getenv(settings[i].name);
+		size_t used = strlen(text);
+
+		if (settings[i].must_match && value)
+			snprintf(text + used, size - used, " %s=%s", settings[i].name, value);
+	}
+}

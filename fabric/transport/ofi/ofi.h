@@ -1,0 +1,125 @@
+/* What the files of the libfabric driver share. */
+#pragma once
+
+#include "fabric/transport/driver.h"
+
+#include <rdma/fabric.h>
+#include <rdma/fi_cm.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_errno.h>
+#include <rdma/fi_rma.h>
+
+/* The few functions of libfabric that are not inline. */
+struct ofi_library {
+	uint32_t version;
+	typeof(fi_getinfo) *getinfo;
+	typeof(fi_dupinfo) *dupinfo;
+	typeof(fi_freeinfo) *freeinfo;
+	typeof(fi_fabric) *fabric;
+	typeof(fi_strerror) *strerror;
+};
+
+/* Filled once by ofi_load(), and constant afterwards. */
+extern struct ofi_library ofi;
+
+/* Thread-safe. Returns 0 or -ELIBACC. */
+int ofi_load(struct error *error);
+
+/* A libfabric status as a negative errno. */
+int ofi_errno(ssize_t status);
+
+enum quirk_flag {
+	/* Runs over sockets: nothing is pinned, and an endpoint binds where the control stream is.
+	 */
+	QUIRK_SOCKETS = 1 << 0,
+	/* fi_trywait() leaves the wait descriptor readable; only fi_wait() on a wait set clears it.
+	 */
+	QUIRK_STICKY_WAIT = 1 << 1,
+	/* The target must have the initiator's address before the first transfer. */
+	QUIRK_KNOWS_INITIATOR = 1 << 2,
+	/* Hangs or reports false success when the other side dies. */
+	QUIRK_UNSAFE = 1 << 3,
+	/* Its registration cache hands out keys with the wrong rights, and keeps closed ones alive.
+	 */
+	QUIRK_CACHE_VOIDS_RIGHTS = 1 << 4,
+};
+
+/* One provider, and how it differs from the others. */
+struct quirks {
+	const char *name;     /* as users write it */
+	const char *provider; /* libfabric's whole name for it */
+	const char *fabric;   /* or NULL for any */
+	const char *protocol; /* what it speaks, where its name does not say */
+	unsigned flags;
+};
+
+/* The row for a name that a user wrote, or NULL for one that is left to libfabric. */
+const struct quirks *quirks_by_name(const char *name);
+/* The row for what libfabric gave. There always is one. */
+const struct quirks *quirks_by_info(const struct fi_info *info);
+
+/* Warns of, or refuses, an environment that weakens the provider's protection. */
+int ofi_check_environment(const struct quirks *quirks, bool target, const struct log *log,
+                          struct error *error);
+/* Appends the settings that must be the same on both sides. */
+void ofi_describe_wire_settings(const struct fi_info *info, char *text, size_t size);
+
+/* Picks a provider's domain. The caller frees `*info`. */
+int ofi_choose(const struct transport_request *request, struct fi_info **info, struct error *error);
+void ofi_describe(const struct fi_info *info, const struct transport_request *request,
+                  struct transport_info *description);
+
+struct ofi_transport {
+	struct transport base;
+	const struct quirks *quirks;
+	bool follows_control; /* endpoints bind to their control stream's address */
+	struct fi_info *info;
+	struct fid_fabric *fabric;
+	struct fid_domain *domain;
+	struct fid_wait *wait_set;
+	struct fid_cq *queue;
+	unsigned next_port;
+};
+
+struct ofi_endpoint {
+	struct endpoint base;
+	struct fid_av *addresses;
+	struct fid_ep *ep;
+	fi_addr_t peer;
+};
+
+struct ofi_registration {
+	struct registration base;
+	struct fid_mr *mr;
+};
+
+static inline struct ofi_transport *ofi_transport(struct transport *transport)
+{
+	return (struct ofi_transport *)transport;
+}
+
+static inline struct ofi_endpoint *ofi_endpoint(struct endpoint *endpoint)
+{
+	return (struct ofi_endpoint *)endpoint;
+}
+
+/* Closes any libfabric object that has been opened. */
+#define ofi_close(object)                                                                          \
+	do {                                                                                       \
+		if (object)                                                                        \
+			fi_close(&(object)->fid);                                                  \
+	} while (0)
+
+/* The members of struct driver that have files of their own. */
+int ofi_open_endpoint(struct transport *base, const union socket_address *local,
+                      struct port_range ports, struct endpoint **opened, struct error *error);
+int ofi_connect(struct endpoint *base, const struct blob *address,
+                const union socket_address *remote, struct error *error);
+void ofi_close_endpoint(struct endpoint *base);
+int ofi_post(struct endpoint *base, struct transfer *transfer, const struct registration *local);
+int ofi_add_registration(const struct registration *wanted, struct registration **added);
+void ofi_close_registration(struct registration *base);
+void ofi_export(const struct registration *base, const char *memory, uint64_t *address,
+                struct blob *key);
+int ofi_import_key(struct endpoint *endpoint, const struct blob *packed, uint64_t *key);

@@ -1,0 +1,41 @@
+#include "fabric/transport/ofi/ofi.h"
+
+#include <string.h>
+
+static const struct quirks table[] = {
+	/* The provider that is "tcp" from 1.18 on is "net" in 1.17, where "tcp" is an older one. */
+	{ "tcp", "net", NULL, "xnet", QUIRK_SOCKETS | QUIRK_STICKY_WAIT },
+	{ "tcp", "tcp", NULL, "xnet", QUIRK_SOCKETS },
+	{ "verbs", "verbs;ofi_rxm", NULL, NULL, QUIRK_CACHE_VOIDS_RIGHTS },
+	{ "efa-direct", "efa", "efa-direct", "efa-direct",
+	  QUIRK_KNOWS_INITIATOR | QUIRK_CACHE_VOIDS_RIGHTS },
+	{ "efa", "efa", NULL, NULL, QUIRK_KNOWS_INITIATOR | QUIRK_CACHE_VOIDS_RIGHTS },
+	{ "cxi", "cxi", NULL, NULL, 0 },
+	{ NULL, "tcp;ofi_rxm", NULL, NULL, QUIRK_SOCKETS },
+	{ NULL, "net;ofi_rxm", NULL, NULL, QUIRK_SOCKETS },
+	{ NULL, "sockets", NULL, NULL, QUIRK_SOCKETS },
+	{ NULL, "udp;ofi_rxd", NULL, NULL, QUIRK_SOCKETS | QUIRK_UNSAFE },
+	{ NULL, "shm", NULL, NULL, QUIRK_UNSAFE },
+};
+
+/* Of a provider that we do not know, assume what costs speed and not what costs data. */
+static const struct quirks unknown = { .flags = QUIRK_KNOWS_INITIATOR };
+
+const struct quirks *quirks_by_name(const char *name)
+{
+	size_t first = ofi.version < FI_VERSION(1, 18) ? 0 : 1;
+
+	for (size_t i = first; i < ARRAY_SIZE(table); i++)
+		if (table[i].name && !strcmp(table[i].name, name))
+			return &table[i];
+	return NULL;
+}
+
+const struct quirks *quirks_by_info(const struct fi_info *info)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(table); i++)
+		if (!strcmp(table[i].provider, info->fabric_attr->prov_name) &&
+		    (!table[i].fabric || !strcmp(table[i].fabric, info->fabric_attr->name)))
+			return &table[i];
+	return &unknown;
+}

@@ -1,0 +1,100 @@
+/*
+ * Which registrations a region has.
+ *
+ * A key belongs to the whole domain, and works through any endpoint until its registration is
+ * closed. Where registering is cheap each endpoint therefore gets its own, and its keys end with
+ * it. Where registering pins memory, endpoints share one for reading and one for writing.
+ */
+#include "fabric/transport/driver.h"
+
+#include "fabric/base/hash.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/resource.h>
+
+int region_register(struct region *region, struct transport *transport, struct endpoint *endpoint,
+                    enum access access, struct registration **found)
+{
+	struct registration wanted = {
+		.transport = transport,
+		.endpoint = transport->registers_per_endpoint ? endpoint : NULL,
+		.region = region,
+		.access = access,
+	};
+	struct registration *registration;
+	int status;
+
+	DL_FOREACH(region->registrations, registration) {
+		if (registration->transport == transport &&
+		    registration->endpoint == wanted.endpoint && registration->access == access) {
+			*found = registration;
+			return 0;
+		}
+	}
+	status = transport->driver->add_registration(&wanted, &registration);
+	if (status)
+		return status;
+	DL_APPEND(region->registrations, registration);
+	if (wanted.endpoint)
+		DL_APPEND2(endpoint->registrations, registration, endpoint_prev, endpoint_next);
+	*found = registration;
+	return 0;
+}
+
+void registration_close(struct registration *registration)
+{
+	DL_DELETE(registration->region->registrations, registration);
+	if (registration->endpoint)
+		DL_DELETE2(registration->endpoint->registrations, registration, endpoint_prev,
+		           endpoint_next);
+	registration->transport->driver->close_registration(registration);
+}
+
+void region_revoke(struct region *region)
+{
+	struct registration *registration, *next;
+
+	DL_FOREACH_SAFE(region->registrations, registration, next)
+		registration_close(registration);
+}
+
+static int explain(const struct transport *transport, const struct region *region, int status,
+                   struct error *error)
+{
+	struct rlimit limit;
+
+	error_format(error, "cannot register %zu bytes with %s: %s", region->size,
+	             transport->info.name, strerror(-status));
+	if (status == -ENOMEM && transport->info.pins && !getrlimit(RLIMIT_MEMLOCK, &limit) &&
+	    limit.rlim_cur != RLIM_INFINITY)
+		error_format(error, "%s; raise the memlock limit (ulimit -l), now %" PRIu64 " KiB",
+		             error->text, (uint64_t)limit.rlim_cur / KIB);
+	return status;
+}
+
+int transport_reserve(struct transport *transport, struct region *region, enum access access,
+                      struct error *error)
+{
+	struct registration *registration;
+	int status;
+
+	if (transport->registers_per_endpoint ||
+	    (access == ACCESS_LOCAL && !transport->info.requires_local_mr))
+		return 0;
+	status = region_register(region, transport, NULL, access, &registration);
+	return status ? explain(transport, region, status, error) : 0;
+}
+
+int endpoint_export(struct endpoint *endpoint, struct region *region, const char *memory,
+                    enum access access, uint64_t *address, struct blob *key, struct error *error)
+{
+	struct transport *transport = endpoint->transport;
+	struct registration *registration;
+	int status = region_register(region, transport, endpoint, access, &registration);
+
+	if (status)
+		return explain(transport, region, status, error);
+	transport->driver->export(registration, memory, address, key);
+	return 0;
+}

@@ -1,0 +1,183 @@
+/* Progress and completions, which are the same for every driver. */
+#include "fabric/transport/driver.h"
+
+#include "fabric/base/hash.h"
+
+#include <errno.h>
+
+/* How often to look, where no descriptor says when. */
+#define BUSY_TICK MILLISECOND
+#define IDLE_TICK (10 * MILLISECOND)
+
+void transport_finish(struct transport *transport, struct transfer *transfer, int status)
+{
+	transfer->status = status;
+	DL_APPEND(transport->finished, transfer);
+}
+
+static void poll_transport(struct poller *poller)
+{
+	struct transport *transport = CONTAINER_OF(poller, struct transport, poller);
+
+	if (transport->in_flight || transport->wants_progress) {
+		transport->wants_progress = false;
+		transport->driver->progress(transport, false);
+	}
+	while (transport->finished) {
+		struct transfer *transfer = transport->finished;
+
+		DL_DELETE(transport->finished, transfer);
+		transfer->endpoint->in_flight--;
+		transport->in_flight--;
+		loop_keep_awake(transport->loop);
+		transfer->done(transfer, transfer->status);
+	}
+}
+
+static bool prepare_sleep(struct poller *poller)
+{
+	struct transport *transport = CONTAINER_OF(poller, struct transport, poller);
+
+	if (transport->wait_fd < 0) {
+		if (transport->in_flight || transport->target)
+			timer_ensure(&transport->tick,
+			             transport->in_flight ? BUSY_TICK : IDLE_TICK);
+	} else if (!transport->driver->arm(transport)) {
+		transport->wants_progress = true;
+	}
+	return !transport->wants_progress && !transport->finished;
+}
+
+static void on_tick(void *context)
+{
+	struct transport *transport = context;
+
+	transport->wants_progress = true;
+}
+
+/* A target gets no completions, so this is the only sign that it is being used. */
+static void on_readable(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
+{
+	struct transport *transport = context;
+
+	transport->wants_progress = true;
+	if (transport->target)
+		loop_keep_awake(transport->loop);
+}
+
+int transport_open(const struct driver *driver, struct loop *loop,
+                   const struct transport_request *request, struct transport **opened,
+                   struct error *error)
+{
+	struct transport *transport;
+	int status = driver->open(request, &loop->log, &transport, error);
+
+	if (status)
+		return status;
+	transport->driver = driver;
+	transport->loop = loop;
+	transport->target = request->target;
+	transport->poller =
+		(struct poller){ .poll = poll_transport, .prepare_sleep = prepare_sleep };
+	LIST_INSERT_HEAD(&loop->pollers, &transport->poller, link);
+	timer_init(&transport->tick, loop, on_tick, transport);
+	event_assign(&transport->readable, loop->base, transport->wait_fd, EV_READ | EV_PERSIST,
+	             on_readable, transport);
+	if (transport->wait_fd >= 0 && event_add(&transport->readable, NULL)) {
+		transport_close(transport);
+		return fail(error, -EIO, "cannot wait on the completion queue of %s",
+		            request->name);
+	}
+	*opened = transport;
+	return 0;
+}
+
+void transport_close(struct transport *transport)
+{
+	event_del(&transport->readable);
+	timer_stop(&transport->tick);
+	LIST_REMOVE(&transport->poller, link);
+	transport->driver->close(transport);
+}
+
+const struct transport_info *transport_info(const struct transport *transport)
+{
+	return &transport->info;
+}
+
+int endpoint_open(struct transport *transport, const union socket_address *local,
+                  struct port_range ports, struct endpoint **endpoint, struct error *error)
+{
+	return transport->driver->open_endpoint(transport, local, ports, endpoint, error);
+}
+
+const struct blob *endpoint_address(const struct endpoint *endpoint)
+{
+	return &endpoint->address;
+}
+
+int endpoint_connect(struct endpoint *endpoint, const struct blob *address,
+                     const union socket_address *remote, struct error *error)
+{
+	return endpoint->transport->driver->connect(endpoint, address, remote, error);
+}
+
+void endpoint_close(struct endpoint *endpoint)
+{
+	struct registration *registration, *following;
+	struct transfer *transfer, *next;
+	struct transport *transport;
+	uintptr_t closed = (uintptr_t)endpoint;
+
+	if (!endpoint)
+		return;
+	transport = endpoint->transport;
+	transport->in_flight -= endpoint->in_flight;
+	DL_FOREACH_SAFE2(endpoint->registrations, registration, following, endpoint_next)
+		registration_close(registration);
+	transport->driver->close_endpoint(endpoint);
+
+	/* The queue is shared, and may still name transfers that are about to be reused. */
+	transport->driver->progress(transport, true);
+	DL_FOREACH_SAFE(transport->finished, transfer, next)
+		if ((uintptr_t)transfer->endpoint == closed)
+			DL_DELETE(transport->finished, transfer);
+}
+
+int endpoint_import_key(struct endpoint *endpoint, const struct blob *packed, uint64_t *key)
+{
+	return endpoint->transport->driver->import_key(endpoint, packed, key);
+}
+
+size_t endpoint_size_limit(const struct endpoint *endpoint)
+{
+	return endpoint->size_limit;
+}
+
+int endpoint_post(struct endpoint *endpoint, struct transfer *transfer)
+{
+	struct transport *transport = endpoint->transport;
+	struct registration *local = NULL;
+	int status = 0;
+
+	/* Some providers accept any number, and overrun their queues. */
+	if (endpoint->in_flight >= endpoint->queue_size ||
+	    transport->in_flight >= transport->queue_size)
+		return -EAGAIN;
+	if (transport->info.requires_local_mr)
+		status = region_register(transfer->region, transport, endpoint, ACCESS_LOCAL,
+		                         &local);
+	if (status)
+		return status;
+
+	transfer->endpoint = endpoint;
+	status = transport->driver->post(endpoint, transfer, local);
+	if (status) {
+		transport->wants_progress = true;
+		return status;
+	}
+	endpoint->in_flight++;
+	transport->in_flight++;
+	loop_keep_awake(transport->loop);
+	return 0;
+}

@@ -1,0 +1,112 @@
+/*
+ * The one seam to the network: one-sided reads and writes of registered memory.
+ *
+ * A transport is one provider opened on one card, with one completion queue. Each connection has
+ * an endpoint of its own on it, because closing an endpoint is the only thing that stops
+ * transfers that have begun.
+ */
+#pragma once
+
+#include "fabric/base/blob.h"
+#include "fabric/base/socket.h"
+
+struct transport;
+struct endpoint;
+struct registration;
+
+/* What a transport is and can do. Holds no key and no address. */
+struct transport_info {
+	char name[64];  /* as users write it: "tcp" */
+	char wire[256]; /* two sides can talk only if this is the same */
+	char provider[64], version[64], fabric[128], domain[128];
+	uint32_t address_format;
+	char mr_mode[256], caps[256]; /* in hex and by name */
+	bool requires_local_mr, uses_virtual_addressing;
+	bool pins;        /* registered pages must stay where they are */
+	bool needs_guard; /* see struct transfer */
+};
+
+enum access {
+	ACCESS_LOCAL, /* our own transfers only */
+	ACCESS_READ,
+	ACCESS_WRITE, /* and read */
+};
+
+/* Memory that transfers may use. It is registered on first use. Fill in the first two. */
+struct region {
+	char *memory;
+	size_t size;
+	struct registration *registrations;
+};
+
+/* A place in a peer's memory. */
+struct remote {
+	uint64_t address;
+	uint64_t key; /* from endpoint_import_key() */
+};
+
+/*
+ * One read or write. It and its memory belong to the transport from a successful post until
+ * `done` is called or its endpoint is closed.
+ */
+struct transfer {
+	void *context[8]; /* the provider's: a struct fi_context2 */
+	bool write;
+	struct region *region;
+	char *memory;
+	size_t size;
+	struct remote remote;
+	/*
+	 * If the target's memory faults while it sends, tcp drops the rest of that reply and
+	 * carries on, and the next reply passes for it. A guarded read also fetches one word from
+	 * `guard_source` into `guard`, last, and the caller checks that it is the word it chose.
+	 */
+	bool guarded;
+	struct remote guard_source;
+	uint64_t guard;
+	/* Called from the loop with 0 or a negative errno. May post, and may close endpoints. */
+	void (*done)(struct transfer *transfer, int status);
+
+	/* The transport's own. */
+	struct endpoint *endpoint;
+	int status;
+	struct transfer *prev, *next;
+};
+
+/*
+ * Sets the environment variables that the providers need, unless the user has. For a program to
+ * call before it starts threads; a library must not. `maps_files` is for a peer whose memory
+ * may vanish under a transfer.
+ */
+void transport_prepare_environment(bool maps_files);
+
+const struct transport_info *transport_info(const struct transport *transport);
+
+/* Registers `region` now if this transport shares registrations, to learn early if it cannot. */
+int transport_reserve(struct transport *transport, struct region *region, enum access access,
+                      struct error *error);
+
+/* Closes the region's registrations. No transfer of ours may be using it. */
+void region_revoke(struct region *region);
+
+/* `local` is our end of the control stream, which an IP provider binds to as well. */
+int endpoint_open(struct transport *transport, const union socket_address *local,
+                  struct port_range ports, struct endpoint **endpoint, struct error *error);
+/* What the other side passes to endpoint_connect(). */
+const struct blob *endpoint_address(const struct endpoint *endpoint);
+/* `remote` is the other end of the control stream. Sends nothing. */
+int endpoint_connect(struct endpoint *endpoint, const struct blob *address,
+                     const union socket_address *remote, struct error *error);
+/* After this nothing moves through it, and none of its transfers' `done` is called. */
+void endpoint_close(struct endpoint *endpoint);
+
+/* Gives the address of `memory`, which is in `region`, and a key for the endpoint's client. */
+int endpoint_export(struct endpoint *endpoint, struct region *region, const char *memory,
+                    enum access access, uint64_t *address, struct blob *key, struct error *error);
+/* Turns an exported key into one for transfers, valid until the endpoint closes. */
+int endpoint_import_key(struct endpoint *endpoint, const struct blob *packed, uint64_t *key);
+
+/* The largest transfer. */
+size_t endpoint_size_limit(const struct endpoint *endpoint);
+/* Gives -EAGAIN if there is no room or no link yet, and nothing tells when there is. */
+int endpoint_post(struct endpoint *endpoint, struct transfer *transfer);
