@@ -19,7 +19,8 @@ static int check_complete(const struct loader *loader, struct error *error)
 			config->path);
 	if (loader->command == COMMAND_SERVE && !config->buffer_count && !config->server.pool)
 		return fail(error, -EINVAL,
-		            "there is nothing to expose; give --buffer, --file or --pool");
+		            "there is nothing to expose; give --buffer, --file or --pool, or "
+		            "[buffer NAME] sections with -c");
 	return 0;
 }
 

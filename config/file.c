@@ -35,8 +35,8 @@ static int open_section(void *context, const char *word, const char *name, unsig
 		return fail(error, -EINVAL, "this section takes no name: [%s]", kind->name);
 	file->kind = kind;
 	file->loader->line = line;
-	memset(&file->set_on[offsetof(struct loader, draft)], 0,
-	       sizeof(struct draft) * sizeof(file->set_on[0]));
+	for (size_t i = 0; i < sizeof(struct draft); i++)
+		file->set_on[offsetof(struct loader, draft) + i] = 0;
 	return option_text.parse(name, &file->name, error);
 }
 

@@ -7,6 +7,7 @@
  */
 #include "config/ini_reader.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <ini.h>
 #include <stdio.h>
@@ -15,6 +16,7 @@
 
 #define BLANKS " \t\f\v"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define NO_BREAK_SPACE "\xc2\xa0"
 
 struct reader {
 	const struct ini_visitor *visitor;
@@ -27,6 +29,11 @@ struct reader {
 	int result;
 	struct error *error;
 };
+
+static bool starts_with(const char *text, const char *prefix)
+{
+	return !strncmp(text, prefix, strlen(prefix));
+}
 
 static char *skip_blanks(char *text)
 {
@@ -58,6 +65,9 @@ static int unwrap(char **text, struct error *error)
 {
 	char *start = skip_blanks(*text), *close;
 
+	if (starts_with(start, "\u201c") || starts_with(start, "\u2018") ||
+	    starts_with(start, "\u201e"))
+		return fail(error, -EINVAL, "the quotes are curly; use plain ones, or none");
 	if (*start != '"' && *start != '\'') {
 		cut_before_blanks(*text, find_comment(*text));
 		*text = skip_blanks(*text);
@@ -83,22 +93,26 @@ static int close_section(struct reader *reader)
 	return result;
 }
 
-/* The bracket that pairs with the one at `text`, or NULL. */
-static char *find_header_end(char *text)
+/* The bracket that closes the section, seen from just after its kind, or NULL. */
+static char *find_header_end(char *name)
 {
-	for (size_t depth = 0; *text; text++) {
-		if (*text == '[')
+	char *at = skip_blanks(name);
+
+	if ((*at == '"' || *at == '\'') && strchr(at + 1, *at))
+		at = strchr(at + 1, *at);
+	for (size_t depth = 1; *at; at++) {
+		if (*at == '[')
 			depth++;
-		else if (*text == ']' && !--depth)
-			return text;
+		else if (*at == ']' && !--depth)
+			return at;
 	}
 	return NULL;
 }
 
 static int read_header(struct reader *reader)
 {
-	char *end = find_header_end(reader->text);
-	char *kind = skip_blanks(reader->text + 1), *name;
+	char *kind = skip_blanks(reader->text + 1), *name = kind + strcspn(kind, BLANKS "]");
+	char *end = find_header_end(name);
 	int result = close_section(reader);
 
 	if (result)
@@ -110,11 +124,9 @@ static int read_header(struct reader *reader)
 			reader->error, -EINVAL,
 			"there is text after the section's closing ]; give it a line of its own");
 	*end = '\0';
-	name = kind + strcspn(kind, BLANKS);
-	if (*find_comment(name))
-		if (!strchr("\"'", *skip_blanks(name)))
-			return fail(reader->error, -EINVAL,
-			            "put the comment after the closing ], or the name in quotes");
+	if (*find_comment(name) && !strchr("\"'", *skip_blanks(name)))
+		return fail(reader->error, -EINVAL,
+		            "put the comment after the closing ], or the name in quotes");
 	if (*name)
 		*name++ = '\0';
 	result = unwrap(&name, reader->error);
@@ -122,6 +134,19 @@ static int read_header(struct reader *reader)
 		return result;
 	reader->header_line = reader->line;
 	return reader->visitor->open(reader->context, kind, name, reader->line, reader->error);
+}
+
+/* Text pasted from a web page has no-break spaces, which would pass unseen into a path. */
+static void make_spaces_plain(char *text)
+{
+	char *out = text;
+
+	for (; *text && !strchr("\"'", *text); text++) {
+		if (starts_with(text, NO_BREAK_SPACE))
+			*++text = ' ';
+		*out++ = *text;
+	}
+	memmove(out, text, strlen(text) + 1);
 }
 
 /* Lines end with LF, CRLF or CR. Files that were joined have a byte-order mark in the middle. */
@@ -137,10 +162,22 @@ static int take_line(struct reader *reader)
 		return fail(reader->error, -EINVAL, "the line is longer than 64 KiB");
 	reader->next = end + (*end != '\0') + (end[0] == '\r' && end[1] == '\n');
 	*end = '\0';
-	while (!strncmp(start, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
+	while (starts_with(start, BYTE_ORDER_MARK))
 		start += strlen(BYTE_ORDER_MARK);
+	make_spaces_plain(start);
 	reader->text = skip_blanks(start);
 	return 0;
+}
+
+/* Copies as much of a line as fits, with each run of blanks as one, so that its '=' does fit. */
+static void abridge(char *out, size_t size, const char *text)
+{
+	size_t used = 0;
+
+	for (; *text && used + sizeof("\r\n") < size; text++)
+		if (!isblank((unsigned char)text[0]) || !isblank((unsigned char)text[1]))
+			out[used++] = *text;
+	memcpy(out + used, "\n", sizeof("\n"));
 }
 
 static char *feed_inih(char *out, int size, void *stream)
@@ -157,13 +194,11 @@ static char *feed_inih(char *out, int size, void *stream)
 	reader->result = take_line(reader);
 	if (reader->result)
 		return NULL;
-	if (*reader->text == '[') {
+	if (*reader->text == '[')
 		reader->result = read_header(reader);
-		snprintf(out, (size_t)size, "\n");
-	} else {
+	else
 		reader->awaits_key = !is_comment_or_empty(reader->text);
-		snprintf(out, (size_t)size, "%.*s\n", size - 3, reader->text);
-	}
+	abridge(out, (size_t)size, *reader->text == '[' ? "" : reader->text);
 	return out;
 }
 

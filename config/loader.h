@@ -82,6 +82,7 @@ int flags_load(struct loader *loader, enum pass pass, int argc, char **argv, str
 
 /* members.c: the peers and buffers */
 
+int peers_check_addresses(const char *text, struct error *error);
 int peers_add_operand(struct loader *loader, const char *operand, struct error *error);
 int peers_add_draft(struct loader *loader, const char *name, struct error *error);
 int buffers_add_draft(struct loader *loader, const char *name, struct error *error);

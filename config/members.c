@@ -86,20 +86,39 @@ static void *extend(void *array, size_t count, size_t size)
 	return grown;
 }
 
+static int parse_peer_address(const char *text, struct address *address, struct error *error)
+{
+	int result = address_parse(text, address, error);
+
+	if (!result && !address->port)
+		return fail(error, -EINVAL,
+		            "\"%s\": a peer cannot have port 0; give the port that it listens on",
+		            text);
+	return result;
+}
+
+int peers_check_addresses(const char *text, struct error *error)
+{
+	struct hostlist list;
+	struct address address;
+	int result = hostlist_expand(&list, text, error);
+
+	for (size_t i = 0; !result && i < list.count; i++)
+		result = parse_peer_address(list.items[i], &address, error);
+	hostlist_free(&list);
+	return result;
+}
+
 static int add_peer(struct loader *loader, const char *name, const char *where, struct error *error)
 {
 	struct config *config = &loader->config;
 	struct peer_settings *peer;
 	struct address address;
 	size_t index;
-	int result = address_parse(where, &address, error);
+	int result = parse_peer_address(where, &address, error);
 
 	if (result)
 		return result;
-	if (!address.port)
-		return fail(error, -EINVAL,
-		            "\"%s\": a peer cannot have port 0; give the port that it listens on",
-		            where);
 	if (*name == '.')
 		return fail(error, -EINVAL,
 		            "the peer name \"%s\" starts with a dot, as only status files may",

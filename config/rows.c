@@ -62,6 +62,14 @@ static int parse_id(const char *text, void *field, struct error *error)
 	return 0;
 }
 
+/* Kept as text until the section ends, but checked now, so that a mistake gets its own line. */
+static int parse_addresses(const char *text, void *field, struct error *error)
+{
+	int result = peers_check_addresses(text, error);
+
+	return result ? result : option_text.parse(text, field, error);
+}
+
 static int parse_opposite(const char *text, void *field, struct error *error)
 {
 	int result = option_boolean.parse(text, field, error);
@@ -76,6 +84,7 @@ static const struct option_type access_type = { "ro|rw", parse_access, false };
 static const struct option_type staging_type = { "SIZE", parse_staging, false };
 static const struct option_type capacity_type = { "SIZE", parse_capacity, false };
 static const struct option_type id_type = { "NUMBER", parse_id, false };
+static const struct option_type addresses_type = { "HOST[:PORT]", parse_addresses, true };
 static const struct option_type opposite_type = { NULL, parse_opposite, false };
 
 #define MOUNT(field) offsetof(struct mount_settings, field)
@@ -105,7 +114,7 @@ static const struct option_row serve_options[] = {
 };
 
 static const struct option_row peer_options[] = {
-	{ .name = "address", .type = &option_text, .offset = DRAFT(address) },
+	{ .name = "address", .type = &addresses_type, .offset = DRAFT(address) },
 	{ .name = "key_file", .type = &option_path, .offset = DRAFT(key_file) },
 	{ 0 },
 };

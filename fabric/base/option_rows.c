@@ -90,19 +90,17 @@ static int parse_ports(const char *text, void *field, struct error *error)
 }
 
 /* Only the form: which providers exist is known once the transport is loaded. */
-static int parse_provider(const char *text, void *field, struct error *error)
+static int check_providers(const char *text, struct error *error)
 {
 	const char *at = text;
 	int count = 0;
 
-	if (!strcasecmp(text, "auto"))
-		return parse_text("auto", field, error);
 	do {
 		const char *name = at;
 
 		while (isalnum((unsigned char)*at) || (*at && strchr("_-;", *at)))
 			at++;
-		if (at == name || (*at && *at != '+'))
+		if (at == name || *name == ';' || at[-1] == ';' || (*at && *at != '+'))
 			return fail(error, -EINVAL,
 			            "\"%.80s\" is not auto, a name, or names joined by +, such as "
 			            "verbs+tcp",
@@ -112,7 +110,21 @@ static int parse_provider(const char *text, void *field, struct error *error)
 		if (++count > PROVIDERS_MAX)
 			return fail(error, -EINVAL, "a list has at most %d names", PROVIDERS_MAX);
 	} while (*at++);
-	return parse_text(text, field, error);
+	return 0;
+}
+
+static int parse_provider(const char *text, void *field, struct error *error)
+{
+	int result = strcasecmp(text, "auto") ? check_providers(text, error) : 0;
+
+	if (!result)
+		result = parse_text(text, field, error);
+	if (result)
+		return result;
+	/* libfabric ignores the case of a provider's name, so those who compare it need not. */
+	for (char *letter = *(char **)field; *letter; letter++)
+		*letter = (char)tolower((unsigned char)*letter);
+	return 0;
 }
 
 const struct option_type option_text = { "NAME", parse_text, true };
