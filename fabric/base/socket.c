@@ -1,11 +1,7 @@
 #include "fabric/base/socket.h"
 
-#include "fabric/base/thread.h"
-
 #include <netdb.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 socklen_t socket_address_size(const union socket_address *address)
 {
@@ -72,7 +68,7 @@ union socket_address socket_remote_address(int fd)
 	return unmapped(address);
 }
 
-void resolve_now(const struct address *address, bool by_name, struct resolution *result)
+void resolve(const struct address *address, bool by_name, struct resolution *result)
 {
 	struct addrinfo hints = { .ai_socktype = SOCK_STREAM }, *list;
 
@@ -89,70 +85,4 @@ void resolve_now(const struct address *address, bool by_name, struct resolution 
 		socket_address_set_port(found, address->port);
 	}
 	freeaddrinfo(list);
-}
-
-/* The thread shares only a socket pair with the loop, so cancelling is closing one end. */
-struct resolver {
-	struct event readable;
-	void (*done)(void *context, const struct resolution *result);
-	void *context;
-};
-
-static void *run_lookup(void *argument)
-{
-	int fd = (int)(intptr_t)argument;
-	struct resolution result;
-	struct address address;
-
-	if (recv(fd, &address, sizeof(address), 0) == sizeof(address)) {
-		resolve_now(&address, true, &result);
-		send(fd, &result, sizeof(result), MSG_NOSIGNAL);
-	}
-	close(fd);
-	return NULL;
-}
-
-static void on_resolved(evutil_socket_t fd, short what UNUSED, void *argument)
-{
-	struct resolver *resolver = argument, finished = *resolver;
-	struct resolution result;
-
-	if (recv(fd, &result, sizeof(result), MSG_DONTWAIT) != sizeof(result))
-		result = (struct resolution){ .status = EAI_AGAIN };
-	resolver_cancel(resolver);
-	finished.done(finished.context, &result);
-}
-
-struct resolver *resolver_start(struct loop *loop, const struct address *address,
-                                void (*done)(void *, const struct resolution *), void *context)
-{
-	struct resolver *resolver = calloc(1, sizeof(*resolver));
-	pthread_t thread;
-	int ends[2];
-
-	if (!resolver || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends)) {
-		free(resolver);
-		return NULL;
-	}
-	resolver->done = done;
-	resolver->context = context;
-	event_assign(&resolver->readable, loop->base, ends[0], EV_READ, on_resolved, resolver);
-	if (send(ends[0], address, sizeof(*address), 0) < 0 ||
-	    event_add(&resolver->readable, NULL) ||
-	    thread_start(&thread, run_lookup, (void *)(intptr_t)ends[1])) {
-		close(ends[1]);
-		resolver_cancel(resolver);
-		return NULL;
-	}
-	pthread_detach(thread);
-	return resolver;
-}
-
-void resolver_cancel(struct resolver *resolver)
-{
-	if (!resolver)
-		return;
-	event_del(&resolver->readable);
-	close(event_get_fd(&resolver->readable));
-	free(resolver);
 }

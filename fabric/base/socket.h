@@ -1,8 +1,7 @@
-/* Socket addresses, and finding them by name without blocking the loop. */
+/* Socket addresses. */
 #pragma once
 
 #include "fabric/base/address.h"
-#include "fabric/base/loop.h"
 
 #include <netinet/in.h>
 
@@ -30,12 +29,4 @@ struct resolution {
 };
 
 /* Takes only a numeric address unless `by_name` is set, which may block. */
-void resolve_now(const struct address *address, bool by_name, struct resolution *result);
-
-/* A lookup on a thread of its own, so that every source in nsswitch.conf counts. */
-struct resolver;
-
-/* `done` is called from the loop, and the resolver is gone by then. NULL: out of resources. */
-struct resolver *resolver_start(struct loop *loop, const struct address *address,
-                                void (*done)(void *, const struct resolution *), void *context);
-void resolver_cancel(struct resolver *resolver);
+void resolve(const struct address *address, bool by_name, struct resolution *result);

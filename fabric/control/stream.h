@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "fabric/base/loop.h"
 #include "fabric/base/socket.h"
 #include "fabric/control/key.h"
 #include "fabric/control/message.h"

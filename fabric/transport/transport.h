@@ -8,6 +8,7 @@
 #pragma once
 
 #include "fabric/base/blob.h"
+#include "fabric/base/loop.h"
 #include "fabric/base/socket.h"
 
 struct transport;

@@ -1,0 +1,38 @@
+/*
+ * The memory that clients make their own files in.
+ *
+ * It is one mapping, which stays for the peer's life so that no stray transfer can land in
+ * anything else. It is handed out by the page and registered by the segment, so small files share
+ * a registration and a large one needs few. Free pages are zero.
+ */
+#pragma once
+
+#include "fabric/transport/transport.h"
+
+struct pool;
+
+/* Memory within one region. */
+struct span {
+	struct region *region;
+	char *memory;
+	uint64_t size;
+};
+
+/* `pinned`: pages may go back to the system only when their segment is not registered. */
+struct pool *pool_create(uint64_t size, bool pinned);
+void pool_destroy(struct pool *pool);
+
+uint64_t pool_size(const struct pool *pool);
+uint64_t pool_free(const struct pool *pool);
+
+/*
+ * Takes whole pages, enough for `size` or else as many as lie together, starting at `hint` if
+ * that is free. The span is empty only if the pool is.
+ */
+struct span pool_take(struct pool *pool, uint64_t size, const char *hint);
+
+/* Takes back whole pages, which are zero and which no client can be using. */
+void pool_give(struct pool *pool, struct span span);
+
+/* Closes the registrations of the empty segments, and returns their pages to the system. */
+void pool_tidy(struct pool *pool);

@@ -1,0 +1,227 @@
+/* Running a client's requests, now or after they have waited. */
+#include "fabric/server/internal.h"
+
+#include <stdarg.h>
+
+struct operation {
+	const char *name;
+	int (*handle)(struct request *request);
+	bool writes;
+};
+
+static void finish(struct request *request, int status);
+
+static int handle_ping(struct request *request UNUSED)
+{
+	return 0;
+}
+
+/* Only a wait for a lock can be given up: any other has begun something. */
+static int handle_cancel(struct request *request)
+{
+	struct request *waiting;
+	uint64_t id;
+
+	if (wire_member_decode(request->message, "request", OFFSET_MAX, &id))
+		return -EPROTO;
+	DL_FOREACH2(request->session->requests, waiting, session_next) {
+		if (waiting->id == id && waiting->lock_buffer) {
+			finish(waiting, -EINTR);
+			break;
+		}
+	}
+	return 0;
+}
+
+static const struct operation operations[] = {
+	{ "lookup", handle_lookup, false }, { "stat", handle_stat, false },
+	{ "map", handle_map, false },       { "extend", handle_extend, true },
+	{ "open", handle_open, false },     { "close", handle_close, false },
+	{ "make", handle_make, true },      { "remove", handle_remove, true },
+	{ "rename", handle_rename, true },  { "set", handle_set, true },
+	{ "list", handle_list, false },     { "readlink", handle_readlink, false },
+	{ "space", handle_space, false },   { "allocate", handle_allocate, true },
+	{ "sync", handle_sync, false },     { "lock", handle_lock, false },
+	{ "scrub", handle_scrub, true },    { "recalled", handle_recalled, false },
+	{ "cancel", handle_cancel, false }, { "ping", handle_ping, false },
+};
+
+static void unpark(struct request *request)
+{
+	if (request->queue)
+		DL_DELETE(*request->queue, request);
+	request->queue = NULL;
+}
+
+int request_park(struct request *request, struct request **queue)
+{
+	unpark(request);
+	request->queue = queue;
+	DL_APPEND(*queue, request);
+	return PARKED;
+}
+
+int request_await_space(struct request *request)
+{
+	struct server *server = request->session->server;
+
+	nodes_end_lingering(server);
+	if (!request->ticket)
+		request->ticket = server->zeroings_begun;
+	if (server->zeroings_ended >= request->ticket)
+		return 0;
+	return request_park(request, &server->space_waiters);
+}
+
+void requests_wake(struct server *server, struct request **queue)
+{
+	if (*queue)
+		timer_ensure(&server->ready_timer, 0);
+	while (*queue)
+		request_park(*queue, &server->ready);
+}
+
+void request_free(struct request *request)
+{
+	struct session *session = request->session;
+
+	unpark(request);
+	job_cancel(request->job);
+	DL_DELETE2(session->requests, request, session_prev, session_next);
+	session->request_count--;
+	json_decref(request->message);
+	json_decref(request->reply);
+	free(request);
+}
+
+/* A mount answers for the peer's root by itself, so every reply brings news of it. */
+static void tell_of_root(struct request *request)
+{
+	struct session *session = request->session;
+	const struct node *root = session->server->root;
+
+	if ((session->root_told.tv_sec != root->ctime.tv_sec ||
+	     session->root_told.tv_nsec != root->ctime.tv_nsec) &&
+	    !request_put(request, "root", node_attributes(root)))
+		session->root_told = root->ctime;
+}
+
+/* A request with no id wants no reply. */
+static void finish(struct request *request, int status)
+{
+	if (request->id) {
+		bool lost = request_put(request, "re", json_integer((json_int_t)request->id));
+
+		if (status)
+			lost |= request_put(request, "error", json_string(wire_error_name(status)));
+		tell_of_root(request);
+		channel_send(&request->session->channel, lost ? NULL : json_incref(request->reply));
+	}
+	request_free(request);
+}
+
+static void run(struct request *request)
+{
+	struct session *session = request->session;
+	int status;
+
+	unpark(request);
+	if (!request->operation)
+		status = -EOPNOTSUPP;
+	else if (request->operation->writes && !session->may_write)
+		status = -EACCES;
+	else
+		status = request->operation->handle(request);
+
+	if (status == -EPROTO)
+		session_end(session, "it sent a malformed request");
+	else if (status != PARKED)
+		finish(request, status);
+	else if (session->request_count > REQUESTS_MAX)
+		session_end(session, "it has too many requests waiting");
+}
+
+void requests_run_ready(void *context)
+{
+	struct server *server = context;
+
+	while (server->ready)
+		run(server->ready);
+}
+
+void request_receive(struct session *session, json_t *message)
+{
+	const char *name = json_string_value(json_object_get(message, "op"));
+	struct request *request;
+
+	if (!name || channel_receive(&session->channel, message)) {
+		session_end(session, "it sent a malformed request");
+		return;
+	}
+	if (!strcmp(name, "bye")) {
+		session_end(session, "it has left");
+		return;
+	}
+	request = calloc(1, sizeof(*request));
+	if (!request) {
+		session_end(session, "the peer is out of memory");
+		return;
+	}
+	session_heard(session);
+	request->session = session;
+	request->message = json_incref(message);
+	request->reply = json_object();
+	wire_member_decode(message, "id", OFFSET_MAX, &request->id);
+	DL_APPEND2(session->requests, request, session_prev, session_next);
+	session->request_count++;
+
+	for (size_t i = 0; i < ARRAY_SIZE(operations) && !request->operation; i++)
+		if (!strcmp(operations[i].name, name))
+			request->operation = &operations[i];
+	if (strcmp(name, "ping") != 0)
+		loop_keep_awake(session->server->loop);
+	run(request);
+}
+
+int request_put(struct request *request, const char *name, json_t *value)
+{
+	return json_object_set_new_nocheck(request->reply, name, value) ? -ENOMEM : 0;
+}
+
+int request_refuse(struct request *request, int status, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	request_put(request, "message", json_vsprintf(format, arguments));
+	va_end(arguments);
+	return status;
+}
+
+bool request_flag(const struct request *request, const char *name)
+{
+	return json_is_true(json_object_get(request->message, name));
+}
+
+int request_node(const struct request *request, const char *member, struct node **node)
+{
+	uint64_t id;
+
+	if (wire_member_decode(request->message, member, OFFSET_MAX, &id))
+		return -EPROTO;
+	*node = node_find(request->session->server, id);
+	return *node ? 0 : -ESTALE;
+}
+
+int request_hold(const struct request *request, struct hold **hold)
+{
+	struct node *node;
+	int status = request_node(request, "node", &node);
+
+	if (status)
+		return status;
+	*hold = NULL;
+	if (S_ISREG(node->mode))
+		HASH_FIND_PTR(request->session->holds, &node->buffer, *hold);
+	return *hold ? 0 : -EBADF;
+}
