@@ -122,7 +122,7 @@ int file_open(struct request *request, struct node *node)
 	return status;
 }
 
-int handle_open(struct request *request)
+int serve_open(struct request *request)
 {
 	struct node *node;
 	int status = request_node(request, "node", &node);
@@ -130,7 +130,7 @@ int handle_open(struct request *request)
 	return status ? status : file_open(request, node);
 }
 
-int handle_close(struct request *request)
+int serve_close(struct request *request)
 {
 	bool write = request_flag(request, "write");
 	struct hold *hold;
@@ -158,7 +158,7 @@ static int reserve(struct request *request, struct buffer *buffer, uint64_t offs
 	return 0;
 }
 
-int handle_map(struct request *request)
+int serve_map(struct request *request)
 {
 	bool append = request_flag(request, "append");
 	uint64_t from, offset = 0, size = 0;
@@ -205,7 +205,7 @@ static int granted_hold(const struct request *request, struct hold **hold)
 	return (*hold)->granted && (*hold)->grant == grant ? 0 : -EAGAIN;
 }
 
-int handle_extend(struct request *request)
+int serve_extend(struct request *request)
 {
 	struct buffer *buffer;
 	struct hold *hold;
@@ -230,7 +230,7 @@ int handle_extend(struct request *request)
 	return 0;
 }
 
-int handle_scrub(struct request *request)
+int serve_scrub(struct request *request)
 {
 	struct hold *hold;
 	int status = granted_hold(request, &hold);
@@ -240,7 +240,7 @@ int handle_scrub(struct request *request)
 	return status;
 }
 
-int handle_recalled(struct request *request)
+int serve_recalled(struct request *request)
 {
 	struct hold *hold;
 	int status = granted_hold(request, &hold);
@@ -250,7 +250,7 @@ int handle_recalled(struct request *request)
 	return status;
 }
 
-int handle_allocate(struct request *request)
+int serve_allocate(struct request *request)
 {
 	bool zero = request_flag(request, "zero"),
 	     keep_length = request_flag(request, "keep_length");
@@ -313,7 +313,7 @@ static void on_written_back(void *context, const void *data)
 	requests_run_ready(server);
 }
 
-int handle_sync(struct request *request)
+int serve_sync(struct request *request)
 {
 	struct hold *hold;
 	int fd, status = request_hold(request, &hold);

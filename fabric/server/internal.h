@@ -319,24 +319,25 @@ void hold_free(struct hold *hold);
 void locks_drop(struct hold *hold);
 
 /* The handlers, in names.c, files.c and lock.c. */
-int handle_lookup(struct request *request);
-int handle_stat(struct request *request);
-int handle_set(struct request *request);
-int handle_list(struct request *request);
-int handle_readlink(struct request *request);
-int handle_make(struct request *request);
-int handle_remove(struct request *request);
-int handle_rename(struct request *request);
-int handle_space(struct request *request);
-int handle_open(struct request *request);
-int handle_close(struct request *request);
-int handle_map(struct request *request);
-int handle_extend(struct request *request);
-int handle_scrub(struct request *request);
-int handle_recalled(struct request *request);
-int handle_allocate(struct request *request);
-int handle_sync(struct request *request);
-int handle_lock(struct request *request);
+int serve_lookup(struct request *request);
+int serve_stat(struct request *request);
+int serve_set(struct request *request);
+int serve_list(struct request *request);
+int serve_readlink(struct request *request);
+int serve_make(struct request *request);
+int serve_remove(struct request *request);
+int serve_rename(struct request *request);
+int serve_ping(struct request *request);
+int serve_space(struct request *request);
+int serve_open(struct request *request);
+int serve_close(struct request *request);
+int serve_map(struct request *request);
+int serve_extend(struct request *request);
+int serve_scrub(struct request *request);
+int serve_recalled(struct request *request);
+int serve_allocate(struct request *request);
+int serve_sync(struct request *request);
+int serve_lock(struct request *request);
 
 /* files.c, for the handlers in names.c. Both may park. */
 int file_open(struct request *request, struct node *node);

@@ -187,7 +187,7 @@ static int try_lock(struct request *request, struct hold *hold, const struct loc
 	return request_park(request, &hold->buffer->lock_waiters);
 }
 
-int handle_lock(struct request *request)
+int serve_lock(struct request *request)
 {
 	const struct lock *conflict;
 	struct hold *hold;

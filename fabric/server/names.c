@@ -44,7 +44,7 @@ static int put_attributes(struct request *request, const struct node *node)
 	return request_put(request, "attributes", node_attributes(node));
 }
 
-int handle_lookup(struct request *request)
+int serve_lookup(struct request *request)
 {
 	struct place place;
 	int status = find_existing(request, &place);
@@ -52,7 +52,7 @@ int handle_lookup(struct request *request)
 	return status ? status : put_attributes(request, place.node);
 }
 
-int handle_stat(struct request *request)
+int serve_stat(struct request *request)
 {
 	struct node *node;
 	int status = request_node(request, "node", &node);
@@ -82,7 +82,7 @@ static int optional_time(const struct request *request, const char *name, struct
 	return json ? wire_time_decode(json, value) : 0;
 }
 
-int handle_set(struct request *request)
+int serve_set(struct request *request)
 {
 	const json_t *length_json = json_object_get(request->message, "length");
 	struct node *node;
@@ -113,7 +113,7 @@ int handle_set(struct request *request)
 	return put_attributes(request, node);
 }
 
-int handle_list(struct request *request)
+int serve_list(struct request *request)
 {
 	const struct directory *directory;
 	size_t index, name_bytes = 0;
@@ -152,7 +152,7 @@ int handle_list(struct request *request)
 	                   json_integer((json_int_t)(node->parent ? node->parent : node)->id));
 }
 
-int handle_readlink(struct request *request)
+int serve_readlink(struct request *request)
 {
 	struct node *node;
 	int status = request_node(request, "node", &node);
@@ -228,7 +228,7 @@ static int make_node(struct request *request, struct place *place, uint32_t uid)
 	return status;
 }
 
-int handle_make(struct request *request)
+int serve_make(struct request *request)
 {
 	bool open = request_flag(request, "open");
 	uint32_t uid = OWNER_UNSET;
@@ -269,7 +269,7 @@ static int check_removable(struct request *request, const struct node *node, boo
 	return as_directory && node->directory->by_name ? -ENOTEMPTY : 0;
 }
 
-int handle_remove(struct request *request)
+int serve_remove(struct request *request)
 {
 	struct place place;
 	int status = find_existing(request, &place);
@@ -299,7 +299,7 @@ static int check_rename(struct request *request, const struct node *node, const 
 	return status;
 }
 
-int handle_rename(struct request *request)
+int serve_rename(struct request *request)
 {
 	struct server *server = request->session->server;
 	struct place from, to;
@@ -327,15 +327,13 @@ int handle_rename(struct request *request)
 	return directory_link(to.parent, from.node, to.name);
 }
 
-int handle_space(struct request *request)
+/* A heartbeat brings the figures for df, so that a mount's root has them without waiting. */
+int serve_ping(struct request *request)
 {
 	const struct server *server = request->session->server;
 	struct space space = { pool_size(server->pool), 0, server->nodes_max, 0 };
-	uint64_t files;
+	uint64_t files = HASH_CNT(by_id, server->nodes) - 1;
 
-	if (request_await_space(request))
-		return PARKED;
-	files = HASH_CNT(by_id, server->nodes) - 1;
 	space.free_bytes = pool_free(server->pool);
 	space.files = MAX(files, server->pool ? server->nodes_max : 0);
 	space.free_files = space.files - files;
@@ -347,4 +345,9 @@ int handle_space(struct request *request)
 			space.free_bytes += node->buffer->capacity - node->buffer->length;
 	}
 	return request_put(request, "space", wire_space_encode(&space));
+}
+
+int serve_space(struct request *request)
+{
+	return request_await_space(request) ? PARKED : serve_ping(request);
 }

@@ -5,19 +5,14 @@
 
 struct operation {
 	const char *name;
-	int (*handle)(struct request *request);
+	int (*serve)(struct request *request);
 	bool writes;
 };
 
 static void finish(struct request *request, int status);
 
-static int handle_ping(struct request *request UNUSED)
-{
-	return 0;
-}
-
 /* Only a wait for a lock can be given up: any other has begun something. */
-static int handle_cancel(struct request *request)
+static int serve_cancel(struct request *request)
 {
 	struct request *waiting;
 	uint64_t id;
@@ -34,16 +29,16 @@ static int handle_cancel(struct request *request)
 }
 
 static const struct operation operations[] = {
-	{ "lookup", handle_lookup, false }, { "stat", handle_stat, false },
-	{ "map", handle_map, false },       { "extend", handle_extend, true },
-	{ "open", handle_open, false },     { "close", handle_close, false },
-	{ "make", handle_make, true },      { "remove", handle_remove, true },
-	{ "rename", handle_rename, true },  { "set", handle_set, true },
-	{ "list", handle_list, false },     { "readlink", handle_readlink, false },
-	{ "space", handle_space, false },   { "allocate", handle_allocate, true },
-	{ "sync", handle_sync, false },     { "lock", handle_lock, false },
-	{ "scrub", handle_scrub, true },    { "recalled", handle_recalled, false },
-	{ "cancel", handle_cancel, false }, { "ping", handle_ping, false },
+	{ "lookup", serve_lookup, false }, { "stat", serve_stat, false },
+	{ "map", serve_map, false },       { "extend", serve_extend, true },
+	{ "open", serve_open, false },     { "close", serve_close, false },
+	{ "make", serve_make, true },      { "remove", serve_remove, true },
+	{ "rename", serve_rename, true },  { "set", serve_set, true },
+	{ "list", serve_list, false },     { "readlink", serve_readlink, false },
+	{ "space", serve_space, false },   { "allocate", serve_allocate, true },
+	{ "sync", serve_sync, false },     { "lock", serve_lock, false },
+	{ "scrub", serve_scrub, true },    { "recalled", serve_recalled, false },
+	{ "cancel", serve_cancel, false }, { "ping", serve_ping, false },
 };
 
 static void unpark(struct request *request)
@@ -131,7 +126,7 @@ static void run(struct request *request)
 	else if (request->operation->writes && !session->may_write)
 		status = -EACCES;
 	else
-		status = request->operation->handle(request);
+		status = request->operation->serve(request);
 
 	if (status == -EPROTO)
 		session_end(session, "it sent a malformed request");

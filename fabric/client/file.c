@@ -1,0 +1,230 @@
+/* Open files. */
+#include "fabric/client/internal.h"
+
+#include <fcntl.h>
+
+static void notify_closed(struct peer *peer, uint64_t node, bool write)
+{
+	peer_notify(peer, json_pack("{sssIsb}", "op", "close", NODE(node), "write", write));
+}
+
+static void file_free(struct file *file)
+{
+	struct locker *locker, *next;
+
+	DL_FOREACH_SAFE(file->lockers, locker, next)
+		free(locker);
+	HASH_DEL(file->peer->files, file);
+	free(file->extents);
+	free(file);
+}
+
+static struct handle *handle_create(struct peer *peer, uint64_t node, bool write)
+{
+	struct handle *handle = calloc(1, sizeof(*handle));
+	struct file *file;
+
+	HASH_FIND(hh, peer->files, &node, sizeof(node), file);
+	if (handle && !file) {
+		file = malloc(sizeof(*file));
+		if (file)
+			*file = (struct file){ .peer = peer,
+				               .node = node,
+				               .restarts = peer->restarts };
+		if (file && !hash_add(hh, peer->files, &file->node, sizeof(file->node), file)) {
+			free(file);
+			file = NULL;
+		}
+	}
+	if (!handle || !file) {
+		free(handle);
+		return NULL;
+	}
+	*handle = (struct handle){
+		.file = file, .number = peer->next_handle++, .write = write, .references = 1
+	};
+	DL_APPEND(file->handles, handle);
+	file->writers += write;
+	return handle;
+}
+
+void handle_put(struct handle *handle)
+{
+	struct file *file = handle->file;
+
+	if (--handle->references)
+		return;
+	files_report_modified(file->peer);
+	notify_closed(file->peer, file->node, handle->write);
+	if (handle->write && !--file->writers)
+		layout_end_writing(file);
+	DL_DELETE(file->handles, handle);
+	free(handle);
+	if (!file->handles)
+		file_free(file);
+}
+
+void handle_close(struct handle *handle)
+{
+	lockers_close(handle);
+	handle_put(handle);
+}
+
+int handle_check(const struct handle *handle)
+{
+	const struct file *file = handle->file;
+
+	if (file->restarts != file->peer->restarts)
+		return -ESTALE;
+	if (file->peer->status.state == PEER_DOWN)
+		return -EHOSTDOWN;
+	return file->lost_locks && handle->number < file->lost_before ? -EIO : 0;
+}
+
+static int decode_opened(struct call *call, const json_t *reply, struct result *result)
+{
+	bool write = json_is_true(json_object_get(call->message, "write"));
+	uint64_t node = 0;
+	struct layout layout;
+	int status = 0;
+
+	if (result->status)
+		return 0;
+	wire_member_decode(call->message, "node", OFFSET_MAX, &node);
+	if (json_object_get(call->message, "name")) {
+		if (decode_attributes(call, reply, result) || !S_ISREG(result->attributes.mode))
+			return -EPROTO;
+		node = result->attributes.node;
+	}
+	if (wire_layout_decode(json_object_get(reply, "layout"), &layout))
+		return -EPROTO;
+	result->handle = handle_create(call->peer, node, write);
+	if (!result->handle) {
+		notify_closed(call->peer, node, write);
+		return -ENOMEM;
+	}
+	status = layout_accept(result->handle->file, call, &layout);
+	if (status || !call->waiter) {
+		handle_put(result->handle);
+		result->handle = NULL;
+	}
+	return status;
+}
+
+static void start_open(struct peer *peer, json_t *message, int flags, struct waiter *waiter)
+{
+	if (json_object_set_new(message, "write", json_boolean((flags & O_ACCMODE) != O_RDONLY)) ||
+	    ((flags & O_TRUNC) && json_object_set_new(message, "truncate", json_true())) ||
+	    ((flags & O_EXCL) && json_object_set_new(message, "exclusive", json_true())) ||
+	    ((flags & O_CREAT) && json_object_set_new(message, "open", json_true()))) {
+		json_decref(message);
+		message = NULL;
+	}
+	call_start((struct call){
+		.peer = peer,
+		.flags = flags & (O_CREAT | O_TRUNC) ? 0 : CALL_REPEATABLE,
+		.message = message,
+		.decode = decode_opened,
+		.waiter = waiter,
+	});
+}
+
+void peer_open(struct peer *peer, uint64_t node, int flags, struct waiter *waiter)
+{
+	start_open(peer, json_pack("{sssI}", "op", "open", NODE(node)),
+	           flags & (O_ACCMODE | O_TRUNC), waiter);
+}
+
+void peer_create(struct peer *peer, const struct new_node *node, int flags, struct waiter *waiter)
+{
+	json_t *message = make_request(node, waiter);
+
+	if (message)
+		start_open(peer, message, flags | O_CREAT, waiter);
+}
+
+void handle_allocate(struct handle *handle, int mode, uint64_t offset, uint64_t size,
+                     struct waiter *waiter)
+{
+	int status = handle_check(handle);
+
+	if (mode & ~(FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE))
+		status = -EOPNOTSUPP;
+	if (status) {
+		waiter_fail(waiter, status);
+		return;
+	}
+	call_start((struct call){
+		.peer = handle->file->peer,
+		.message = json_pack("{sssIsIsIsbsbsb}", "op", "allocate", NODE(handle->file->node),
+	                             "offset", (json_int_t)offset, "size", (json_int_t)size,
+	                             "keep_length", mode & FALLOC_FL_KEEP_SIZE, "reserve",
+	                             !(mode & FALLOC_FL_PUNCH_HOLE), "zero",
+	                             mode & (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE)),
+		.handle = handle,
+		.waiter = waiter,
+	});
+}
+
+void handle_sync(struct handle *handle, struct waiter *waiter)
+{
+	int status = handle_check(handle);
+
+	if (status) {
+		waiter_fail(waiter, status);
+		return;
+	}
+	call_start((struct call){
+		.peer = handle->file->peer,
+		.flags = CALL_REPEATABLE | (handle->file->fixed ? CALL_SLOW : 0),
+		.message = json_pack("{sssI}", "op", "sync", NODE(handle->file->node)),
+		.handle = handle,
+		.waiter = waiter,
+	});
+}
+
+/*
+ * A write inside the length sends no message, so the peer does not see it. It is told before our
+ * next call, and with the next heartbeat at the latest.
+ */
+void file_mark_modified(struct file *file)
+{
+	if (!file->prev)
+		DL_APPEND(file->peer->modified, file);
+}
+
+void files_report_modified(struct peer *peer)
+{
+	while (peer->modified) {
+		struct file *file = peer->modified;
+
+		DL_DELETE(peer->modified, file);
+		file->prev = NULL;
+		peer_notify(peer,
+		            json_pack("{sssIsb}", "op", "set", NODE(file->node), "mtime", true));
+	}
+}
+
+void files_open_again(struct peer *peer)
+{
+	for (struct file *file = peer->files; file; file = file->hh.next) {
+		struct handle *handle;
+
+		DL_FOREACH(file->handles, handle)
+			if (file->restarts == peer->restarts)
+				peer_notify(peer,
+				            json_pack("{sssIsbsb}", "op", "open", NODE(file->node),
+				                      "write", handle->write, "again", true));
+	}
+}
+
+void files_free(struct peer *peer)
+{
+	while (peer->files) {
+		struct handle *handle, *next;
+
+		DL_FOREACH_SAFE(peer->files->handles, handle, next)
+			free(handle);
+		file_free(peer->files);
+	}
+}

@@ -1,0 +1,37 @@
+/* The pinned memory that transfers pass through. Used from one thread. */
+#pragma once
+
+#include "fabric/transport/transport.h"
+
+/* The most that one read or write carries. */
+#define SLOT_PAYLOAD MIB
+#define STAGING_DEFAULT (32 * MIB)
+
+/* A page of headroom, then SLOT_PAYLOAD bytes that start at a page's edge. */
+struct slot {
+	char *payload;
+	struct slot *next_free;
+};
+
+/* Read it freely; change it only through these functions. */
+struct staging {
+	struct region region;
+	bool pinned;
+	size_t count, free_count;
+	struct slot *slots, *free;
+};
+
+/*
+ * With a `size` of 0 it takes the default, or what fits in the memlock limit beside `others`
+ * bytes that will be pinned elsewhere.
+ */
+int staging_init(struct staging *staging, uint64_t size, uint64_t others, const struct log *log,
+                 struct error *error);
+void staging_destroy(struct staging *staging);
+
+/*
+ * Takes the slot that was used last, which is the likeliest to be in the cache, or returns NULL
+ * when all are in use. The caller may not release it while the fabric can still touch it.
+ */
+struct slot *staging_acquire(struct staging *staging);
+void staging_release(struct staging *staging, struct slot *slot);

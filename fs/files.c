@@ -1,0 +1,167 @@
+/* The operations on open files. A status file has no handle. */
+#include "fs/internal.h"
+
+#include <fcntl.h>
+
+/* An append lands where the peer says, so it must not pass through the kernel's cache. */
+static struct fuse_file_info describe_open(const struct pending *pending, struct handle *handle)
+{
+	return (struct fuse_file_info){
+		.fh = (uintptr_t)handle,
+		.direct_io =
+			pending->fs->settings.cache == CACHE_NONE || (pending->flags & O_APPEND),
+	};
+}
+
+static void reply_open(struct pending *pending, const struct result *result)
+{
+	struct fuse_file_info file = describe_open(pending, result->handle);
+
+	if (fuse_reply_open(pending->request, &file))
+		handle_close(result->handle);
+}
+
+static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *file)
+{
+	struct inode *inode = inode_of(request, id);
+	struct waiter *waiter;
+
+	if (inode->key.peer) {
+		waiter = pending_start(
+			request, (struct pending){ .reply = reply_open, .flags = file->flags });
+		if (waiter)
+			peer_open(inode->key.peer, inode->key.node, file->flags, waiter);
+	} else if ((file->flags & O_ACCMODE) != O_RDONLY || (file->flags & O_TRUNC)) {
+		fuse_reply_err(request, EACCES);
+	} else {
+		file->direct_io = true;
+		fuse_reply_open(request, file);
+	}
+}
+
+static void reply_create(struct pending *pending, const struct result *result)
+{
+	struct fuse_file_info file = describe_open(pending, result->handle);
+	struct fuse_entry_param entry;
+	struct inode *inode = make_entry(pending, result, &entry);
+
+	if (inode && !fuse_reply_create(pending->request, &entry, &file))
+		return;
+	if (inode)
+		inode_forget(pending->fs, inode, 1);
+	handle_close(result->handle);
+}
+
+static void on_create(fuse_req_t request, fuse_ino_t id, const char *name, mode_t mode,
+                      struct fuse_file_info *file)
+{
+	struct inode *parent = inode_of(request, id);
+	struct waiter *waiter;
+	struct new_node node;
+
+	if (!describe_new_node(request, id, name, S_IFREG | (mode & ALLPERMS), &node))
+		return;
+	waiter = pending_start(request, (struct pending){ .reply = reply_create,
+	                                                  .inode = parent,
+	                                                  .flags = file->flags | O_CREAT });
+	if (waiter)
+		peer_create(parent->key.peer, &node, file->flags, waiter);
+}
+
+static void reply_data(struct pending *pending, const struct result *result)
+{
+	fuse_reply_buf(pending->request, result->data, result->size);
+}
+
+static void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
+                    struct fuse_file_info *file)
+{
+	const struct inode *inode = inode_of(request, id);
+	struct waiter *waiter;
+
+	if (inode->text) {
+		size_t start = MIN((size_t)offset, inode->text_size);
+
+		fuse_reply_buf(request, inode->text + start, MIN(size, inode->text_size - start));
+	} else if ((waiter = pending_start(request, (struct pending){ .reply = reply_data }))) {
+		handle_read(handle_of(file), (uint64_t)offset, size, waiter);
+	}
+}
+
+static void reply_written(struct pending *pending, const struct result *result)
+{
+	fuse_reply_write(pending->request, result->size);
+}
+
+static void on_write(fuse_req_t request, fuse_ino_t id UNUSED, const char *data UNUSED, size_t size,
+                     off_t offset, struct fuse_file_info *file)
+{
+	struct fs *fs = fs_of(request);
+	struct waiter *waiter = pending_start(request, (struct pending){ .reply = reply_written });
+	struct slot *slot = fs->slot;
+	enum write_mode mode = file->flags & O_APPEND ? WRITE_APPEND : WRITE_AT;
+
+	if (!waiter)
+		return;
+	/* A mapped page must not bring back a length that another mount has cut. */
+	if (file->writepage)
+		mode = WRITE_INSIDE;
+	fs->slot = NULL;
+	handle_write(handle_of(file), mode, (uint64_t)offset, slot, size, waiter);
+}
+
+/* Returns NULL, having replied with `otherwise`, for a status file. */
+static struct waiter *wait_on_file(fuse_req_t request, const struct fuse_file_info *file,
+                                   enum patience patience, int otherwise)
+{
+	if (handle_of(file))
+		return pending_start(request,
+		                     (struct pending){ .reply = reply_done, .patience = patience });
+	fuse_reply_err(request, otherwise);
+	return NULL;
+}
+
+static void on_flush(fuse_req_t request, fuse_ino_t id UNUSED, struct fuse_file_info *file)
+{
+	struct waiter *waiter = wait_on_file(request, file, WAIT_UNLESS_EXITING, 0);
+
+	if (waiter)
+		handle_flush(handle_of(file), file->lock_owner, waiter);
+}
+
+static void on_fsync(fuse_req_t request, fuse_ino_t id UNUSED, int data_only UNUSED,
+                     struct fuse_file_info *file)
+{
+	struct waiter *waiter = wait_on_file(request, file, WAIT_UNLESS_KILLED, 0);
+
+	if (waiter)
+		handle_sync(handle_of(file), waiter);
+}
+
+static void on_fallocate(fuse_req_t request, fuse_ino_t id UNUSED, int mode, off_t offset,
+                         off_t size, struct fuse_file_info *file)
+{
+	struct waiter *waiter = wait_on_file(request, file, WAIT_UNLESS_KILLED, EBADF);
+
+	if (waiter)
+		handle_allocate(handle_of(file), mode, (uint64_t)offset, (uint64_t)size, waiter);
+}
+
+static void on_release(fuse_req_t request, fuse_ino_t id UNUSED, struct fuse_file_info *file)
+{
+	if (handle_of(file))
+		handle_close(handle_of(file));
+	fuse_reply_err(request, 0);
+}
+
+void add_file_operations(struct fuse_lowlevel_ops *operations)
+{
+	operations->open = on_open;
+	operations->create = on_create;
+	operations->read = on_read;
+	operations->write = on_write;
+	operations->flush = on_flush;
+	operations->fsync = on_fsync;
+	operations->fallocate = on_fallocate;
+	operations->release = on_release;
+}

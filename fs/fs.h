@@ -1,0 +1,18 @@
+/* A client's peers as a FUSE filesystem, on the client's loop. */
+#pragma once
+
+#include "fabric/client/client.h"
+#include "fs/settings.h"
+
+struct fs;
+
+/*
+ * Mounts at `path`, which is absolute. `ready` is called from the loop when the kernel has
+ * accepted the mount. The loop is stopped when someone else unmounts it.
+ */
+int fs_mount(struct loop *loop, struct client *client, const struct mount_settings *settings,
+             const char *path, void (*ready)(void *context), void *context, struct fs **fs,
+             struct error *error);
+
+/* Destroy the client first, so that what still waits on it is answered. */
+void fs_unmount(struct fs *fs);

@@ -1,0 +1,90 @@
+/* The inodes that the kernel knows of, and what stat says of them. */
+#include "fs/internal.h"
+
+struct inode *inode_get(struct fs *fs, struct peer *peer, uint64_t node)
+{
+	struct inode *inode;
+	struct inode_key key;
+
+	memset(&key, 0, sizeof(key));
+	key.peer = peer;
+	key.node = node;
+	HASH_FIND(hh, fs->inodes, &key, sizeof(key), inode);
+	if (!inode) {
+		inode = calloc(1, sizeof(*inode));
+		if (!inode)
+			return NULL;
+		memcpy(&inode->key, &key, sizeof(key));
+		inode->number = node;
+		if (!hash_add(hh, fs->inodes, &inode->key, sizeof(key), inode)) {
+			free(inode);
+			return NULL;
+		}
+	}
+	inode->lookups++;
+	return inode;
+}
+
+void inode_forget(struct fs *fs, struct inode *inode, uint64_t lookups)
+{
+	/* The root and the peers' directories are not counted, and stay. */
+	if (!inode->lookups)
+		return;
+	inode->lookups -= MIN(lookups, inode->lookups);
+	if (inode->lookups)
+		return;
+	HASH_DEL(fs->inodes, inode);
+	free(inode->text);
+	free(inode);
+}
+
+void inodes_free(struct fs *fs)
+{
+	while (fs->inodes)
+		inode_forget(fs, fs->inodes, UINT64_MAX);
+}
+
+static uint32_t shown_owner(uint32_t forced, uint32_t kept, uint32_t ours)
+{
+	if (forced != ID_UNSET)
+		return forced;
+	return kept == OWNER_UNSET ? ours : kept;
+}
+
+struct stat inode_stat(const struct fs *fs, const struct inode *inode,
+                       const struct attributes *attributes)
+{
+	return (struct stat){
+		.st_ino = inode->number,
+		.st_mode = attributes->mode,
+		.st_nlink = attributes->links,
+		.st_uid = shown_owner(fs->settings.uid, attributes->uid, fs->uid),
+		.st_gid = shown_owner(fs->settings.gid, attributes->gid, fs->gid),
+		.st_size = (off_t)attributes->length,
+		/* cp and cat ask for this much at a time. */
+		.st_blksize = SLOT_PAYLOAD,
+		/* With too few, tar -S takes the file for holes and stores zeros. */
+		.st_blocks = (blkcnt_t)howmany(attributes->reserved, S_BLKSIZE),
+		.st_atim = attributes->atime,
+		.st_mtim = attributes->mtime,
+		.st_ctim = attributes->ctime,
+	};
+}
+
+struct stat inode_local_stat(const struct fs *fs, const struct inode *inode)
+{
+	struct attributes attributes = {
+		.mode = inode->text ? S_IFREG | 0444 : S_IFDIR | 0755,
+		.links = inode->text ? 1 : 2 + (uint32_t)client_peer_count(fs->client),
+		.uid = OWNER_UNSET,
+		.gid = OWNER_UNSET,
+		.length = inode->text_size,
+		.reserved = inode->text_size,
+		.atime = inode->made,
+		.mtime = inode->made,
+		.ctime = inode->made,
+	};
+
+	return inode_stat(fs, inode,
+	                  inode->key.peer ? &peer_status(inode->key.peer)->root : &attributes);
+}

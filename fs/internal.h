@@ -1,0 +1,135 @@
+/*
+ * One loop takes the kernel's requests and answers them, in any order. An operation either
+ * replies at once or becomes a struct pending, which waits on the client.
+ *
+ * The kernel is told to cache no name and no attribute below a peer, so nothing ever has to be
+ * invalidated, and what one mount changes the next call on another sees.
+ */
+#pragma once
+
+#define FUSE_USE_VERSION 314
+
+#include "fabric/base/hash.h"
+#include "fs/fs.h"
+
+#include <errno.h>
+#include <fuse_lowlevel.h>
+
+#define INFO_NAME ".info"
+
+/* The inode numbers of what is not on a peer. A peer's own are all above 2^32. */
+enum {
+	NUMBER_INFO = FUSE_ROOT_ID + 1,
+	NUMBER_FIRST_PEER,
+};
+
+/* The kernel knows an inode by its address, but for the root. */
+struct inode {
+	struct inode_key {
+		struct peer *peer; /* NULL for the root and for a status file */
+		uint64_t node;
+	} key;
+	uint64_t number;
+	uint64_t lookups;
+	char *text; /* of a status file */
+	size_t text_size;
+	struct timespec made; /* of the root or a status file */
+	UT_hash_handle hh;
+};
+
+struct fs {
+	struct loop *loop;
+	struct client *client;
+	struct mount_settings settings; /* without its string */
+	uint32_t uid, gid;              /* of whoever mounted it */
+	void (*ready)(void *context);
+	void *context;
+
+	struct fuse_session *session;
+	bool mounted;
+	struct event readable;
+	struct slot *slot;     /* holds the request being handled; a write takes it */
+	uint64_t kernel_flags; /* that its INIT offered, until we have replied */
+
+	struct inode root, *peers; /* one for each peer's directory */
+	struct inode *inodes;      /* all others, by key */
+	uint64_t snapshots;
+	struct open_directory *directories;
+
+	struct pending *watched; /* their callers may be dying */
+	struct timer watch;
+};
+
+enum patience {
+	WAIT_UNLESS_KILLED,
+	WAIT_UNLESS_SIGNALLED, /* for a lock */
+	WAIT_UNLESS_EXITING,   /* in close(), which no signal interrupts */
+};
+
+struct pending {
+	struct waiter waiter;
+	struct fs *fs;
+	fuse_req_t request;
+	/* Replies to a success. An error is replied to for it. */
+	void (*reply)(struct pending *pending, const struct result *result);
+	enum patience patience;
+	struct inode *inode;
+	int flags; /* of an open */
+	struct open_directory *directory;
+	size_t size;
+	off_t offset;
+	uint64_t watch_from;
+	struct pending *prev, *next; /* in fs->watched */
+};
+
+static inline struct fs *fs_of(fuse_req_t request)
+{
+	return fuse_req_userdata(request);
+}
+
+static inline struct inode *inode_of(fuse_req_t request, fuse_ino_t id)
+{
+	return id == FUSE_ROOT_ID ? &fs_of(request)->root : (struct inode *)(uintptr_t)id;
+}
+
+static inline struct handle *handle_of(const struct fuse_file_info *file)
+{
+	return (struct handle *)(uintptr_t)file->fh;
+}
+
+/* pending.c */
+/* Makes a copy of `wanted` wait. Returns NULL, having replied, without memory. */
+struct waiter *pending_start(fuse_req_t request, struct pending wanted);
+void pending_watch(void *context);
+void reply_done(struct pending *pending, const struct result *result);
+
+/* inode.c */
+/* Finds or makes the inode, and counts a lookup of it. NULL: out of memory. */
+struct inode *inode_get(struct fs *fs, struct peer *peer, uint64_t node);
+void inode_forget(struct fs *fs, struct inode *inode, uint64_t lookups);
+void inodes_free(struct fs *fs);
+struct stat inode_stat(const struct fs *fs, const struct inode *inode,
+                       const struct attributes *attributes);
+/* For the root, a status file or a peer's directory, which never wait for a peer. */
+struct stat inode_local_stat(const struct fs *fs, const struct inode *inode);
+
+/* info.c */
+/* A new inode with the text of .info as it is now, and one lookup. NULL: out of memory. */
+struct inode *info_snapshot(struct fs *fs);
+
+/* Each of these files fills in its own operations. */
+void add_name_operations(struct fuse_lowlevel_ops *operations);
+void add_directory_operations(struct fuse_lowlevel_ops *operations);
+void add_file_operations(struct fuse_lowlevel_ops *operations);
+void add_lock_operations(struct fuse_lowlevel_ops *operations);
+
+/* names.c */
+/* Returns false, having replied, if `parent` is the mount's root. */
+bool describe_new_node(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode,
+                       struct new_node *node);
+/* Returns NULL, having replied, without memory. */
+struct inode *make_entry(struct pending *pending, const struct result *result,
+                         struct fuse_entry_param *entry);
+
+/* directory.c */
+void directories_free(struct fs *fs);

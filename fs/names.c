@@ -1,0 +1,293 @@
+/* The operations on names and attributes. */
+#include "fs/internal.h"
+
+#include <stdio.h>
+
+#define FOR_EVER 1e9 /* seconds */
+#define BLOCK_SIZE 4096
+
+static bool is_local(const struct inode *inode)
+{
+	return !inode->key.peer || inode->key.node == ROOT_NODE;
+}
+
+struct inode *make_entry(struct pending *pending, const struct result *result,
+                         struct fuse_entry_param *entry)
+{
+	struct inode *inode =
+		inode_get(pending->fs, pending->inode->key.peer, result->attributes.node);
+
+	if (inode)
+		*entry = (struct fuse_entry_param){
+			.ino = (uintptr_t)inode,
+			.attr = inode_stat(pending->fs, inode, &result->attributes),
+		};
+	else
+		fuse_reply_err(pending->request, ENOMEM);
+	return inode;
+}
+
+static void reply_entry(struct pending *pending, const struct result *result)
+{
+	struct fuse_entry_param entry;
+	struct inode *inode = make_entry(pending, result, &entry);
+
+	if (inode && fuse_reply_entry(pending->request, &entry))
+		inode_forget(pending->fs, inode, 1);
+}
+
+static void reply_attributes(struct pending *pending, const struct result *result)
+{
+	struct stat stat = inode_stat(pending->fs, pending->inode, &result->attributes);
+
+	fuse_reply_attr(pending->request, &stat, 0);
+}
+
+static struct waiter *wait_on(fuse_req_t request, struct inode *inode, typeof(reply_done) *reply)
+{
+	return pending_start(request, (struct pending){ .reply = reply, .inode = inode });
+}
+
+static void look_up_in_root(fuse_req_t request, const char *name)
+{
+	struct fs *fs = fs_of(request);
+	struct fuse_entry_param entry = { 0 };
+	struct inode *inode = NULL;
+	bool info = !strcmp(name, INFO_NAME);
+
+	if (info)
+		inode = info_snapshot(fs);
+	for (size_t i = 0; !inode && i < client_peer_count(fs->client); i++)
+		if (!strcmp(name, peer_status(fs->peers[i].key.peer)->name))
+			inode = &fs->peers[i];
+	if (!inode) {
+		fuse_reply_err(request, info ? ENOMEM : ENOENT);
+		return;
+	}
+	entry.ino = (uintptr_t)inode;
+	entry.attr = inode_local_stat(fs, inode);
+	entry.entry_timeout = info ? 0 : FOR_EVER;
+	if (fuse_reply_entry(request, &entry))
+		inode_forget(fs, inode, 1);
+}
+
+static void on_lookup(fuse_req_t request, fuse_ino_t id, const char *name)
+{
+	struct inode *parent = inode_of(request, id);
+	struct waiter *waiter;
+
+	if (!parent->key.peer)
+		look_up_in_root(request, name);
+	else if ((waiter = wait_on(request, parent, reply_entry)))
+		peer_lookup(parent->key.peer, parent->key.node, name, waiter);
+}
+
+static void on_forget(fuse_req_t request, fuse_ino_t id, uint64_t lookups)
+{
+	inode_forget(fs_of(request), inode_of(request, id), lookups);
+	fuse_reply_none(request);
+}
+
+static void on_getattr(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *file UNUSED)
+{
+	struct inode *inode = inode_of(request, id);
+	struct waiter *waiter;
+
+	if (is_local(inode)) {
+		struct stat stat = inode_local_stat(fs_of(request), inode);
+
+		fuse_reply_attr(request, &stat, inode->key.peer ? 0 : FOR_EVER);
+	} else if ((waiter = wait_on(request, inode, reply_attributes))) {
+		peer_stat(inode->key.peer, inode->key.node, waiter);
+	}
+}
+
+static void on_setattr(fuse_req_t request, fuse_ino_t id, struct stat *stat, int which,
+                       struct fuse_file_info *file)
+{
+	static const struct timespec now = { .tv_nsec = UTIME_NOW };
+	const struct timespec *atime = which & FUSE_SET_ATTR_ATIME_NOW ? &now : &stat->st_atim;
+	const struct timespec *mtime = which & FUSE_SET_ATTR_MTIME_NOW ? &now : &stat->st_mtim;
+	uint32_t permissions = stat->st_mode & ALLPERMS;
+	uint64_t length = (uint64_t)stat->st_size;
+	struct new_attributes wanted = {
+		.length = which & FUSE_SET_ATTR_SIZE ? &length : NULL,
+		.permissions = which & FUSE_SET_ATTR_MODE ? &permissions : NULL,
+		.uid = which & FUSE_SET_ATTR_UID ? &stat->st_uid : NULL,
+		.gid = which & FUSE_SET_ATTR_GID ? &stat->st_gid : NULL,
+		.atime = which & FUSE_SET_ATTR_ATIME ? atime : NULL,
+		.mtime = which & FUSE_SET_ATTR_MTIME ? mtime : NULL,
+	};
+	struct inode *inode = inode_of(request, id);
+	struct waiter *waiter;
+	int status = inode->key.peer ? 0 : -EPERM;
+
+	if (!status && file && wanted.length)
+		status = handle_check(handle_of(file));
+	if (status)
+		fuse_reply_err(request, -status);
+	else if ((waiter = wait_on(request, inode, reply_attributes)))
+		peer_set(inode->key.peer, inode->key.node, &wanted, waiter);
+}
+
+static void reply_target(struct pending *pending, const struct result *result)
+{
+	fuse_reply_readlink(pending->request, result->data);
+}
+
+static void on_readlink(fuse_req_t request, fuse_ino_t id)
+{
+	struct inode *inode = inode_of(request, id);
+	struct waiter *waiter = wait_on(request, inode, reply_target);
+
+	if (waiter)
+		peer_readlink(inode->key.peer, inode->key.node, waiter);
+}
+
+bool describe_new_node(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode,
+                       struct new_node *node)
+{
+	const struct fuse_ctx *caller = fuse_req_ctx(request);
+
+	if (parent == FUSE_ROOT_ID) {
+		log_print(&fs_of(request)->loop->log, LOG_NOTICE,
+		          "cannot create %s at the top of the mount: use a peer's directory", name);
+		fuse_reply_err(request, EPERM);
+		return false;
+	}
+	*node = (struct new_node){
+		inode_of(request, parent)->key.node, name, mode, caller->uid, caller->gid, NULL
+	};
+	return true;
+}
+
+static void make(fuse_req_t request, fuse_ino_t id, const char *name, mode_t mode,
+                 const char *target)
+{
+	struct inode *parent = inode_of(request, id);
+	struct waiter *waiter;
+	struct new_node node;
+
+	if (!describe_new_node(request, id, name, mode, &node))
+		return;
+	node.target = target;
+	waiter = wait_on(request, parent, reply_entry);
+	if (waiter)
+		peer_make(parent->key.peer, &node, waiter);
+}
+
+static void on_mknod(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode,
+                     dev_t device UNUSED)
+{
+	make(request, parent, name, mode, NULL);
+}
+
+static void on_mkdir(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode)
+{
+	make(request, parent, name, S_IFDIR | (mode & ALLPERMS), NULL);
+}
+
+static void on_symlink(fuse_req_t request, const char *target, fuse_ino_t parent, const char *name)
+{
+	make(request, parent, name, S_IFLNK | ACCESSPERMS, target);
+}
+
+static void on_link(fuse_req_t request, fuse_ino_t id UNUSED, fuse_ino_t parent UNUSED,
+                    const char *name UNUSED)
+{
+	fuse_reply_err(request, EPERM);
+}
+
+static void remove_name(fuse_req_t request, fuse_ino_t id, const char *name, bool directory)
+{
+	struct inode *parent = inode_of(request, id);
+	struct waiter *waiter;
+
+	if (!parent->key.peer)
+		fuse_reply_err(request, EPERM);
+	else if ((waiter = wait_on(request, parent, reply_done)))
+		peer_remove(parent->key.peer, parent->key.node, name, directory, waiter);
+}
+
+static void on_unlink(fuse_req_t request, fuse_ino_t parent, const char *name)
+{
+	remove_name(request, parent, name, false);
+}
+
+static void on_rmdir(fuse_req_t request, fuse_ino_t parent, const char *name)
+{
+	remove_name(request, parent, name, true);
+}
+
+static void on_rename(fuse_req_t request, fuse_ino_t id, const char *name, fuse_ino_t new_id,
+                      const char *new_name, unsigned flags)
+{
+	struct inode *from = inode_of(request, id), *to = inode_of(request, new_id);
+	struct waiter *waiter;
+
+	if (!from->key.peer || !to->key.peer)
+		fuse_reply_err(request, EPERM);
+	else if (from->key.peer != to->key.peer)
+		fuse_reply_err(request, EXDEV);
+	else if (flags & ~(unsigned)RENAME_NOREPLACE)
+		fuse_reply_err(request, EINVAL);
+	else if ((waiter = wait_on(request, from, reply_done)))
+		peer_rename(from->key.peer, from->key.node, name, to->key.node, new_name, !flags,
+		            waiter);
+}
+
+static void add_space(struct statvfs *total, const struct space *space)
+{
+	total->f_bsize = total->f_frsize = BLOCK_SIZE;
+	total->f_namemax = NAME_MAX;
+	total->f_blocks += howmany(space->bytes, BLOCK_SIZE);
+	total->f_bavail = total->f_bfree += space->free_bytes / BLOCK_SIZE;
+	total->f_files += space->files;
+	total->f_favail = total->f_ffree += space->free_files;
+}
+
+static void reply_space(struct pending *pending, const struct result *result)
+{
+	struct statvfs total = { 0 };
+
+	add_space(&total, &result->space);
+	fuse_reply_statfs(pending->request, &total);
+}
+
+/* The root gives the sum of what the peers last said, so that df never waits for a sick one. */
+static void on_statfs(fuse_req_t request, fuse_ino_t id)
+{
+	struct client *client = fs_of(request)->client;
+	struct inode *inode = inode_of(request, id);
+	struct statvfs total = { 0 };
+	struct waiter *waiter;
+
+	if (!inode->key.peer) {
+		for (size_t i = 0; i < client_peer_count(client); i++) {
+			const struct peer_status *peer = peer_status(client_peer(client, i));
+
+			add_space(&total,
+			          peer->state == PEER_DOWN ? &(struct space){ 0 } : &peer->space);
+		}
+		fuse_reply_statfs(request, &total);
+	} else if ((waiter = wait_on(request, inode, reply_space))) {
+		peer_space(inode->key.peer, waiter);
+	}
+}
+
+void add_name_operations(struct fuse_lowlevel_ops *operations)
+{
+	operations->lookup = on_lookup;
+	operations->forget = on_forget;
+	operations->getattr = on_getattr;
+	operations->setattr = on_setattr;
+	operations->readlink = on_readlink;
+	operations->mknod = on_mknod;
+	operations->mkdir = on_mkdir;
+	operations->symlink = on_symlink;
+	operations->link = on_link;
+	operations->unlink = on_unlink;
+	operations->rmdir = on_rmdir;
+	operations->rename = on_rename;
+	operations->statfs = on_statfs;
+}

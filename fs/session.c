@@ -1,0 +1,254 @@
+/* The mount itself, and the loop's side of /dev/fuse. */
+#include "fs/internal.h"
+
+#include <fcntl.h>
+#include <linux/fuse.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#ifndef FUSE_DIRECT_IO_ALLOW_MMAP
+#define FUSE_DIRECT_IO_ALLOW_MMAP (1ULL << 36)
+#endif
+
+/* A request is read in so that a write's data lands on the slot's payload. */
+#define WRITE_HEADER (sizeof(struct fuse_in_header) + sizeof(struct fuse_write_in))
+#define REQUESTS_PER_TURN 8
+#define SOURCE_MAX 200
+
+/* libfuse's log has no context. */
+static const struct log *library_log;
+
+static void PRINTF_LIKE(2, 0)
+	log_for_library(enum fuse_log_level level, const char *format, va_list arguments)
+{
+	char line[1024];
+
+	vsnprintf(line, sizeof(line), format, arguments);
+	line[strcspn(line, "\n")] = '\0';
+	log_print(library_log, (int)level, "%s", line);
+}
+
+static void on_init(void *context, struct fuse_conn_info *kernel)
+{
+	struct fs *fs = context;
+
+	kernel->max_write = SLOT_PAYLOAD;
+	/* Readers that are stuck on a sick peer must not use up the kernel's allowance. */
+	kernel->max_background = kernel->congestion_threshold = UINT16_MAX;
+	/* The kernel clears set-id bits for us, and keeps its cache until the next open. */
+	kernel->want &= ~(unsigned)(FUSE_CAP_HANDLE_KILLPRIV | FUSE_CAP_AUTO_INVAL_DATA);
+	fs->ready(fs->context);
+}
+
+/*
+ * libfuse 3.14 cannot ask for these, so they are put into its reply to INIT. Without the first,
+ * one stalled lookup blocks its whole directory. Without the second, a shared mmap of a file
+ * opened for direct I/O gives ENODEV.
+ */
+static ssize_t write_reply(int fd, struct iovec *pieces, int count, void *context)
+{
+	struct fs *fs = context;
+	uint64_t flags = fs->kernel_flags & (FUSE_PARALLEL_DIROPS | FUSE_DIRECT_IO_ALLOW_MMAP);
+
+	fs->kernel_flags = 0;
+	if (flags && count == 2 && pieces[1].iov_len >= sizeof(struct fuse_init_out)) {
+		struct fuse_init_out *reply = pieces[1].iov_base;
+
+		reply->flags |= (uint32_t)flags;
+		reply->flags2 |= (uint32_t)(flags >> 32);
+	}
+	return writev(fd, pieces, count);
+}
+
+static ssize_t read_request(int fd, void *buffer, size_t size, void *context)
+{
+	const struct fuse_in_header *header = buffer;
+	ssize_t length = read(fd, buffer, size);
+	struct fs *fs = context;
+
+	if (length > 0 && header->opcode == FUSE_INIT) {
+		const struct fuse_init_in *offer = (const void *)(header + 1);
+
+		fs->kernel_flags = offer->flags;
+		if (offer->flags & FUSE_INIT_EXT)
+			fs->kernel_flags |= (uint64_t)offer->flags2 << 32;
+	}
+	return length;
+}
+
+/* Returns whether there may be another. */
+static bool take_request(struct fs *fs, int fd)
+{
+	struct fuse_buf buffer = { 0 };
+	ssize_t size;
+	int cause;
+
+	fs->slot = client_take_slot(fs->client);
+	if (!fs->slot) {
+		event_del(&fs->readable);
+		return false;
+	}
+	buffer.mem = fs->slot->payload - WRITE_HEADER;
+	size = read_request(fd, buffer.mem, WRITE_HEADER + SLOT_PAYLOAD, fs);
+	cause = size < 0 ? errno : 0;
+	if (size > 0) {
+		buffer.size = (size_t)size;
+		loop_keep_awake(fs->loop);
+		fuse_session_process_buf(fs->session, &buffer);
+	}
+	if (fs->slot)
+		client_return_slot(fs->client, fs->slot);
+	fs->slot = NULL;
+
+	/* ENOENT: the request was withdrawn as we read it. ENODEV: we are unmounted. */
+	if ((cause && cause != EAGAIN && cause != EINTR && cause != ENOENT) ||
+	    fuse_session_exited(fs->session)) {
+		if (cause && cause != ENODEV)
+			log_print(&fs->loop->log, LOG_ERR, "cannot read /dev/fuse: %s",
+			          strerror(cause));
+		loop_stop(fs->loop);
+		return false;
+	}
+	return size > 0;
+}
+
+static void on_readable(evutil_socket_t fd, short what UNUSED, void *context)
+{
+	for (unsigned i = 0; i < REQUESTS_PER_TURN && take_request(context, fd); i++)
+		;
+}
+
+static void on_slot_free(void *context)
+{
+	struct fs *fs = context;
+
+	event_add(&fs->readable, NULL);
+}
+
+/* The source that findmnt shows names the peers, or as many as fit. */
+static int add_source(char **options, const struct client *client)
+{
+	struct error source = { "fsname=" };
+
+	for (size_t i = 0; i < client_peer_count(client); i++) {
+		const char *address = peer_status(client_peer(client, i))->address.text;
+
+		if (i && strlen(source.text) + strlen(address) > SOURCE_MAX) {
+			error_format(&source, "%s,...", source.text);
+			break;
+		}
+		error_format(&source, "%s%s%s", source.text, i ? "," : "", address);
+	}
+	return fuse_opt_add_opt_escaped(options, source.text);
+}
+
+static struct fuse_session *new_session(struct fs *fs, const struct mount_settings *settings)
+{
+	struct fuse_lowlevel_ops operations = { .init = on_init };
+	struct fuse_args arguments = FUSE_ARGS_INIT(0, NULL);
+	struct fuse_session *session = NULL;
+	char *options = NULL;
+
+	add_name_operations(&operations);
+	add_directory_operations(&operations);
+	add_file_operations(&operations);
+	add_lock_operations(&operations);
+
+#define OPTION(wanted, text) ((wanted) && fuse_opt_add_opt(&options, text))
+	if (!add_source(&options, fs->client) &&
+	    !OPTION(true, "subtype=dmafs,default_permissions") &&
+	    !OPTION(settings->kernel_flags, settings->kernel_flags) &&
+	    !OPTION(settings->read_only, "ro") && !OPTION(settings->allow_other, "allow_other") &&
+	    !OPTION(settings->auto_unmount, "auto_unmount") &&
+	    !fuse_opt_add_arg(&arguments, "dmafs") && !fuse_opt_add_arg(&arguments, "-o") &&
+	    !fuse_opt_add_arg(&arguments, options))
+		session = fuse_session_new(&arguments, &operations, sizeof(operations), fs);
+#undef OPTION
+	fuse_opt_free_args(&arguments);
+	free(options);
+	return session;
+}
+
+static int start(struct fs *fs, const struct mount_settings *settings, const char *path,
+                 struct error *error)
+{
+	static const struct fuse_custom_io hooks = { .writev = write_reply, .read = read_request };
+	int fd;
+
+	fs->peers = calloc(client_peer_count(fs->client), sizeof(*fs->peers));
+	if (!fs->peers)
+		return fail(error, -ENOMEM, "out of memory");
+	for (size_t i = 0; i < client_peer_count(fs->client); i++)
+		fs->peers[i] = (struct inode){ .key = { client_peer(fs->client, i), ROOT_NODE },
+			                       .number = NUMBER_FIRST_PEER + i };
+
+	fs->session = new_session(fs, settings);
+	if (!fs->session)
+		return fail(error, -EINVAL, "libfuse refuses the mount's options");
+	if (fuse_session_mount(fs->session, path))
+		return fail(
+			error, -EIO,
+			"cannot mount on %s: it takes access to /dev/fuse, and root or fusermount3",
+			path);
+	fs->mounted = true;
+
+	fd = fuse_session_fd(fs->session);
+	event_assign(&fs->readable, fs->loop->base, fd, EV_READ | EV_PERSIST, on_readable, fs);
+	if (fuse_session_custom_io(fs->session, &hooks, fd) || fcntl(fd, F_SETFL, O_NONBLOCK) ||
+	    event_add(&fs->readable, NULL))
+		return fail(error, -EIO, "cannot wait on /dev/fuse: %m");
+	client_set_events(fs->client,
+	                  (struct client_events){ .slot_free = on_slot_free, .context = fs });
+	return 0;
+}
+
+int fs_mount(struct loop *loop, struct client *client, const struct mount_settings *settings,
+             const char *path, void (*ready)(void *), void *context, struct fs **mounted,
+             struct error *error)
+{
+	struct fs *fs = malloc(sizeof(*fs));
+	int status;
+
+	if (!fs)
+		return fail(error, -ENOMEM, "out of memory");
+	*fs = (struct fs){
+		.loop = loop,
+		.client = client,
+		.settings = *settings,
+		.uid = getuid(),
+		.gid = getgid(),
+		.ready = ready,
+		.context = context,
+		.root = { .number = FUSE_ROOT_ID },
+	};
+	fs->settings.kernel_flags = NULL;
+	clock_gettime(CLOCK_REALTIME, &fs->root.made);
+	timer_init(&fs->watch, loop, pending_watch, fs);
+	library_log = &loop->log;
+	fuse_set_log_func(log_for_library);
+
+	status = start(fs, settings, path, error);
+	if (status) {
+		fs_unmount(fs);
+		return status;
+	}
+	*mounted = fs;
+	return 0;
+}
+
+void fs_unmount(struct fs *fs)
+{
+	if (!fs)
+		return;
+	timer_stop(&fs->watch);
+	if (fs->mounted) {
+		event_del(&fs->readable);
+		fuse_session_unmount(fs->session);
+	}
+	if (fs->session)
+		fuse_session_destroy(fs->session);
+	directories_free(fs);
+	inodes_free(fs);
+	free(fs->peers);
+	free(fs);
+}

@@ -1,0 +1,100 @@
+/* dmafs mount */
+#include "fs/fs.h"
+#include "tools/commands.h"
+#include "tools/daemon.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+
+struct mount {
+	struct daemon daemon;
+	struct client *client;
+	const char *path;
+};
+
+static size_t count_peers(const struct client *client, enum peer_state state)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < client_peer_count(client); i++)
+		count += peer_status(client_peer(client, i))->state == state;
+	return count;
+}
+
+static void stop_when_settled(void *context, struct peer *peer UNUSED)
+{
+	struct mount *mount = context;
+
+	if (!count_peers(mount->client, PEER_CONNECTING))
+		loop_stop(&mount->daemon.loop);
+}
+
+/* Each peer that is down has logged why. */
+static int reach_peers(struct mount *mount, bool allow_offline, struct error *error)
+{
+	client_set_events(mount->client, (struct client_events){ .state_changed = stop_when_settled,
+	                                                         .context = mount });
+	loop_run(&mount->daemon.loop);
+	if (mount->daemon.told_to_stop)
+		return fail(error, -EINTR, "stopped by a signal, with nothing mounted");
+	if (!allow_offline &&
+	    count_peers(mount->client, PEER_DOWN) == client_peer_count(mount->client))
+		return fail(
+			error, -EHOSTDOWN,
+			"no peer can be reached, so nothing is mounted; -o allow_offline mounts "
+			"anyway and keeps trying");
+	return 0;
+}
+
+static void on_ready(void *context)
+{
+	struct mount *mount = context;
+
+	daemon_detach();
+	log_print(&program_log, LOG_INFO, "mounted on %s", mount->path);
+}
+
+static int run(const struct config *config, const char *path, struct error *error)
+{
+	struct mount mount = { .path = path };
+	struct loop *loop = &mount.daemon.loop;
+	struct fs *fs = NULL;
+	int status = daemon_init(&mount.daemon, error);
+
+	if (status)
+		return status;
+	transport_prepare_environment(false);
+	status = client_create(loop, &config->fabric, config->mount.staging, config->peers,
+	                       config->peer_count, &mount.client, error);
+	if (!status)
+		status = reach_peers(&mount, config->mount.allow_offline, error);
+	if (!status)
+		status = fs_mount(loop, mount.client, &config->mount, path, on_ready, &mount, &fs,
+		                  error);
+	if (!status)
+		loop_run(loop);
+	client_destroy(mount.client);
+	fs_unmount(fs);
+	daemon_destroy(&mount.daemon);
+	return status;
+}
+
+int command_mount(const struct config *config, struct error *error)
+{
+	char path[PATH_MAX];
+	struct stat place;
+	int status = 0;
+
+	if (!realpath(config->path, path) || stat(path, &place))
+		return fail(error, -errno, "cannot mount on %s: %m%s", config->path,
+		            errno == ENOTCONN
+		                    ? "; a dead mount is there, which dmafs unmount removes"
+		                    : "");
+	if (!S_ISDIR(place.st_mode))
+		return fail(error, -ENOTDIR, "cannot mount on %s: it is not a directory",
+		            config->path);
+	if (!config->foreground)
+		status = daemon_fork(error);
+	return status ? status : run(config, path, error);
+}
