@@ -4,6 +4,8 @@
 #include <sched.h>
 
 #define POLL_TIME (60 * MICROSECOND)
+#define CROWDED_AFTER (1500 * MICROSECOND)
+#define CROWDED_FACTOR 10
 
 int loop_init(struct loop *loop, struct log log)
 {
@@ -28,19 +30,34 @@ static bool prepare_sleep(struct loop *loop)
 	return true;
 }
 
+/*
+ * Lets whoever we wait for have this core. If a long job takes it instead, we lose a whole time
+ * slice, where a sleeper would have been woken at once. Returns when polling pays again.
+ */
+static uint64_t give_way(uint64_t now)
+{
+	uint64_t away;
+
+	sched_yield();
+	away = clock_now() - now;
+	return away > CROWDED_AFTER ? now + MIN(away * CROWDED_FACTOR, SECOND) : 0;
+}
+
 void loop_run(struct loop *loop)
 {
-	uint64_t awake_until = 0;
+	uint64_t awake_until = 0, crowded_until = 0;
 
 	while (!loop->stopped) {
 		struct poller *poller;
 		uint64_t now = clock_now();
 		bool sleep;
 
-		if (loop->active)
+		if (now < crowded_until)
+			awake_until = 0;
+		else if (loop->active)
 			awake_until = now + POLL_TIME;
 		else if (now < awake_until)
-			sched_yield(); /* whoever we wait for may need this core */
+			crowded_until = give_way(now);
 		loop->active = false;
 
 		sleep = now >= awake_until && prepare_sleep(loop);
