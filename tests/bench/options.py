@@ -71,7 +71,7 @@ def parse(suites: Collection[str], contenders: Collection[str],
         description="Measures dmafs beside its rivals over loopback. Markdown goes to standard "
         "output and progress to standard error. A missed target does not fail the run.",
         epilog="To tune one workload: make bench "
-        "BENCH_FLAGS='--suites io --workloads read-1m --contenders dmafs,raw --seconds 1'",
+        "BENCH_FLAGS='--suites io --workloads read-1m --contenders dmafs,raw --rounds 1'",
     )
 
     def flag(name: str, kind: Callable[[str], object], default: str, metavar: str,
@@ -83,7 +83,7 @@ def parse(suites: Collection[str], contenders: Collection[str],
     flag("--contenders", _names_from(contenders), ",".join(contenders), "A,B", "whom to measure")
     flag("--workloads", _names_from(workloads), ",".join(workloads), "A,B", "for the io suite")
     flag("--rounds", _count, "3", "N", "runs that each median is taken from")
-    flag("--seconds", _seconds, "2", "S", "length of a run")
+    flag("--seconds", _seconds, "1", "S", "length of a run")
     flag("--trial-seconds", _seconds, "0.3", "S", "length of a trial of a rival's settings")
     flag("--size", _size, "1G", "SIZE", "size of the file")
     flag("--files", _two_counts, "10000,100000", "N,M", "numbers of small files")
