@@ -70,6 +70,7 @@ void config_free(struct config *config)
 	for (size_t i = 0; i < config->peer_count; i++) {
 		free(config->peers[i].name);
 		free(config->peers[i].key_file);
+		free(config->peers[i].region);
 	}
 	for (size_t i = 0; i < config->buffer_count; i++) {
 		free(config->buffers[i].name);

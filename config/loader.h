@@ -12,6 +12,7 @@
 /* The keys of the named section that is being read. */
 struct draft {
 	char *address, *key_file, *file;
+	char *provider, *fabric_address, *key, *base; /* of a region */
 	uint64_t size;
 	enum choice writable;
 };
@@ -85,5 +86,13 @@ int flags_load(struct loader *loader, enum pass pass, int argc, char **argv, str
 int peers_check_addresses(const char *text, struct error *error);
 int peers_add_operand(struct loader *loader, const char *operand, struct error *error);
 int peers_add_draft(struct loader *loader, const char *name, struct error *error);
+/* Takes `region`, which is from malloc(). */
+int peers_add_region(struct loader *loader, const char *name, struct region_settings *region,
+                     struct error *error);
 int buffers_add_draft(struct loader *loader, const char *name, struct error *error);
 void claims_free(struct claim **claims);
+
+/* region.c */
+
+extern const struct option_type region_address_type, region_number_type, region_provider_type;
+int regions_add_draft(struct loader *loader, const char *name, struct error *error);

@@ -109,16 +109,15 @@ int peers_check_addresses(const char *text, struct error *error)
 	return result;
 }
 
-static int add_peer(struct loader *loader, const char *name, const char *where, struct error *error)
+/* Gives the entry for a name at the top of the mount, which peers and regions share. */
+static int claim_peer(struct loader *loader, const char *name, struct peer_settings **claimed,
+                      struct error *error)
 {
 	struct config *config = &loader->config;
 	struct peer_settings *peer;
-	struct address address;
 	size_t index;
-	int result = parse_peer_address(where, &address, error);
+	int result;
 
-	if (result)
-		return result;
 	if (*name == '.')
 		return fail(error, -EINVAL,
 		            "the peer name \"%s\" starts with a dot, as only status files may",
@@ -137,10 +136,39 @@ static int add_peer(struct loader *loader, const char *name, const char *where, 
 		config->peer_count++;
 	}
 	peer = &config->peers[index];
+	free(peer->region);
+	peer->region = NULL;
+	*claimed = peer;
+	return option_text.parse(name, &peer->name, error);
+}
+
+static int add_peer(struct loader *loader, const char *name, const char *where, struct error *error)
+{
+	struct peer_settings *peer;
+	struct address address;
+	int result = parse_peer_address(where, &address, error);
+
+	if (!result)
+		result = claim_peer(loader, name, &peer, error);
+	if (result)
+		return result;
 	peer->address = address;
 	if (loader->draft.key_file)
 		result = option_text.parse(loader->draft.key_file, &peer->key_file, error);
-	return result ? result : option_text.parse(name, &peer->name, error);
+	return result;
+}
+
+int peers_add_region(struct loader *loader, const char *name, struct region_settings *region,
+                     struct error *error)
+{
+	struct peer_settings *peer;
+	int result = claim_peer(loader, name, &peer, error);
+
+	if (result)
+		free(region);
+	else
+		peer->region = region;
+	return result;
 }
 
 /* Both are host lists, and are paired in order. */

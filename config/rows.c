@@ -126,6 +126,16 @@ static const struct option_row buffer_options[] = {
 	{ 0 },
 };
 
+static const struct option_row region_options[] = {
+	{ .name = "provider", .type = &region_provider_type, .offset = DRAFT(provider) },
+	{ .name = "address", .type = &region_address_type, .offset = DRAFT(fabric_address) },
+	{ .name = "rkey", .type = &region_number_type, .offset = DRAFT(key) },
+	{ .name = "base", .type = &region_number_type, .offset = DRAFT(base) },
+	{ .name = "size", .type = &capacity_type, .offset = DRAFT(size) },
+	{ .name = "access", .type = &access_type, .offset = DRAFT(writable) },
+	{ 0 },
+};
+
 const struct section_kind section_kinds[] = {
 	{ "fabric", FOR_MOUNT | FOR_SERVE, { { fabric_options, LOADER(config.fabric) } }, NULL },
 	{ "mount",
@@ -138,6 +148,7 @@ const struct section_kind section_kinds[] = {
 	  NULL },
 	{ "peer", 0, { { peer_options, LOADER(draft) } }, peers_add_draft },
 	{ "buffer", 0, { { buffer_options, LOADER(draft) } }, buffers_add_draft },
+	{ "region", 0, { { region_options, LOADER(draft) } }, regions_add_draft },
 	{ 0 },
 };
 

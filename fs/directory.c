@@ -51,10 +51,12 @@ static void list_root(fuse_req_t request, size_t size, off_t after)
 	bool room = start_reply(&reply, request, size, after, FUSE_ROOT_ID, FUSE_ROOT_ID) &&
 	            add_entry(&reply, DOTS + 1, INFO_NAME, NUMBER_INFO, S_IFREG);
 
-	for (size_t i = 0; room && i < client_peer_count(fs->client); i++)
-		room = add_entry(&reply, DOTS + 2 + (off_t)i,
-		                 peer_status(fs->peers[i].key.peer)->name, fs->peers[i].number,
-		                 S_IFDIR);
+	for (size_t i = 0; room && i < client_peer_count(fs->client); i++) {
+		const struct peer_status *peer = peer_status(fs->peers[i].key.peer);
+
+		room = add_entry(&reply, DOTS + 2 + (off_t)i, peer->name, fs->peers[i].number,
+		                 peer->root.mode);
+	}
 	fuse_reply_buf(request, reply.buffer, reply.used);
 }
 

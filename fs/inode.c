@@ -75,7 +75,7 @@ struct stat inode_local_stat(const struct fs *fs, const struct inode *inode)
 {
 	struct attributes attributes = {
 		.mode = inode->text ? S_IFREG | 0444 : S_IFDIR | 0755,
-		.links = inode->text ? 1 : 2 + (uint32_t)client_peer_count(fs->client),
+		.links = inode->text ? 1 : 2 + fs->peer_directories,
 		.uid = OWNER_UNSET,
 		.gid = OWNER_UNSET,
 		.length = inode->text_size,
@@ -85,6 +85,12 @@ struct stat inode_local_stat(const struct fs *fs, const struct inode *inode)
 		.ctime = inode->made,
 	};
 
-	return inode_stat(fs, inode,
-	                  inode->key.peer ? &peer_status(inode->key.peer)->root : &attributes);
+	if (inode->key.peer)
+		attributes = peer_status(inode->key.peer)->root;
+	/* A region's owner may change it at any time, and rsync must never skip it. */
+	if (inode->key.peer && S_ISREG(attributes.mode)) {
+		clock_gettime(CLOCK_REALTIME, &attributes.mtime);
+		attributes.atime = attributes.ctime = attributes.mtime;
+	}
+	return inode_stat(fs, inode, &attributes);
 }

@@ -52,6 +52,7 @@ struct fs {
 	uint64_t kernel_flags; /* that its INIT offered, until we have replied */
 
 	struct inode root, *peers; /* one for each peer's directory */
+	uint32_t peer_directories; /* a region is a file */
 	struct inode *inodes;      /* all others, by key */
 	uint64_t snapshots;
 	struct open_directory *directories;

@@ -178,9 +178,13 @@ static int start(struct fs *fs, const struct mount_settings *settings, const cha
 	fs->peers = calloc(client_peer_count(fs->client), sizeof(*fs->peers));
 	if (!fs->peers)
 		return fail(error, -ENOMEM, "out of memory");
-	for (size_t i = 0; i < client_peer_count(fs->client); i++)
-		fs->peers[i] = (struct inode){ .key = { client_peer(fs->client, i), ROOT_NODE },
+	for (size_t i = 0; i < client_peer_count(fs->client); i++) {
+		struct peer *peer = client_peer(fs->client, i);
+
+		fs->peers[i] = (struct inode){ .key = { peer, ROOT_NODE },
 			                       .number = NUMBER_FIRST_PEER + i };
+		fs->peer_directories += S_ISDIR(peer_status(peer)->root.mode);
+	}
 
 	fs->session = new_session(fs, settings);
 	if (!fs->session)

@@ -1,6 +1,7 @@
 /* What users can set, as plain values. Strings belong to whoever filled the struct. */
 #pragma once
 
+#include "fabric/base/blob.h"
 #include "fabric/base/util.h"
 
 #include <stdbool.h>
@@ -41,8 +42,17 @@ struct buffer_settings {
 	bool writable;
 };
 
+/* Memory that some other libfabric program has registered. */
+struct region_settings {
+	char provider[64];   /* libfabric's own name */
+	struct blob address; /* from its fi_getname() */
+	uint64_t key, base, size;
+	bool writable;
+};
+
 struct peer_settings {
 	char *name;
 	struct address address;
-	char *key_file; /* NULL: the one in fabric_settings */
+	char *key_file;                 /* NULL: the one in fabric_settings */
+	struct region_settings *region; /* or NULL. A region has no address and no key file */
 };

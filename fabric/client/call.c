@@ -38,12 +38,45 @@ static int finish(struct call *call, int status, const json_t *reply)
 	return status;
 }
 
+static void log_advice(struct peer *peer, const char *advice)
+{
+	uint64_t now = clock_now();
+	unsigned digest;
+
+	/* The same advice is given once in a while, however hard a program retries. */
+	HASH_VALUE(advice, strlen(advice), digest);
+	if (digest == peer->last_advice && now - peer->last_advice_time < SECOND)
+		return;
+	peer->last_advice = digest;
+	peer->last_advice_time = now;
+	log_print(&peer->client->loop->log, LOG_NOTICE, "peer %s: %s", peer->status.name, advice);
+}
+
+static int take_reply(struct call *call, const json_t *reply)
+{
+	const char *advice = json_string_value(json_object_get(reply, "message"));
+	const json_t *error = json_object_get(reply, "error");
+
+	if (advice)
+		log_advice(call->peer, advice);
+	if (!reply)
+		return finish(call, -ENOMEM, NULL);
+	return finish(call, error ? wire_error_code(json_string_value(error)) : 0, reply);
+}
+
 static void send_call(struct call *call)
 {
 	struct peer *peer = call->peer;
 
 	call->sent = true;
 	call->connection = peer->connections;
+	if (peer->foreign) {
+		json_t *reply = foreign_answer(peer, call->message);
+
+		take_reply(call, reply);
+		json_decref(reply);
+		return;
+	}
 	peer->status.messages++;
 	loop_keep_awake(peer->client->loop);
 	channel_send(&peer->channel, json_incref(call->message));
@@ -108,30 +141,16 @@ void waiter_abandon(struct waiter *waiter)
 
 void calls_send(struct peer *peer)
 {
-	for (struct call *call = peer->calls; call; call = call->hh.next)
+	struct call *call, *next;
+
+	HASH_ITER(hh, peer->calls, call, next)
 		if (!call->sent)
 			send_call(call);
 }
 
-static void log_advice(struct peer *peer, const char *advice)
-{
-	uint64_t now = clock_now();
-	unsigned digest;
-
-	/* The same advice is given once in a while, however hard a program retries. */
-	HASH_VALUE(advice, strlen(advice), digest);
-	if (digest == peer->last_advice && now - peer->last_advice_time < SECOND)
-		return;
-	peer->last_advice = digest;
-	peer->last_advice_time = now;
-	log_print(&peer->client->loop->log, LOG_NOTICE, "peer %s: %s", peer->status.name, advice);
-}
-
 int calls_receive(struct peer *peer, const json_t *reply)
 {
-	const json_t *root = json_object_get(reply, "root"),
-		     *error = json_object_get(reply, "error");
-	const char *advice = json_string_value(json_object_get(reply, "message"));
+	const json_t *root = json_object_get(reply, "root");
 	struct attributes attributes;
 	struct space space;
 	struct call *call;
@@ -151,10 +170,8 @@ int calls_receive(struct peer *peer, const json_t *reply)
 		return 0; /* a heartbeat's */
 	if (!call->sent)
 		return -EPROTO;
-	if (advice)
-		log_advice(peer, advice);
 	loop_keep_awake(peer->client->loop);
-	return finish(call, error ? wire_error_code(json_string_value(error)) : 0, reply);
+	return take_reply(call, reply);
 }
 
 /* Ending a call may start others, but ends none, so the walks below are safe. */

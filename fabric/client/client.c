@@ -16,6 +16,11 @@ static int open_fabric(struct client *client, const struct fabric_settings *fabr
 	                      &client->network, error);
 	if (status)
 		return status;
+	for (size_t i = 0; i < client->peer_count && !status; i++)
+		if (client->peers[i]->foreign)
+			status = foreign_open_transport(client->peers[i], error);
+	if (status)
+		return status;
 	for (size_t i = 0; i < network_count(client->network); i++)
 		pins |= transport_info(network_choice(client->network, i))->pins;
 	status = staging_init(&client->staging, staging,
@@ -109,5 +114,8 @@ const struct staging *client_staging(const struct client *client)
 
 const struct transport_info *client_transport(const struct client *client)
 {
-	return transport_info(network_choice(client->network, 0));
+	for (size_t i = 0; i < client->peer_count; i++)
+		if (!client->peers[i]->foreign)
+			return transport_info(network_choice(client->network, 0));
+	return transport_info(client->peers[0]->foreign->transport);
 }

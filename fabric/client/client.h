@@ -57,7 +57,7 @@ void client_destroy(struct client *client);
 size_t client_peer_count(const struct client *client);
 struct peer *client_peer(const struct client *client, size_t index);
 const struct staging *client_staging(const struct client *client);
-/* Of the provider that it prefers. */
+/* Of the provider that it prefers, or of the first region's if it has only regions. */
 const struct transport_info *client_transport(const struct client *client);
 
 /* A slot to receive data in, or NULL. A sick peer cannot keep it NULL for long. */

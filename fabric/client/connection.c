@@ -5,7 +5,8 @@
 
 /* A fresh SYN gets through sooner than one that TCP has backed off on. */
 #define CONNECT_TIME_MAX SECOND
-#define PROBE_RETRY MILLISECOND
+#define PROBE_RETRY_MIN MILLISECOND
+#define PROBE_RETRY_MAX (50 * MILLISECOND)
 
 union lookup {
 	struct address address;
@@ -34,7 +35,11 @@ static void give_up(struct connection *connection, int status, const char *why)
 
 void connection_describe_wait(const struct connection *connection, struct error *error)
 {
-	if (connection && connection->phase == PHASE_RESOLVING)
+	if (connection && connection->peer->foreign)
+		error_format(error,
+		             "it does not answer: check its address and provider, and that its "
+		             "program reads its completion queue");
+	else if (connection && connection->phase == PHASE_RESOLVING)
 		error_format(error, "looking up %s takes too long", connection->peer->address.host);
 	else if (connection && connection->phase == PHASE_PROBING)
 		error_format(error,
@@ -50,7 +55,12 @@ static void on_probed(struct transfer *transfer, int status)
 	struct connection *connection = CONTAINER_OF(transfer, struct connection, probe);
 	struct error error;
 
-	if (status || connection->probe_word != guard_word(connection->guard_seed, 0)) {
+	if (status && connection->peer->foreign) {
+		give_up(connection, -EIO, "it refuses a read: check rkey, base and size");
+		return;
+	}
+	if (status || (!connection->peer->foreign &&
+	               connection->probe_word != guard_word(connection->guard_seed, 0))) {
 		connection_describe_wait(connection, &error);
 		give_up(connection, -EIO, error.text);
 		return;
@@ -71,14 +81,16 @@ static void post_probe(struct connection *connection)
 	connection->probe = (struct transfer){
 		.region = &connection->probe_region,
 		.memory = connection->probe_region.memory,
-		.size = connection->probe_region.size,
+		.size = connection->peer->foreign ? 1 : connection->probe_region.size,
 		.remote = connection->guards,
 		.done = on_probed,
 	};
 	status = endpoint_post(connection->endpoint, &connection->probe);
 	connection->probe_posted = !status;
 	if (!status || status == -EAGAIN) {
-		timer_start(&connection->timer, status ? PROBE_RETRY : timeout_of(connection) / 10);
+		connection->retry =
+			MIN(MAX(2 * connection->retry, PROBE_RETRY_MIN), PROBE_RETRY_MAX);
+		timer_start(&connection->timer, connection->retry);
 		return;
 	}
 	error_format(&error, "a first transfer on %s failed: %s",
@@ -300,6 +312,21 @@ static void on_found(void *context, const void *data)
 	dial_next(connection, -EADDRNOTAVAIL, error.text);
 }
 
+/* A region needs no handshake, so its connection starts at the first read. */
+static void start_foreign(struct connection *connection)
+{
+	struct error error;
+	int status;
+
+	peer_greeted(connection->peer, "");
+	connection->phase = PHASE_PROBING;
+	status = foreign_connect(connection, &error);
+	if (status)
+		give_up(connection, status, error.text);
+	else
+		post_probe(connection);
+}
+
 static void on_timer(void *context)
 {
 	struct connection *connection = context;
@@ -307,7 +334,9 @@ static void on_timer(void *context)
 	struct error error;
 
 	connection_describe_wait(connection, &error);
-	if (connection->phase == PHASE_RESOLVING && !connection->lookup)
+	if (connection->phase == PHASE_RESOLVING && connection->peer->foreign)
+		start_foreign(connection);
+	else if (connection->phase == PHASE_RESOLVING && !connection->lookup)
 		dial_next(connection, -ENOMEM, "cannot start a name lookup");
 	else if (connection->phase == PHASE_DIALING && !stream_connected(connection->stream))
 		dial_next(connection, -ETIMEDOUT, error.text);
@@ -330,6 +359,8 @@ struct connection *connection_start(struct peer *peer)
 	connection->deadline = clock_now() + timeout_of(connection);
 	timer_init(&connection->timer, peer->client->loop, on_timer, connection);
 	timer_start(&connection->timer, 0);
+	if (peer->foreign)
+		return connection;
 	/* By name it goes through the C library, so that every source in nsswitch.conf counts. */
 	resolve(&peer->address, false, &connection->found);
 	if (connection->found.status)

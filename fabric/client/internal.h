@@ -39,9 +39,15 @@ struct client {
 	struct timer shortage;
 };
 
+struct foreign {
+	struct region_settings settings;
+	struct transport *transport;
+};
+
 struct peer {
 	struct client *client;
 	struct peer_status status;
+	struct foreign *foreign; /* NULL unless it is a region */
 	struct address address;
 	struct key key;
 	char id[HEX_SIZE(16)]; /* ours, which the peer knows our session by */
@@ -106,6 +112,7 @@ struct connection {
 
 	struct transfer probe;
 	bool probe_posted;
+	uint64_t retry; /* the wait before it is posted again */
 	uint64_t probe_word;
 	struct region probe_region;
 };
@@ -217,6 +224,14 @@ struct connection *connection_start(struct peer *peer);
 void connection_close(struct connection *connection);
 /* Why it is not ready yet. */
 void connection_describe_wait(const struct connection *connection, struct error *error);
+
+/* foreign.c */
+int foreign_init(struct peer *peer, const struct region_settings *settings, struct error *error);
+int foreign_open_transport(struct peer *peer, struct error *error);
+/* Opens the endpoint, and points `guards` at a byte that can be read. */
+int foreign_connect(struct connection *connection, struct error *error);
+/* The reply that a peer would give. NULL: out of memory. */
+json_t *foreign_answer(const struct peer *peer, const json_t *request);
 
 /* peer.c */
 int peer_init(struct peer *peer, struct client *client, const struct peer_settings *settings,

@@ -132,6 +132,11 @@ void peer_lose(struct peer *peer, struct connection *connection, int status, con
 		close_candidate(peer);
 		return;
 	}
+	/* Nothing fences a region, so a write that was posted is never posted again. */
+	if (peer->foreign) {
+		go_down(peer, status == -ETIMEDOUT ? status : -EIO, why);
+		return;
+	}
 	if (peer->status.state == PEER_DOWN && (status == -EKEYREJECTED || status == -EPROTO) &&
 	    strcmp(why, peer->status.last_error.text) != 0)
 		log_print(&peer->client->loop->log, LOG_WARNING, "peer %s stays down: %s",
@@ -155,6 +160,8 @@ static bool has_stalled(const struct peer *peer)
 {
 	uint64_t since = clock_now() - peer->client->timeout / 3;
 
+	if (peer->foreign)
+		return false;
 	if (peer->silent_since && (int64_t)(since - peer->silent_since) > 0)
 		return true;
 	return (peer->transfers || peer->backlog) && !peer->stall_treated &&
@@ -249,6 +256,9 @@ void peer_ping(struct peer *peer)
 {
 	if (peer->status.state != PEER_UP || peer->silent_since)
 		return;
+	/* A region has no heartbeat, and is heard from only through its transfers. */
+	if (peer->foreign && !peer->transfers && !peer->backlog)
+		return;
 	peer->silent_since = clock_now();
 	peer_notify(peer, json_pack("{sssI}", "op", "ping", "id", (json_int_t)++peer->next_call));
 }
@@ -324,6 +334,8 @@ int peer_init(struct peer *peer, struct client *client, const struct peer_settin
 	if (!peer->status.name || random_fill(id, sizeof(id)))
 		return fail(error, -errno, "peer %s: %m", settings->name);
 	hex_encode(peer->id, id, sizeof(id));
+	if (settings->region)
+		return foreign_init(peer, settings->region, error);
 	return key_load(&peer->key, settings->key_file ? settings->key_file : key_file, error);
 }
 
@@ -337,6 +349,7 @@ void peer_destroy(struct peer *peer)
 	timer_stop(&peer->redial);
 	timer_stop(&peer->tick);
 	explicit_bzero(&peer->key, sizeof(peer->key));
+	free(peer->foreign);
 	free((char *)peer->status.name);
 	free(peer);
 }

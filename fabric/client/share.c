@@ -223,7 +223,7 @@ void share_relieve(void *context)
 		if (!starving || !peer->admitted)
 			continue;
 		peer_ping(peer);
-		if (now > peer->silent_since + SILENCE_TIME)
+		if (peer->silent_since && now > peer->silent_since + SILENCE_TIME)
 			peer_lose(peer, peer->connection, -ETIMEDOUT,
 			          "it is silent, and other peers need its slots");
 	}

@@ -33,6 +33,8 @@ static void on_transferred(struct transfer *transfer, int status)
 	peer->transfers--;
 	peer->last_progress = clock_now();
 	peer->stall_treated = false;
+	if (peer->foreign)
+		peer->silent_since = 0;
 	if (peer->backlog)
 		timer_start(&peer->repost, 0);
 	post_pieces(io);

@@ -5,6 +5,7 @@
 
 struct transport_request {
 	const char *name;
+	bool exact;         /* the name is libfabric's own, and not ours */
 	const char *domain; /* or NULL */
 	int family;         /* of the control streams that it will serve */
 	bool target;        /* it serves memory, and posts nothing */

@@ -1,8 +1,10 @@
 #include "fabric/transport/network.h"
 
+#include "fabric/base/hash.h"
 #include "fabric/transport/driver.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,42 +12,75 @@
 #define AUTOMATIC "efa-direct+efa+cxi+verbs+tcp"
 #define FALLBACK "tcp"
 
-struct choice {
-	struct transport *first, *other_family;
-	char *domain;
+/* One provider for one address family. */
+struct opened {
+	struct transport *transport;
+	char name[64];
+	bool exact, in_domain;
+	struct opened *next;
 };
 
 struct network {
 	struct loop *loop;
 	bool target;
+	char *domain;
+	struct opened *opened; /* newest first */
 	size_t count;
-	struct choice choices[NETWORK_CHOICES_MAX];
+	const struct opened *choices[NETWORK_CHOICES_MAX];
 };
 
-static int open_transport(struct network *network, const char *name, const char *domain, int family,
-                          struct transport **transport, struct error *error)
+/* Finds or opens what `wanted` describes. */
+static int get(struct network *network, struct opened wanted, int family,
+               const struct opened **found, struct error *error)
 {
-	struct transport_request request = { name, domain, family, network->target };
+	struct transport_request request = { wanted.name, wanted.exact,
+		                             wanted.in_domain ? network->domain : NULL, family,
+		                             network->target };
+	struct opened *opened;
+	int status;
 
-	return transport_open(&ofi_driver, network->loop, &request, transport, error);
+	LL_FOREACH(network->opened, opened) {
+		*found = opened;
+		if (!strcmp(opened->name, wanted.name) && opened->exact == wanted.exact &&
+		    opened->in_domain == wanted.in_domain &&
+		    (opened->transport->family == AF_UNSPEC || opened->transport->family == family))
+			return 0;
+	}
+	opened = malloc(sizeof(*opened));
+	if (!opened)
+		return fail(error, -ENOMEM, "out of memory");
+	*opened = wanted;
+	status = transport_open(&ofi_driver, network->loop, &request, &opened->transport, error);
+	if (status) {
+		free(opened);
+		return status;
+	}
+	LL_PREPEND(network->opened, opened);
+	*found = opened;
+	return 0;
 }
 
-static int add_choice(struct network *network, const char *name, const char *domain, int family,
-                      struct error *error)
+/* `any_domain`: go on without the domain if this provider lacks it, as it is meant for another. */
+static int get_by_name(struct network *network, const char *name, bool exact, bool any_domain,
+                       int family, const struct opened **found, struct error *error)
 {
-	struct choice *choice = &network->choices[network->count];
-	int status = open_transport(network, name, domain, family, &choice->first, error);
+	struct opened wanted = { .exact = exact, .in_domain = true };
+	int status;
 
-	/* The domain was meant for the card that came first. */
-	if (status == -ENODEV && network->count && !strcmp(name, FALLBACK)) {
-		domain = NULL;
-		status = open_transport(network, name, domain, family, &choice->first, error);
-	}
-	if (status)
-		return status;
-	network->count++;
-	choice->domain = domain ? strdup(domain) : NULL;
-	return domain && !choice->domain ? fail(error, -ENOMEM, "out of memory") : 0;
+	snprintf(wanted.name, sizeof(wanted.name), "%s", name);
+	status = get(network, wanted, family, found, error);
+	wanted.in_domain = false;
+	return status == -ENODEV && any_domain ? get(network, wanted, family, found, error)
+	                                       : status;
+}
+
+static int add_choice(struct network *network, const char *name, int family, struct error *error)
+{
+	int status = get_by_name(network, name, false, network->count && !strcmp(name, FALLBACK),
+	                         family, &network->choices[network->count], error);
+
+	network->count += !status;
+	return status;
 }
 
 static int add_choices(struct network *network, const struct fabric_settings *settings, int family,
@@ -59,7 +94,7 @@ static int add_choices(struct network *network, const struct fabric_settings *se
 	if (!names)
 		return fail(error, status, "out of memory");
 	while (network->count < NETWORK_CHOICES_MAX && (name = strsep(&rest, "+"))) {
-		int result = add_choice(network, name, settings->domain, family, error);
+		int result = add_choice(network, name, family, error);
 
 		if (!result || (automatic && result == -ENODATA && rest))
 			continue;
@@ -74,7 +109,7 @@ static int add_choices(struct network *network, const struct fabric_settings *se
 		return fail(error, status, "%s", causes.text);
 	if (*causes.text)
 		log_print(&network->loop->log, LOG_WARNING, "%s; going on with %s", causes.text,
-		          network->choices[0].first->info.name);
+		          network->choices[0]->transport->info.name);
 	return 0;
 }
 
@@ -88,7 +123,11 @@ int network_open(struct loop *loop, const struct fabric_settings *settings, int 
 		return fail(error, -ENOMEM, "out of memory");
 	network->loop = loop;
 	network->target = target;
-	status = add_choices(network, settings, family, error);
+	network->domain = settings->domain ? strdup(settings->domain) : NULL;
+	if (settings->domain && !network->domain)
+		status = fail(error, -ENOMEM, "out of memory");
+	else
+		status = add_choices(network, settings, family, error);
 	if (status) {
 		network_close(network);
 		return status;
@@ -99,16 +138,15 @@ int network_open(struct loop *loop, const struct fabric_settings *settings, int 
 
 void network_close(struct network *network)
 {
+	struct opened *opened, *next;
+
 	if (!network)
 		return;
-	while (network->count--) {
-		struct choice *choice = &network->choices[network->count];
-
-		if (choice->other_family)
-			transport_close(choice->other_family);
-		transport_close(choice->first);
-		free(choice->domain);
+	LL_FOREACH_SAFE(network->opened, opened, next) {
+		transport_close(opened->transport);
+		free(opened);
 	}
+	free(network->domain);
 	free(network);
 }
 
@@ -119,21 +157,27 @@ size_t network_count(const struct network *network)
 
 struct transport *network_choice(const struct network *network, size_t index)
 {
-	return network->choices[index].first;
+	return network->choices[index]->transport;
 }
 
 int network_transport(struct network *network, size_t index, int family,
                       struct transport **transport, struct error *error)
 {
-	struct choice *choice = &network->choices[index];
-	int status = 0;
+	const struct opened *found;
+	int status = get(network, *network->choices[index], family, &found, error);
 
-	*transport = choice->first;
-	if (choice->first->family == AF_UNSPEC || choice->first->family == family)
-		return 0;
-	if (!choice->other_family)
-		status = open_transport(network, choice->first->info.name, choice->domain, family,
-		                        &choice->other_family, error);
-	*transport = choice->other_family;
+	if (!status)
+		*transport = found->transport;
+	return status;
+}
+
+int network_exact(struct network *network, const char *provider, int family,
+                  struct transport **transport, struct error *error)
+{
+	const struct opened *found;
+	int status = get_by_name(network, provider, true, true, family, &found, error);
+
+	if (!status)
+		*transport = found->transport;
 	return status;
 }

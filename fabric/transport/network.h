@@ -22,3 +22,7 @@ struct transport *network_choice(const struct network *network, size_t index);
 /* The same choice for a control stream of the given family, which an IP provider opens apart. */
 int network_transport(struct network *network, size_t index, int family,
                       struct transport **transport, struct error *error);
+
+/* The provider that libfabric itself gives for this name, as another program would get it. */
+int network_exact(struct network *network, const char *provider, int family,
+                  struct transport **transport, struct error *error);

@@ -26,6 +26,11 @@ static struct fi_info *make_hints(const char *provider)
 	return NULL;
 }
 
+static const struct quirks *wanted_row(const struct transport_request *request)
+{
+	return request->exact ? NULL : quirks_by_name(request->name);
+}
+
 static bool fits(const struct fi_info *info, const struct quirks *wanted, int family)
 {
 	const struct quirks *quirks = quirks_by_info(info);
@@ -39,7 +44,7 @@ static bool fits(const struct fi_info *info, const struct quirks *wanted, int fa
 static int pick(const struct fi_info *list, const struct transport_request *request,
                 struct fi_info **picked, struct error *error)
 {
-	const struct quirks *wanted = quirks_by_name(request->name);
+	const struct quirks *wanted = wanted_row(request);
 	struct error domains = { "" }, word;
 
 	for (const struct fi_info *info = list; info; info = info->next) {
@@ -64,7 +69,7 @@ static int pick(const struct fi_info *list, const struct transport_request *requ
 
 int ofi_choose(const struct transport_request *request, struct fi_info **info, struct error *error)
 {
-	const struct quirks *wanted = quirks_by_name(request->name);
+	const struct quirks *wanted = wanted_row(request);
 	struct fi_info *hints = make_hints(wanted ? wanted->provider : request->name), *list = NULL;
 	uint32_t api = MIN(ofi.version, FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION));
 	int status;
