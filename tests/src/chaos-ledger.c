@@ -1,0 +1,71 @@
+/*
+ * The script's side of a chaos run's ledger.
+ *
+ *   chaos-ledger LEDGER peer|mount INDEX   raises the life of a peer or a mount
+ *   chaos-ledger LEDGER audit SECONDS      waits until each worker has found all of its file right
+ *   chaos-ledger LEDGER report             prints the totals as "key: value" lines
+ */
+#include "tests/src/chaos.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void audit(struct ledger *ledger, uint64_t patience)
+{
+	uint64_t round = ++ledger->round;
+	uint64_t deadline = clock_now() + patience;
+
+	for (int i = 0; i < WORKERS; i++) {
+		const struct account *account = &ledger->accounts[i];
+
+		while (account->audited < round) {
+			if (account->failed)
+				errx(1, "worker %d found a fault", i);
+			if (clock_now() > deadline)
+				errx(1, "worker %d hangs, or gets nothing but errors", i);
+			usleep(2000);
+		}
+	}
+}
+
+static void report(const struct ledger *ledger)
+{
+	uint64_t operations = 0, written = 0, verified = 0, errors[ERRNO_LIMIT] = { 0 };
+
+	for (int i = 0; i < WORKERS; i++) {
+		const struct account *account = &ledger->accounts[i];
+
+		operations += account->operations;
+		written += account->written;
+		verified += account->verified;
+		for (int error = 0; error < ERRNO_LIMIT; error++)
+			errors[error] += account->errors[error];
+	}
+	printf("operations: %" PRIu64 "\n", operations);
+	printf("bytes written: %" PRIu64 "\n", written);
+	printf("bytes verified: %" PRIu64 "\n", verified);
+	for (int error = 0; error < ERRNO_LIMIT; error++)
+		if (errors[error])
+			printf("calls that gave %s: %" PRIu64 "\n", strerrorname_np(error),
+			       errors[error]);
+}
+
+int main(int argc, char **argv)
+{
+	const char *verb = argc > 2 ? argv[2] : "";
+	unsigned long number = argc > 3 ? strtoul(argv[3], NULL, 10) : 0;
+
+	if (argc == 4 && strcmp(verb, "peer") == 0 && number < PEERS)
+		ledger_map(argv[1])->peer_life[number]++;
+	else if (argc == 4 && strcmp(verb, "mount") == 0 && number < MOUNTS)
+		ledger_map(argv[1])->mount_life[number]++;
+	else if (argc == 4 && strcmp(verb, "audit") == 0)
+		audit(ledger_map(argv[1]), number * SECOND);
+	else if (argc == 3 && strcmp(verb, "report") == 0)
+		report(ledger_map(argv[1]));
+	else
+		errx(2, "usage: LEDGER peer INDEX | mount INDEX | audit SECONDS | report");
+	return 0;
+}
