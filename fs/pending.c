@@ -16,34 +16,60 @@
 #define EXIT_WAIT (200 * MILLISECOND)
 #define PF_EXITING 0x4
 
-/* Any fatal signal shows as a pending SIGKILL. */
-static bool is_dying(pid_t thread)
+#define SIGNAL_BIT(number) (1UL << ((number)-1))
+
+/* The kernel turns a fatal signal into SIGKILL only if no other was pending. */
+static bool has_fatal_signal(const char *status)
 {
-	enum {
-		FIELD_FLAGS = 9,
-		FIELD_PENDING = 31
-	};
-	char path[32], text[1024], *rest, *field;
+	const unsigned long harmless = SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGCONT) |
+	                               SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH) |
+	                               SIGNAL_BIT(SIGSTOP) | SIGNAL_BIT(SIGTSTP) |
+	                               SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU);
+	static const char *const labels[] = { "\nSigPnd:", "\nShdPnd:", "\nSigBlk:", "\nSigIgn:",
+		                              "\nSigCgt:" };
+	unsigned long masks[ARRAY_SIZE(labels)];
+
+	for (size_t i = 0; i < ARRAY_SIZE(labels); i++) {
+		const char *line = strstr(status, labels[i]);
+
+		masks[i] = line ? strtoul(line + strlen(labels[i]), NULL, 16) : 0;
+	}
+	return (masks[0] | masks[1]) & ~(masks[2] | masks[3] | masks[4] | harmless);
+}
+
+/* The flags are the seventh field after the command's name, which may hold anything. */
+static bool is_exiting(const char *stat)
+{
+	const char *at = strrchr(stat, ')');
+
+	for (unsigned i = 0; at && i < 7; i++)
+		at = strchr(at + 1, ' ');
+	return at && (strtoul(at, NULL, 10) & PF_EXITING);
+}
+
+static bool test_process(pid_t thread, const char *name, bool (*test)(const char *text))
+{
+	char path[64], text[16384];
 	ssize_t size;
 	int fd;
 
-	snprintf(path, sizeof(path), "/proc/%d/stat", thread);
+	snprintf(path, sizeof(path), "/proc/%d/%s", thread, name);
 	fd = open(path, O_RDONLY | O_CLOEXEC);
 	if (fd < 0)
 		return false;
 	size = read(fd, text, sizeof(text) - 1);
 	close(fd);
 	text[MAX(size, 0)] = '\0';
+	return test(text);
+}
 
-	/* The second field, the command's name, may hold anything. */
-	rest = strrchr(text, ')');
-	for (unsigned number = 2; (field = strsep(&rest, " ")); number++) {
-		if (number == FIELD_FLAGS && (strtoul(field, NULL, 10) & PF_EXITING))
-			return true;
-		if (number == FIELD_PENDING)
-			return strtoul(field, NULL, 10) >> (SIGKILL - 1) & 1;
-	}
-	return false;
+static bool is_dying(const struct pending *pending)
+{
+	pid_t thread = fuse_req_ctx(pending->request)->pid;
+
+	return test_process(thread, "status", has_fatal_signal) ||
+	       (pending->patience == WAIT_UNLESS_EXITING &&
+	        test_process(thread, "stat", is_exiting));
 }
 
 static void pending_free(struct pending *pending)
@@ -67,7 +93,7 @@ void pending_watch(void *context)
 	DL_FOREACH(fs->watched, pending) {
 		if (clock_now() < pending->watch_from)
 			continue;
-		if (is_dying(fuse_req_ctx(pending->request)->pid)) {
+		if (is_dying(pending)) {
 			waiter_abandon(&pending->waiter);
 			reply_error(pending, EINTR);
 			pending_free(pending);

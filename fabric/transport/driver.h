@@ -19,6 +19,7 @@ struct transport {
 	bool target;
 	bool registers_per_endpoint; /* otherwise all endpoints share each registration */
 	int wait_fd;                 /* or -1 */
+	bool needs_polling;          /* neither it nor its endpoints have a wait descriptor */
 	size_t queue_size;
 
 	struct poller poller;
@@ -33,7 +34,9 @@ struct endpoint {
 	struct transport *transport;
 	struct blob address;
 	size_t size_limit, queue_size;
+	int wait_fd; /* of its own, or -1 */
 
+	struct event readable;
 	size_t in_flight;
 	struct registration *registrations;
 };
@@ -57,7 +60,7 @@ struct driver {
 	void (*close)(struct transport *transport);
 	/* Makes progress, and passes completions to transport_finish(): all, with `drain`. */
 	void (*progress)(struct transport *transport, bool drain);
-	/* Arms `wait_fd`. Returns false if there is work first. */
+	/* Arms the wait descriptors. Returns false if there is work first. */
 	bool (*arm)(struct transport *transport);
 
 	int (*open_endpoint)(struct transport *transport, const union socket_address *local,

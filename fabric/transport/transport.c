@@ -38,7 +38,7 @@ static bool prepare_sleep(struct poller *poller)
 {
 	struct transport *transport = CONTAINER_OF(poller, struct transport, poller);
 
-	if (transport->wait_fd < 0) {
+	if (transport->needs_polling) {
 		if (transport->in_flight || transport->target)
 			timer_ensure(&transport->tick,
 			             transport->in_flight ? BUSY_TICK : IDLE_TICK);
@@ -65,6 +65,16 @@ static void on_readable(evutil_socket_t fd UNUSED, short what UNUSED, void *cont
 		loop_keep_awake(transport->loop);
 }
 
+static int watch(struct transport *transport, struct event *event, int fd, struct error *error)
+{
+	event_assign(event, transport->loop->base, fd, EV_READ | EV_PERSIST, on_readable,
+	             transport);
+	if (fd >= 0 && event_add(event, NULL))
+		return fail(error, -EIO, "cannot wait on a completion queue of %s",
+		            transport->info.name);
+	return 0;
+}
+
 int transport_open(const struct driver *driver, struct loop *loop,
                    const struct transport_request *request, struct transport **opened,
                    struct error *error)
@@ -81,15 +91,12 @@ int transport_open(const struct driver *driver, struct loop *loop,
 		(struct poller){ .poll = poll_transport, .prepare_sleep = prepare_sleep };
 	LIST_INSERT_HEAD(&loop->pollers, &transport->poller, link);
 	timer_init(&transport->tick, loop, on_tick, transport);
-	event_assign(&transport->readable, loop->base, transport->wait_fd, EV_READ | EV_PERSIST,
-	             on_readable, transport);
-	if (transport->wait_fd >= 0 && event_add(&transport->readable, NULL)) {
+	status = watch(transport, &transport->readable, transport->wait_fd, error);
+	if (status)
 		transport_close(transport);
-		return fail(error, -EIO, "cannot wait on the completion queue of %s",
-		            request->name);
-	}
-	*opened = transport;
-	return 0;
+	else
+		*opened = transport;
+	return status;
 }
 
 void transport_close(struct transport *transport)
@@ -106,9 +113,19 @@ const struct transport_info *transport_info(const struct transport *transport)
 }
 
 int endpoint_open(struct transport *transport, const union socket_address *local,
-                  struct port_range ports, struct endpoint **endpoint, struct error *error)
+                  struct port_range ports, struct endpoint **opened, struct error *error)
 {
-	return transport->driver->open_endpoint(transport, local, ports, endpoint, error);
+	struct endpoint *endpoint;
+	int status = transport->driver->open_endpoint(transport, local, ports, &endpoint, error);
+
+	if (status)
+		return status;
+	status = watch(transport, &endpoint->readable, endpoint->wait_fd, error);
+	if (status)
+		endpoint_close(endpoint);
+	else
+		*opened = endpoint;
+	return status;
 }
 
 const struct blob *endpoint_address(const struct endpoint *endpoint)
@@ -133,6 +150,7 @@ void endpoint_close(struct endpoint *endpoint)
 		return;
 	transport = endpoint->transport;
 	transport->in_flight -= endpoint->in_flight;
+	event_del(&endpoint->readable);
 	DL_FOREACH_SAFE2(endpoint->registrations, registration, following, endpoint_next)
 		registration_close(registration);
 	transport->driver->close_endpoint(endpoint);

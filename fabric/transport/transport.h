@@ -1,7 +1,7 @@
 /*
  * The one seam to the network: one-sided reads and writes of registered memory.
  *
- * A transport is one provider opened on one card, with one completion queue. Each connection has
+ * A transport is one provider opened on one card. Each connection has
  * an endpoint of its own on it, because closing an endpoint is the only thing that stops
  * transfers that have begun.
  */
@@ -92,7 +92,7 @@ void region_revoke(struct region *region);
 
 /* `local` is our end of the control stream, which an IP provider binds to as well. */
 int endpoint_open(struct transport *transport, const union socket_address *local,
-                  struct port_range ports, struct endpoint **endpoint, struct error *error);
+                  struct port_range ports, struct endpoint **opened, struct error *error);
 /* What the other side passes to endpoint_connect(). */
 const struct blob *endpoint_address(const struct endpoint *endpoint);
 /* `remote` is the other end of the control stream. Sends nothing. */

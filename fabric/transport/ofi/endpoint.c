@@ -14,7 +14,10 @@ void ofi_close_endpoint(struct endpoint *base)
 {
 	struct ofi_endpoint *endpoint = ofi_endpoint(base);
 
+	if (endpoint->listening.any.sa_family)
+		ofi_end_accepted_sockets(endpoint);
 	ofi_close(endpoint->ep);
+	ofi_close_queue(ofi_transport(base->transport), &endpoint->own);
 	ofi_close(endpoint->addresses);
 	free(endpoint);
 }
@@ -24,8 +27,15 @@ static int enable(struct ofi_endpoint *endpoint, struct fi_info *info)
 	struct ofi_transport *transport = ofi_transport(endpoint->base.transport);
 	struct fi_av_attr table = { .type = FI_AV_TABLE, .count = 1 };
 	struct blob *address = &endpoint->base.address;
+	struct ofi_queue *queue = &transport->shared;
 	int status;
 
+	if (ofi_queues_per_endpoint(transport)) {
+		queue = &endpoint->own;
+		status = ofi_open_queue(transport, queue, &endpoint->base.wait_fd);
+		if (status)
+			return status;
+	}
 	status = fi_av_open(transport->domain, &table, &endpoint->addresses, NULL);
 	if (status)
 		return status;
@@ -35,7 +45,7 @@ static int enable(struct ofi_endpoint *endpoint, struct fi_info *info)
 	status = fi_ep_bind(endpoint->ep, &endpoint->addresses->fid, 0);
 	if (status)
 		return status;
-	status = fi_ep_bind(endpoint->ep, &transport->queue->fid, FI_TRANSMIT | FI_RECV);
+	status = fi_ep_bind(endpoint->ep, &queue->cq->fid, FI_TRANSMIT | FI_RECV);
 	if (status)
 		return status;
 	status = fi_enable(endpoint->ep);
@@ -54,6 +64,7 @@ static int open_at(struct ofi_transport *transport, struct fi_info *info,
 	if (!endpoint)
 		return -FI_ENOMEM;
 	endpoint->base.transport = &transport->base;
+	endpoint->base.wait_fd = -1;
 	status = enable(endpoint, info);
 	if (status) {
 		ofi_close_endpoint(&endpoint->base);
@@ -129,6 +140,9 @@ int ofi_open_endpoint(struct transport *base, const union socket_address *local,
 	if (status)
 		return fail(error, ofi_errno(status), "provider %s: cannot open an endpoint: %s",
 		            base->info.name, ofi.strerror(-status));
+	if (transport->quirks->flags & QUIRK_SOCKETS)
+		memcpy(&endpoint->listening, endpoint->base.address.bytes,
+		       sizeof(endpoint->listening));
 	if (transport->follows_control)
 		hide_host(&endpoint->base.address);
 	read_limits(endpoint, transport->info);

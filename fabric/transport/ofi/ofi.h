@@ -70,6 +70,14 @@ int ofi_choose(const struct transport_request *request, struct fi_info **info, s
 void ofi_describe(const struct fi_info *info, const struct transport_request *request,
                   struct transport_info *description);
 
+#define OFI_QUEUE_SIZE 1024
+
+struct ofi_queue {
+	struct fid_cq *cq;
+	struct fid_wait *wait_set; /* or NULL */
+	struct ofi_queue *prev, *next;
+};
+
 struct ofi_transport {
 	struct transport base;
 	const struct quirks *quirks;
@@ -77,8 +85,8 @@ struct ofi_transport {
 	struct fi_info *info;
 	struct fid_fabric *fabric;
 	struct fid_domain *domain;
-	struct fid_wait *wait_set;
-	struct fid_cq *queue;
+	struct ofi_queue shared;  /* unless each endpoint has its own */
+	struct ofi_queue *queues; /* all that are open */
 	unsigned next_port;
 };
 
@@ -86,7 +94,9 @@ struct ofi_endpoint {
 	struct endpoint base;
 	struct fid_av *addresses;
 	struct fid_ep *ep;
+	struct ofi_queue own;
 	fi_addr_t peer;
+	union socket_address listening; /* over sockets; else zero */
 };
 
 struct ofi_registration {
@@ -104,6 +114,21 @@ static inline struct ofi_endpoint *ofi_endpoint(struct endpoint *endpoint)
 	return (struct ofi_endpoint *)endpoint;
 }
 
+/*
+ * rxm leaves a closed endpoint in its queue's wait set, where fi_trywait() then follows it
+ * (1.17 to 2.6). Others share one queue, since epoll refuses more than 100 of tcp's.
+ */
+static inline bool ofi_queues_per_endpoint(const struct ofi_transport *transport)
+{
+	return transport->info->ep_attr->protocol == FI_PROTO_RXM;
+}
+
+/* Sets `wait_fd` if the provider has one. ofi_close_queue() is due even after a failure. */
+int ofi_open_queue(struct ofi_transport *transport, struct ofi_queue *queue, int *wait_fd);
+void ofi_close_queue(struct ofi_transport *transport, struct ofi_queue *queue);
+/* Due before an endpoint that runs over sockets is closed. */
+void ofi_end_accepted_sockets(struct ofi_endpoint *endpoint);
+
 /* Closes any libfabric object that has been opened. */
 #define ofi_close(object)                                                                          \
 	do {                                                                                       \
@@ -112,6 +137,8 @@ static inline struct ofi_endpoint *ofi_endpoint(struct endpoint *endpoint)
 	} while (0)
 
 /* The members of struct driver that have files of their own. */
+void ofi_progress(struct transport *base, bool drain);
+bool ofi_arm(struct transport *base);
 int ofi_open_endpoint(struct transport *base, const union socket_address *local,
                       struct port_range ports, struct endpoint **opened, struct error *error);
 int ofi_connect(struct endpoint *base, const struct blob *address,

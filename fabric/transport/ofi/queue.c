@@ -1,0 +1,107 @@
+/* Completion queues, and sleeping on them. */
+#include "fabric/transport/ofi/ofi.h"
+
+#include "fabric/base/hash.h"
+
+#define BATCH 32
+
+/* Wait sets are deprecated in libfabric 2, but are used only on 1.17. */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
+int ofi_open_queue(struct ofi_transport *transport, struct ofi_queue *queue, int *wait_fd)
+{
+	struct fi_cq_attr attributes = {
+		.size = OFI_QUEUE_SIZE,
+		.format = FI_CQ_FORMAT_CONTEXT,
+		.wait_obj = FI_WAIT_FD,
+	};
+
+	DL_APPEND(transport->queues, queue);
+	if (transport->quirks->flags & QUIRK_STICKY_WAIT) {
+		int status = fi_wait_open(transport->fabric,
+		                          &(struct fi_wait_attr){ .wait_obj = FI_WAIT_FD },
+		                          &queue->wait_set);
+
+		if (status)
+			return status;
+		attributes.wait_obj = FI_WAIT_SET;
+		attributes.wait_set = queue->wait_set;
+	}
+	if (!fi_cq_open(transport->domain, &attributes, &queue->cq, NULL))
+		return fi_control(&queue->cq->fid, FI_GETWAIT, wait_fd);
+
+	/* efa often has no wait descriptor. */
+	attributes.wait_obj = FI_WAIT_NONE;
+	queue->cq = NULL;
+	transport->base.needs_polling = true;
+	return fi_cq_open(transport->domain, &attributes, &queue->cq, NULL);
+}
+
+bool ofi_arm(struct transport *base)
+{
+	struct ofi_transport *transport = ofi_transport(base);
+	struct ofi_queue *queue;
+
+	DL_FOREACH(transport->queues, queue) {
+		struct fid *cq = &queue->cq->fid;
+
+		errno = 0; /* as in read_queue() */
+		if (queue->wait_set ? fi_wait(queue->wait_set, 0) == 0
+		                    : fi_trywait(transport->fabric, &cq, 1) == -FI_EAGAIN)
+			return false;
+	}
+	return true;
+}
+
+#pragma GCC diagnostic pop
+
+void ofi_close_queue(struct ofi_transport *transport, struct ofi_queue *queue)
+{
+	if (queue->prev)
+		DL_DELETE(transport->queues, queue);
+	ofi_close(queue->cq);
+	ofi_close(queue->wait_set);
+}
+
+/* An entry with no context reports something that we did not post. */
+static void finish(struct transport *transport, void *context, int status)
+{
+	if (context)
+		transport_finish(transport, CONTAINER_OF(context, struct transfer, context),
+		                 status);
+}
+
+static bool read_error(struct transport *transport, struct fid_cq *cq)
+{
+	struct fi_cq_err_entry entry = { 0 };
+
+	if (fi_cq_readerr(cq, &entry, 0) != 1)
+		return false;
+	finish(transport, entry.op_context, entry.err > 0 ? ofi_errno(-entry.err) : -EIO);
+	return true;
+}
+
+static void read_queue(struct transport *transport, struct fid_cq *cq, bool drain)
+{
+	struct fi_cq_entry entries[BATCH];
+	ssize_t count;
+
+	do {
+		/* tcp takes an old EAGAIN for news of a socket that has ended, and keeps the
+		 * socket. */
+		errno = 0;
+		count = fi_cq_read(cq, entries, BATCH);
+		for (ssize_t i = 0; i < count; i++)
+			finish(transport, entries[i].op_context, 0);
+	} while (count == BATCH || (drain && count > 0) ||
+	         (count == -FI_EAVAIL && read_error(transport, cq)));
+}
+
+void ofi_progress(struct transport *base, bool drain)
+{
+	struct ofi_queue *queue;
+
+	DL_FOREACH(ofi_transport(base)->queues, queue)
+		read_queue(base, queue->cq, drain);
+}
