@@ -13,6 +13,16 @@ static struct fuse_file_info describe_open(const struct pending *pending, struct
 	};
 }
 
+/* The kernel leaves this to us for direct writes and for O_TRUNC. */
+static void drop_set_id(fuse_req_t request, struct inode *inode)
+{
+	if (!set_id_bits(inode->mode) || !fuse_req_ctx(request)->uid)
+		return;
+	inode->mode &= ~set_id_bits(inode->mode);
+	peer_set(inode->key.peer, inode->key.node, &(struct new_attributes){ .drop_set_id = true },
+	         NULL);
+}
+
 static void reply_open(struct pending *pending, const struct result *result)
 {
 	struct fuse_file_info file = describe_open(pending, result->handle);
@@ -27,6 +37,8 @@ static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *fi
 	struct waiter *waiter;
 
 	if (inode->key.peer) {
+		if (file->flags & O_TRUNC)
+			drop_set_id(request, inode);
 		waiter = pending_start(
 			request, (struct pending){ .reply = reply_open, .flags = file->flags });
 		if (waiter)
@@ -93,7 +105,7 @@ static void reply_written(struct pending *pending, const struct result *result)
 	fuse_reply_write(pending->request, result->size);
 }
 
-static void on_write(fuse_req_t request, fuse_ino_t id UNUSED, const char *data UNUSED, size_t size,
+static void on_write(fuse_req_t request, fuse_ino_t id, const char *data UNUSED, size_t size,
                      off_t offset, struct fuse_file_info *file)
 {
 	struct fs *fs = fs_of(request);
@@ -106,6 +118,7 @@ static void on_write(fuse_req_t request, fuse_ino_t id UNUSED, const char *data 
 	/* A mapped page must not bring back a length that another mount has cut. */
 	if (file->writepage)
 		mode = WRITE_INSIDE;
+	drop_set_id(request, inode_of(request, id));
 	fs->slot = NULL;
 	handle_write(handle_of(file), mode, (uint64_t)offset, slot, size, waiter);
 }

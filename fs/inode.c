@@ -51,9 +51,10 @@ static uint32_t shown_owner(uint32_t forced, uint32_t kept, uint32_t ours)
 	return kept == OWNER_UNSET ? ours : kept;
 }
 
-struct stat inode_stat(const struct fs *fs, const struct inode *inode,
+struct stat inode_stat(const struct fs *fs, struct inode *inode,
                        const struct attributes *attributes)
 {
+	inode->mode = attributes->mode;
 	return (struct stat){
 		.st_ino = inode->number,
 		.st_mode = attributes->mode,
@@ -71,7 +72,7 @@ struct stat inode_stat(const struct fs *fs, const struct inode *inode,
 	};
 }
 
-struct stat inode_local_stat(const struct fs *fs, const struct inode *inode)
+struct stat inode_local_stat(const struct fs *fs, struct inode *inode)
 {
 	struct attributes attributes = {
 		.mode = inode->text ? S_IFREG | 0444 : S_IFDIR | 0755,

@@ -31,7 +31,8 @@ struct inode {
 	} key;
 	uint64_t number;
 	uint64_t lookups;
-	char *text; /* of a status file */
+	uint32_t mode; /* as last seen */
+	char *text;    /* of a status file */
 	size_t text_size;
 	struct timespec made; /* of the root or a status file */
 	UT_hash_handle hh;
@@ -109,10 +110,10 @@ void reply_done(struct pending *pending, const struct result *result);
 struct inode *inode_get(struct fs *fs, struct peer *peer, uint64_t node);
 void inode_forget(struct fs *fs, struct inode *inode, uint64_t lookups);
 void inodes_free(struct fs *fs);
-struct stat inode_stat(const struct fs *fs, const struct inode *inode,
+struct stat inode_stat(const struct fs *fs, struct inode *inode,
                        const struct attributes *attributes);
 /* For the root, a status file or a peer's directory, which never wait for a peer. */
-struct stat inode_local_stat(const struct fs *fs, const struct inode *inode);
+struct stat inode_local_stat(const struct fs *fs, struct inode *inode);
 
 /* info.c */
 /* A new inode with the text of .info as it is now, and one lookup. NULL: out of memory. */

@@ -35,7 +35,7 @@ static void on_init(void *context, struct fuse_conn_info *kernel)
 	kernel->max_write = SLOT_PAYLOAD;
 	/* Readers that are stuck on a sick peer must not use up the kernel's allowance. */
 	kernel->max_background = kernel->congestion_threshold = UINT16_MAX;
-	/* The kernel clears set-id bits for us, and keeps its cache until the next open. */
+	/* The kernel clears set-id bits where it can, and keeps its cache until the next open. */
 	kernel->want &= ~(unsigned)(FUSE_CAP_HANDLE_KILLPRIV | FUSE_CAP_AUTO_INVAL_DATA);
 	fs->ready(fs->context);
 }

@@ -3,7 +3,8 @@
  *
  * Nothing blocks. A call that needs a peer takes a waiter, and ends by calling its `done` once,
  * which may happen before the call returns. Every such call ends within the timeout, but for a
- * wait for a lock, which ends when its peer falls silent.
+ * wait for a lock, which ends when its peer falls silent. A call for the peer alone, and not
+ * for a handle, may be given no waiter.
  */
 #pragma once
 
@@ -93,6 +94,7 @@ struct new_attributes {
 	const uint64_t *length;
 	const uint32_t *permissions, *uid, *gid;
 	const struct timespec *atime, *mtime;
+	bool drop_set_id; /* see set_id_bits() */
 };
 
 /* Gives `attributes`. */

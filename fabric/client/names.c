@@ -71,7 +71,8 @@ void peer_set(struct peer *peer, uint64_t node, const struct new_attributes *wan
 	    PUT("uid", uid, json_integer(*wanted->uid)) ||
 	    PUT("gid", gid, json_integer(*wanted->gid)) ||
 	    PUT("atime", atime, time_or_now(wanted->atime)) ||
-	    PUT("mtime", mtime, time_or_now(wanted->mtime))) {
+	    PUT("mtime", mtime, time_or_now(wanted->mtime)) ||
+	    PUT("drop_set_id", drop_set_id, json_true())) {
 		json_decref(message);
 		message = NULL;
 	}

@@ -33,6 +33,12 @@ static inline uint64_t heartbeat_interval(uint64_t timeout)
 	return MIN(timeout / 10, SECOND);
 }
 
+/* The bits that a write by an ordinary user clears. */
+static inline uint32_t set_id_bits(uint32_t mode)
+{
+	return mode & (S_ISUID | (mode & S_IXGRP ? S_ISGID : 0));
+}
+
 struct attributes {
 	uint64_t node;
 	uint32_t mode, links, uid, gid;

@@ -1,6 +1,8 @@
 /* The requests about a file's memory and length. */
 #include "fabric/server/internal.h"
 
+#include "fabric/base/memory.h"
+
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -8,6 +10,7 @@
 #define AHEAD_MIN (64 * KIB)
 #define AHEAD_MAX (64 * MIB)
 #define AHEAD_SHARE 16 /* of what is free, at most */
+#define TAKE_BACK_ROUNDS 8
 
 static int await_idle(struct request *request, struct buffer *buffer)
 {
@@ -23,18 +26,56 @@ static int make_change(struct request *request, struct buffer *buffer, struct ch
 	return await_idle(request, buffer);
 }
 
+/* Takes back the room that other files took ahead. Returns one that has yet to give it up. */
+static struct buffer *take_back_room(const struct buffer *needy, bool recall)
+{
+	struct buffer *awaited = NULL;
+
+	for (struct session *session = needy->server->sessions; session;
+	     session = session->hh.next) {
+		for (struct hold *hold = session->holds; hold; hold = hold->hh.next) {
+			struct buffer *buffer = hold->buffer;
+
+			if (buffer == needy || buffer->kind != BUFFER_POOLED ||
+			    buffer->capacity < MAX(buffer->length, buffer->allocated) + page_size())
+				continue;
+			if (recall && buffer->state == BUFFER_IDLE)
+				buffer_settle(buffer, (struct change){ 0 });
+			if (buffer->state != BUFFER_IDLE)
+				awaited = buffer;
+		}
+	}
+	return awaited;
+}
+
+static bool pool_has_room(const struct buffer *buffer, uint64_t size)
+{
+	return size <= buffer->capacity + pool_free(buffer->server->pool);
+}
+
+/* Parks the request if the pool is short of `size` for this buffer, and waiting may help. */
+static int await_room(struct request *request, struct buffer *buffer, uint64_t size)
+{
+	struct buffer *awaited;
+
+	if (!pool_has_room(buffer, size) && request_await_space(request))
+		return PARKED;
+	if (pool_has_room(buffer, size))
+		return 0;
+	awaited = take_back_room(buffer, request->rounds++ < TAKE_BACK_ROUNDS);
+	return awaited ? request_park(request, &awaited->waiters) : 0;
+}
+
 /* All or nothing. */
 static int make_room(struct request *request, struct buffer *buffer, uint64_t size)
 {
-	const struct pool *pool = buffer->server->pool;
-
 	if (size <= buffer->capacity)
 		return 0;
 	if (buffer->kind != BUFFER_POOLED)
 		return -ENOSPC;
-	if (size - buffer->capacity > pool_free(pool) && request_await_space(request))
+	if (await_room(request, buffer, size))
 		return PARKED;
-	if (size - buffer->capacity > pool_free(pool))
+	if (!pool_has_room(buffer, size))
 		return -ENOSPC;
 	extents_grow(buffer, size);
 	return size <= buffer->capacity ? 0 : -ENOMEM;
@@ -147,13 +188,11 @@ int serve_close(struct request *request)
 /* Takes as much room as there is for a write, unless none of the write would fit. */
 static int reserve(struct request *request, struct buffer *buffer, uint64_t offset, uint64_t size)
 {
-	const struct pool *pool = buffer->server->pool;
-
 	if (buffer->kind != BUFFER_POOLED || offset + size <= buffer->capacity)
 		return 0;
-	if (offset + size - buffer->capacity > pool_free(pool) && request_await_space(request))
+	if (await_room(request, buffer, offset + size))
 		return PARKED;
-	if (offset < buffer->capacity + pool_free(pool))
+	if (pool_has_room(buffer, offset + 1))
 		take_room_ahead(buffer, offset + size);
 	return 0;
 }

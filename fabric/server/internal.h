@@ -216,6 +216,7 @@ struct request {
 	json_t *message, *reply;
 	bool changed;    /* an earlier run began the change that it asks for */
 	uint64_t ticket; /* see request_await_space() */
+	unsigned rounds; /* of taking room back from other files */
 	struct job *job;
 	int job_status;
 	struct lock_range lock; /* that it waits for, if it is among lock_waiters */

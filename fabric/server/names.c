@@ -108,6 +108,8 @@ int serve_set(struct request *request)
 	    optional_time(request, "atime", &node->atime) ||
 	    optional_time(request, "mtime", &node->mtime))
 		return -EPROTO;
+	if (request_flag(request, "drop_set_id"))
+		permissions &= ~set_id_bits(permissions);
 	node->mode = (node->mode & S_IFMT) | permissions;
 	node_changed(node);
 	return put_attributes(request, node);
