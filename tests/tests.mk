@@ -27,6 +27,7 @@ check: test-programs check-unit
 check-shell: all $(TEST_HELPERS)
 	$(RUN_SHELL_TESTS)
 
+check-unit: export LSAN_OPTIONS ?= suppressions=$(CURDIR)/tests/common/known-leaks
 check-unit: $(UNIT_TESTS)
 	@status=0; for test in $^; do echo $$test; timeout 300 $$test || status=1; done; exit $$status
 
