@@ -130,7 +130,7 @@ static bool worked(struct worker *worker, unsigned mount, const char *call, ssiz
 	/* A descriptor must be good again once its peer is back, so keep it over those errors. */
 	if (descriptor->fd >= 0 && error != ETIMEDOUT && error != EHOSTDOWN)
 		drop(descriptor);
-	usleep(10000);
+	usleep(20000);
 	return false;
 }
 
@@ -373,6 +373,6 @@ int main(int argc, char **argv)
 	for (;;) {
 		step(&worker);
 		/* Twelve workers at full speed would starve the daemons into timeouts. */
-		usleep(random_below(&worker, 8000));
+		usleep(random_below(&worker, 20000));
 	}
 }
