@@ -120,12 +120,11 @@ static void on_setattr(fuse_req_t request, fuse_ino_t id, struct stat *stat, int
 	};
 	struct inode *inode = inode_of(request, id);
 	struct waiter *waiter;
-	int status = inode->key.peer ? 0 : -EPERM;
 
-	if (!status && file && wanted.length)
-		status = handle_check(handle_of(file));
-	if (status)
-		fuse_reply_err(request, -status);
+	if (file && wanted.length)
+		wanted.through = handle_of(file);
+	if (!inode->key.peer)
+		fuse_reply_err(request, EPERM);
 	else if ((waiter = wait_on(request, inode, reply_attributes)))
 		peer_set(inode->key.peer, inode->key.node, &wanted, waiter);
 }

@@ -33,6 +33,8 @@ static int conclude(struct call *call, int status, const json_t *reply)
 static int finish(struct call *call, int status, const json_t *reply)
 {
 	HASH_DEL(call->peer->calls, call);
+	if (call->erasing && !--call->peer->erasing)
+		timer_ensure(&call->peer->unblock, 0);
 	status = conclude(call, status, reply);
 	free(call);
 	return status;
@@ -68,6 +70,14 @@ static void send_call(struct call *call)
 {
 	struct peer *peer = call->peer;
 
+	/* A lock may have been lost while the call waited. */
+	if (call->handle && !(call->flags & CALL_UNLOCKS) && handle_check(call->handle)) {
+		finish(call, handle_check(call->handle), NULL);
+		return;
+	}
+	if (call->handle && (call->flags & CALL_LOCKS) &&
+	    (call->handle->file->orphans || peer->erasing))
+		return;
 	call->sent = true;
 	call->connection = peer->connections;
 	if (peer->foreign) {
@@ -135,17 +145,23 @@ void waiter_abandon(struct waiter *waiter)
 		return;
 	}
 	waiter->call->waiter = NULL;
+	waiter->call->erasing = waiter->call->flags & CALL_ERASES;
+	waiter->call->peer->erasing += waiter->call->erasing;
 	if (waiter->call->flags & CALL_PATIENT)
 		cancel(waiter->call);
 }
 
-void calls_send(struct peer *peer)
+void calls_send(void *context)
 {
+	struct peer *peer = context;
 	struct call *call, *next;
 
+	if (peer->status.state != PEER_UP)
+		return;
 	HASH_ITER(hh, peer->calls, call, next)
 		if (!call->sent)
 			send_call(call);
+	share_admit(peer->client);
 }
 
 int calls_receive(struct peer *peer, const json_t *reply)

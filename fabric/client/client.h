@@ -94,7 +94,8 @@ struct new_attributes {
 	const uint64_t *length;
 	const uint32_t *permissions, *uid, *gid;
 	const struct timespec *atime, *mtime;
-	bool drop_set_id; /* see set_id_bits() */
+	struct handle *through; /* for ftruncate(), which a lost lock forbids */
+	bool drop_set_id;       /* see set_id_bits() */
 };
 
 /* Gives `attributes`. */
@@ -136,9 +137,6 @@ void peer_open(struct peer *peer, uint64_t node, int flags, struct waiter *waite
 void peer_create(struct peer *peer, const struct new_node *node, int flags, struct waiter *waiter);
 /* Drops the locks that were taken through it. What is under way on it goes on. */
 void handle_close(struct handle *handle);
-
-/* Returns 0, or why its file's data may not be touched through it now. */
-int handle_check(const struct handle *handle);
 
 /* Gives `data` and `size`, which is short only at the end of the file. */
 void handle_read(struct handle *handle, uint64_t offset, size_t size, struct waiter *waiter);

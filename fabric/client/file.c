@@ -122,7 +122,8 @@ static void start_open(struct peer *peer, json_t *message, int flags, struct wai
 	}
 	call_start((struct call){
 		.peer = peer,
-		.flags = flags & (O_CREAT | O_TRUNC) ? 0 : CALL_REPEATABLE,
+		.flags = (flags & (O_CREAT | O_TRUNC) ? 0 : CALL_REPEATABLE) |
+	                 (flags & O_TRUNC ? CALL_ERASES : 0),
 		.message = message,
 		.decode = decode_opened,
 		.waiter = waiter,
@@ -146,16 +147,13 @@ void peer_create(struct peer *peer, const struct new_node *node, int flags, stru
 void handle_allocate(struct handle *handle, int mode, uint64_t offset, uint64_t size,
                      struct waiter *waiter)
 {
-	int status = handle_check(handle);
-
-	if (mode & ~(FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE))
-		status = -EOPNOTSUPP;
-	if (status) {
-		waiter_fail(waiter, status);
+	if (mode & ~(FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE)) {
+		waiter_fail(waiter, -EOPNOTSUPP);
 		return;
 	}
 	call_start((struct call){
 		.peer = handle->file->peer,
+		.flags = CALL_ERASES,
 		.message = json_pack("{sssIsIsIsbsbsb}", "op", "allocate", NODE(handle->file->node),
 	                             "offset", (json_int_t)offset, "size", (json_int_t)size,
 	                             "keep_length", mode & FALLOC_FL_KEEP_SIZE, "reserve",
@@ -168,12 +166,6 @@ void handle_allocate(struct handle *handle, int mode, uint64_t offset, uint64_t 
 
 void handle_sync(struct handle *handle, struct waiter *waiter)
 {
-	int status = handle_check(handle);
-
-	if (status) {
-		waiter_fail(waiter, status);
-		return;
-	}
 	call_start((struct call){
 		.peer = handle->file->peer,
 		.flags = CALL_REPEATABLE | (handle->file->fixed ? CALL_SLOW : 0),

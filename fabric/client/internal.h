@@ -68,6 +68,8 @@ struct peer {
 	uint64_t connections; /* that have ended: a layout is good for only one */
 	uint64_t next_call;
 	struct call *calls;   /* by id */
+	unsigned erasing;     /* abandoned calls with CALL_ERASES */
+	struct timer unblock; /* lets go what waited for abandoned work */
 	unsigned last_advice; /* its hash */
 	uint64_t last_advice_time;
 
@@ -121,6 +123,9 @@ enum call_flag {
 	CALL_REPEATABLE = 1 << 0, /* may be sent again in a new session */
 	CALL_PATIENT = 1 << 1,    /* has no deadline of its own */
 	CALL_SLOW = 1 << 2,       /* if it times out, the peer may still be well */
+	CALL_LOCKS = 1 << 3,   /* waits for its file's abandoned writes, which its lock covered */
+	CALL_UNLOCKS = 1 << 4, /* is sent even through a handle that has lost a lock */
+	CALL_ERASES = 1 << 5,  /* may zero data, so if abandoned, later writes wait for it */
 };
 
 struct call {
@@ -129,6 +134,7 @@ struct call {
 	unsigned flags;
 	json_t *message;
 	bool sent;
+	bool erasing;          /* counted in peer->erasing */
 	uint64_t connection;   /* peer->connections, when it was sent */
 	struct waiter *waiter; /* or NULL */
 	struct handle *handle; /* kept open for it, or NULL */
@@ -256,7 +262,8 @@ void waiter_fail(struct waiter *waiter, int status);
 void call_start(struct call call);
 /* Returns 0 or -EPROTO. */
 int calls_receive(struct peer *peer, const json_t *reply);
-void calls_send(struct peer *peer);
+/* Sends the calls, and admits the ios, that were waiting. Takes a peer. */
+void calls_send(void *context);
 void calls_lose_session(struct peer *peer, int status);
 void calls_fail(struct peer *peer, int status);
 /* Ends the slow calls that are late, and returns the earliest deadline of any. */
@@ -269,6 +276,8 @@ json_t *make_request(const struct new_node *node, struct waiter *waiter);
 
 /* file.c */
 void handle_put(struct handle *handle);
+/* Returns 0, or why its file's data may not be touched through it now. */
+int handle_check(const struct handle *handle);
 void file_mark_modified(struct file *file);
 void files_report_modified(struct peer *peer);
 void files_open_again(struct peer *peer);

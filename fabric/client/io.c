@@ -57,8 +57,8 @@ void io_finish(struct io *io, int status)
 	count(io, status);
 	if (io->waiter)
 		waiter_finish(io->waiter, &result);
-	else
-		io->handle->file->orphans -= io->write;
+	else if (io->write && !--io->handle->file->orphans)
+		timer_ensure(&peer_of(io)->unblock, 0);
 	share_leave(io);
 	handle_put(io->handle);
 	free(io);

@@ -48,7 +48,8 @@ static void send_lock(struct handle *handle, struct locker *locker, const struct
 	locker->leaving = lock->type == LOCK_TYPE_NONE && !lock->first && lock->last == OFFSET_MAX;
 	call_start((struct call){
 		.peer = handle->file->peer,
-		.flags = wait ? CALL_PATIENT : 0,
+		.flags = CALL_LOCKS | (wait ? CALL_PATIENT : 0) |
+	                 (lock->type == LOCK_TYPE_NONE ? CALL_UNLOCKS : 0),
 		.message = lock_request(handle, lock, "wait", wait),
 		.handle = handle,
 		.decode = decode_locked,

@@ -77,7 +77,12 @@ void peer_set(struct peer *peer, uint64_t node, const struct new_attributes *wan
 		message = NULL;
 	}
 #undef PUT
-	change(peer, message, decode_attributes, waiter);
+	call_start((struct call){ .peer = peer,
+	                          .flags = wanted->length ? CALL_ERASES : 0,
+	                          .message = message,
+	                          .handle = wanted->through,
+	                          .decode = decode_attributes,
+	                          .waiter = waiter });
 }
 
 json_t *make_request(const struct new_node *node, struct waiter *waiter)

@@ -226,7 +226,6 @@ void peer_ready(struct peer *peer)
 	set_state(peer, PEER_UP, NULL);
 	peer_ping(peer);
 	calls_send(peer);
-	share_admit(peer->client);
 }
 
 void peer_receive(struct peer *peer, const json_t *message)
@@ -326,6 +325,7 @@ int peer_init(struct peer *peer, struct client *client, const struct peer_settin
 		.gid = OWNER_UNSET,
 	};
 	timer_init(&peer->redial, client->loop, redial, peer);
+	timer_init(&peer->unblock, client->loop, calls_send, peer);
 	timer_init(&peer->repost, client->loop, ios_repost, peer);
 	timer_init(&peer->tick, client->loop, begin, peer);
 	timer_start(&peer->tick, 0);
@@ -347,6 +347,7 @@ void peer_destroy(struct peer *peer)
 	fail_everything(peer, -ESHUTDOWN);
 	files_free(peer);
 	timer_stop(&peer->redial);
+	timer_stop(&peer->unblock);
 	timer_stop(&peer->tick);
 	explicit_bzero(&peer->key, sizeof(peer->key));
 	free(peer->foreign);

@@ -96,7 +96,7 @@ static struct io *next_admissible(const struct peer *peer)
 	if (peer->status.state != PEER_UP || !within_share(peer))
 		return NULL;
 	DL_FOREACH(peer->queued, io)
-		if (!io->asking && !(io->write && io->handle->file->orphans) &&
+		if (!io->asking && !(io->write && (io->handle->file->orphans || peer->erasing)) &&
 		    (io->slot || peer->client->staging.free_count))
 			break;
 	return io;

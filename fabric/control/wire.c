@@ -235,7 +235,7 @@ int wire_lock_decode(const json_t *json, struct lock_range *lock)
 	lock->flock = json_is_true(json_array_get(json, 1));
 	if (!type || item64(json, 2, &lock->first) || item64(json, 3, &lock->last) ||
 	    item_bits(json, 4, &lock->owner) || item32(json, 5, &lock->pid) ||
-	    lock->first > lock->last)
+	    lock->first > lock->last || (lock->flock && (lock->first || lock->last != OFFSET_MAX)))
 		return -EPROTO;
 	for (size_t i = 0; i < ARRAY_SIZE(lock_types); i++) {
 		if (!strcmp(type, lock_types[i])) {

@@ -97,7 +97,8 @@ static void start_zeroing(struct buffer *buffer)
 	if (!buffer->tail_dirty && buffer->state != BUFFER_ZEROING)
 		buffer->reach = 0;
 	buffer->state = BUFFER_ZEROING;
-	if (buffer->change.resize) {
+	if (buffer->change.resize &&
+	    !(buffer->change.only_grow && before >= buffer->change.length)) {
 		buffer->length = buffer->change.length;
 		if (buffer->length <= before)
 			buffer->allocated = 0;

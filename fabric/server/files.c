@@ -20,7 +20,7 @@ static int await_idle(struct request *request, struct buffer *buffer)
 /* Makes the change to an idle buffer. If that has to wait, the next run finds `changed` set. */
 static int make_change(struct request *request, struct buffer *buffer, struct change change)
 {
-	request->changed = true;
+	request->changed = buffer->node->id;
 	node_modified(buffer->node);
 	buffer_settle(buffer, change);
 	return await_idle(request, buffer);
@@ -94,8 +94,8 @@ int file_resize(struct request *request, struct node *node, uint64_t length)
 	uint64_t limit = buffer->backing ? buffer->capacity : pool_size(buffer->server->pool);
 	int status;
 
-	if (request->changed)
-		return 0;
+	if (request->changed == node->id)
+		return await_idle(request, buffer);
 	if (buffer->kind == BUFFER_FILE)
 		return length == buffer->length ? 0 : refuse_fixed(request, node);
 	if (length > limit)
@@ -293,7 +293,7 @@ int serve_allocate(struct request *request)
 {
 	bool zero = request_flag(request, "zero"),
 	     keep_length = request_flag(request, "keep_length");
-	struct change change = { 0 };
+	struct change change = { .only_grow = true };
 	uint64_t offset, size;
 	struct buffer *buffer;
 	struct hold *hold;
@@ -307,13 +307,13 @@ int serve_allocate(struct request *request)
 		return -EPROTO;
 	if (!hold->writers)
 		return -EBADF;
+	if (await_idle(request, buffer))
+		return PARKED;
 	if (request->changed)
 		return refuse_shrunk(request, buffer);
 	change.resize = !keep_length && offset + size > buffer->length;
 	if (change.resize && buffer->kind == BUFFER_FILE)
 		return refuse_fixed(request, buffer->node);
-	if (await_idle(request, buffer))
-		return PARKED;
 
 	if (request_flag(request, "reserve") || change.resize) {
 		status = make_room(request, buffer, offset + size);
@@ -372,6 +372,6 @@ int serve_sync(struct request *request)
 		close(fd);
 		return -ENOMEM;
 	}
-	request->changed = true;
+	request->changed = hold->buffer->node->id;
 	return PARKED;
 }

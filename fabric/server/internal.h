@@ -153,6 +153,7 @@ enum buffer_state {
 /* What happens to a buffer once no client can reach it. */
 struct change {
 	bool resize;
+	bool only_grow; /* a write may pass `length` while the recall lasts */
 	uint64_t length;
 	uint64_t zero_from, zero_to;
 };
@@ -214,9 +215,9 @@ struct request {
 	const struct operation *operation;
 	uint64_t id;
 	json_t *message, *reply;
-	bool changed;    /* an earlier run began the change that it asks for */
-	uint64_t ticket; /* see request_await_space() */
-	unsigned rounds; /* of taking room back from other files */
+	uint64_t changed; /* the node that an earlier run began its work on, or 0 */
+	uint64_t ticket;  /* see request_await_space() */
+	unsigned rounds;  /* of taking room back from other files */
 	struct job *job;
 	int job_status;
 	struct lock_range lock; /* that it waits for, if it is among lock_waiters */

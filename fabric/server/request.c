@@ -3,6 +3,8 @@
 
 #include <stdarg.h>
 
+#define WAITING_WEIGHT_MAX (4 * KIB)
+
 struct operation {
 	const char *name;
 	int (*serve)(struct request *request);
@@ -60,7 +62,12 @@ int request_await_space(struct request *request)
 {
 	struct server *server = request->session->server;
 
-	nodes_end_lingering(server);
+	/* That may free the very node that the request is about, so it starts again. */
+	if (server->replaced) {
+		nodes_end_lingering(server);
+		timer_ensure(&server->ready_timer, 0);
+		return request_park(request, &server->ready);
+	}
 	if (!request->ticket)
 		request->ticket = server->zeroings_begun;
 	if (server->zeroings_ended >= request->ticket)
@@ -115,6 +122,31 @@ static void finish(struct request *request, int status)
 	request_free(request);
 }
 
+/* About what a value costs in memory, up to two levels down. Any deeper costs too much. */
+static size_t weight(const json_t *value)
+{
+	size_t total = 64 + json_string_length(value), index;
+	const json_t *item;
+
+	json_array_foreach(value, index, item)
+		total += json_is_integer(item) || json_is_boolean(item) || json_is_string(item)
+		                 ? 64 + json_string_length(item)
+		                 : WAITING_WEIGHT_MAX;
+	return json_is_object(value) ? WAITING_WEIGHT_MAX : total;
+}
+
+/* A request keeps its message while it waits, so padding must not be able to fill our memory. */
+static bool may_wait(const struct request *request)
+{
+	const json_t *value;
+	size_t total = 0;
+	const char *key;
+
+	json_object_foreach(request->message, key, value)
+		total += strlen(key) + weight(value);
+	return total < WAITING_WEIGHT_MAX && request->session->request_count <= REQUESTS_MAX;
+}
+
 static void run(struct request *request)
 {
 	struct session *session = request->session;
@@ -132,8 +164,8 @@ static void run(struct request *request)
 		session_end(session, "it sent a malformed request");
 	else if (status != PARKED)
 		finish(request, status);
-	else if (session->request_count > REQUESTS_MAX)
-		session_end(session, "it has too many requests waiting");
+	else if (!may_wait(request))
+		session_end(session, "its waiting requests are too many or too large");
 }
 
 void requests_run_ready(void *context)

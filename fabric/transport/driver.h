@@ -94,6 +94,9 @@ void transport_close(struct transport *transport);
 /* Queues a completed transfer. Its `done` is called later, outside the driver. */
 void transport_finish(struct transport *transport, struct transfer *transfer, int status);
 
+/* How many of its transfers have yet to be passed to transport_finish(). */
+size_t endpoint_unfinished(const struct endpoint *endpoint);
+
 /* Finds or makes a registration. `endpoint` is NULL only where registrations are shared. */
 int region_register(struct region *region, struct transport *transport, struct endpoint *endpoint,
                     enum access access, struct registration **registration);

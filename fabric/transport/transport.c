@@ -11,8 +11,22 @@
 
 void transport_finish(struct transport *transport, struct transfer *transfer, int status)
 {
+	/* A provider may report a cancelled transfer twice. */
+	if (transfer->finished)
+		return;
+	transfer->finished = true;
 	transfer->status = status;
 	DL_APPEND(transport->finished, transfer);
+}
+
+size_t endpoint_unfinished(const struct endpoint *endpoint)
+{
+	size_t count = endpoint->in_flight;
+	const struct transfer *transfer;
+
+	DL_FOREACH(endpoint->transport->finished, transfer)
+		count -= transfer->endpoint == endpoint;
+	return count;
 }
 
 static void poll_transport(struct poller *poller)
@@ -189,6 +203,7 @@ int endpoint_post(struct endpoint *endpoint, struct transfer *transfer)
 		return status;
 
 	transfer->endpoint = endpoint;
+	transfer->finished = false;
 	status = transport->driver->post(endpoint, transfer, local);
 	if (status) {
 		transport->wants_progress = true;

@@ -70,6 +70,7 @@ struct transfer {
 
 	/* The transport's own. */
 	struct endpoint *endpoint;
+	bool finished;
 	int status;
 	struct transfer *prev, *next;
 };

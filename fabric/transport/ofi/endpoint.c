@@ -15,7 +15,7 @@ void ofi_close_endpoint(struct endpoint *base)
 	struct ofi_endpoint *endpoint = ofi_endpoint(base);
 
 	if (endpoint->listening.any.sa_family)
-		ofi_end_accepted_sockets(endpoint);
+		ofi_end_sockets(endpoint);
 	ofi_close(endpoint->ep);
 	ofi_close_queue(ofi_transport(base->transport), &endpoint->own);
 	ofi_close(endpoint->addresses);
@@ -186,6 +186,7 @@ int ofi_connect(struct endpoint *base, const struct blob *address,
 		socket_address_set_port(&filled, socket_address_port(&given));
 		if (socket_address_is_wildcard(&given))
 			bytes = &filled;
+		memcpy(&endpoint->connected, bytes, sizeof(endpoint->connected));
 	}
 	if (fi_av_insert(endpoint->addresses, bytes, 1, &endpoint->peer, 0, NULL) != 1)
 		return fail(error, -EADDRNOTAVAIL, "provider %s refuses the other side's address",

@@ -43,6 +43,8 @@ enum quirk_flag {
 	/* Its registration cache hands out keys with the wrong rights, and keeps closed ones alive.
 	 */
 	QUIRK_CACHE_VOIDS_RIGHTS = 1 << 4,
+	/* Closing an endpoint in the middle of a reply corrupts its domain. */
+	QUIRK_FREES_READ_TWICE = 1 << 5,
 };
 
 /* One provider, and how it differs from the others. */
@@ -96,7 +98,7 @@ struct ofi_endpoint {
 	struct fid_ep *ep;
 	struct ofi_queue own;
 	fi_addr_t peer;
-	union socket_address listening; /* over sockets; else zero */
+	union socket_address listening, connected; /* over sockets; else zero */
 };
 
 struct ofi_registration {
@@ -127,7 +129,7 @@ static inline bool ofi_queues_per_endpoint(const struct ofi_transport *transport
 int ofi_open_queue(struct ofi_transport *transport, struct ofi_queue *queue, int *wait_fd);
 void ofi_close_queue(struct ofi_transport *transport, struct ofi_queue *queue);
 /* Due before an endpoint that runs over sockets is closed. */
-void ofi_end_accepted_sockets(struct ofi_endpoint *endpoint);
+void ofi_end_sockets(struct ofi_endpoint *endpoint);
 
 /* Closes any libfabric object that has been opened. */
 #define ofi_close(object)                                                                          \

@@ -4,7 +4,7 @@
 
 static const struct quirks table[] = {
 	/* The provider that is "tcp" from 1.18 on is "net" in 1.17, where "tcp" is an older one. */
-	{ "tcp", "net", NULL, "xnet", QUIRK_SOCKETS | QUIRK_STICKY_WAIT },
+	{ "tcp", "net", NULL, "xnet", QUIRK_SOCKETS | QUIRK_STICKY_WAIT | QUIRK_FREES_READ_TWICE },
 	{ "tcp", "tcp", NULL, "xnet", QUIRK_SOCKETS },
 	{ "verbs", "verbs;ofi_rxm", NULL, NULL, QUIRK_CACHE_VOIDS_RIGHTS },
 	{ "efa-direct", "efa", "efa-direct", "efa-direct",

@@ -1,8 +1,12 @@
 /*
- * tcp keeps a socket that it has accepted, but not yet heard from, after the endpoint is closed,
- * and follows a freed pointer when that socket does speak (1.17 to 2.6). A client that gives up
- * while it connects, or any stranger, could crash us that way. libfabric has no call that reaches
- * those sockets, so we find them by their address.
+ * Two states in which libfabric's tcp provider cannot close an endpoint safely:
+ *
+ * - It keeps a socket that it has accepted but not yet heard from, and follows a freed pointer
+ *   when that socket does speak (1.17 to 2.6).
+ * - It frees a read twice if part of the reply has come (1.17), which corrupts the whole domain.
+ *
+ * It copes with a socket that ends, so we end them first. No call of libfabric reaches them, so
+ * they are found by their addresses.
  */
 #include "fabric/transport/ofi/ofi.h"
 
@@ -13,36 +17,56 @@
 /* tcp looks at about this many sockets each time that it makes progress. */
 #define SOCKETS_PER_PROGRESS 64
 
-static bool is_bound_to(int fd, const union socket_address *address)
-{
-	union socket_address local = socket_local_address(fd);
-	int type = 0;
+/* What is left in a socket's buffer is read long before this. */
+#define DRAIN_TIME_MAX (200 * MILLISECOND)
 
-	if (local.any.sa_family != address->any.sa_family ||
-	    socket_address_port(&local) != socket_address_port(address) ||
-	    getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){ sizeof(type) }) ||
-	    type != SOCK_STREAM)
+static bool matches(union socket_address found, const union socket_address *wanted)
+{
+	if (found.any.sa_family != wanted->any.sa_family ||
+	    socket_address_port(&found) != socket_address_port(wanted))
 		return false;
-	return socket_address_is_wildcard(address) ||
-	       !strcmp(socket_address_format(&local).text, socket_address_format(address).text);
+	return socket_address_is_wildcard(wanted) ||
+	       !strcmp(socket_address_format(&found).text, socket_address_format(wanted).text);
 }
 
-void ofi_end_accepted_sockets(struct ofi_endpoint *endpoint)
+static bool belongs_to(const struct ofi_endpoint *endpoint, int fd, bool outgoing_too)
+{
+	int type = 0;
+
+	if (!matches(socket_local_address(fd), &endpoint->listening) &&
+	    !(outgoing_too && matches(socket_remote_address(fd), &endpoint->connected)))
+		return false;
+	return !getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){ sizeof(type) }) &&
+	       type == SOCK_STREAM;
+}
+
+static size_t shut_down_sockets(const struct ofi_endpoint *endpoint, bool outgoing_too)
 {
 	DIR *descriptors = opendir("/proc/self/fd");
 	const struct dirent *entry;
 	size_t count = 0;
 
 	if (!descriptors)
-		return;
+		return 0;
 	while ((entry = readdir(descriptors))) {
 		int fd = (int)strtol(entry->d_name, NULL, 10);
 
-		if (is_bound_to(fd, &endpoint->listening) && !shutdown(fd, SHUT_RDWR))
-			count++;
+		count += belongs_to(endpoint, fd, outgoing_too) && !shutdown(fd, SHUT_RDWR);
 	}
 	closedir(descriptors);
-	/* What they had already said is dealt with while the endpoint is still there. */
-	for (size_t i = 0; i <= count / SOCKETS_PER_PROGRESS + 1; i++)
-		ofi_progress(endpoint->base.transport, true);
+	return count;
+}
+
+void ofi_end_sockets(struct ofi_endpoint *endpoint)
+{
+	struct transport *transport = endpoint->base.transport;
+	bool drain = (ofi_transport(transport)->quirks->flags & QUIRK_FREES_READ_TWICE) &&
+	             endpoint_unfinished(&endpoint->base);
+	size_t rounds = shut_down_sockets(endpoint, drain) / SOCKETS_PER_PROGRESS + 2;
+	uint64_t deadline = clock_now() + DRAIN_TIME_MAX;
+
+	while (rounds--)
+		ofi_progress(transport, true);
+	while (drain && endpoint_unfinished(&endpoint->base) && clock_now() < deadline)
+		ofi_progress(transport, true);
 }
