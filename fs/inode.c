@@ -16,6 +16,7 @@ struct inode *inode_get(struct fs *fs, struct peer *peer, uint64_t node)
 			return NULL;
 		memcpy(&inode->key, &key, sizeof(key));
 		inode->number = node;
+		inode->restarts = peer ? peer_status(peer)->restarts : 0;
 		if (!hash_add(hh, fs->inodes, &inode->key, sizeof(key), inode)) {
 			free(inode);
 			return NULL;

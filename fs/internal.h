@@ -31,8 +31,9 @@ struct inode {
 	} key;
 	uint64_t number;
 	uint64_t lookups;
-	uint32_t mode; /* as last seen */
-	char *text;    /* of a status file */
+	uint64_t restarts; /* the peer's, when it was first found */
+	uint32_t mode;     /* as last seen */
+	char *text;        /* of a status file */
 	size_t text_size;
 	struct timespec made; /* of the root or a status file */
 	UT_hash_handle hh;

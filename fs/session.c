@@ -173,7 +173,7 @@ static int start(struct fs *fs, const struct mount_settings *settings, const cha
                  struct error *error)
 {
 	static const struct fuse_custom_io hooks = { .writev = write_reply, .read = read_request };
-	int fd;
+	int first, fd;
 
 	fs->peers = calloc(client_peer_count(fs->client), sizeof(*fs->peers));
 	if (!fs->peers)
@@ -196,10 +196,15 @@ static int start(struct fs *fs, const struct mount_settings *settings, const cha
 			path);
 	fs->mounted = true;
 
-	fd = fuse_session_fd(fs->session);
+	/*
+	 * With auto_unmount, fusermount3 wakes when its socket to us closes, and unmounts only if
+	 * the mount is dead by then. A killed process releases its highest descriptors first.
+	 */
+	first = fuse_session_fd(fs->session);
+	fd = fcntl(first, F_DUPFD_CLOEXEC, first + 1);
 	event_assign(&fs->readable, fs->loop->base, fd, EV_READ | EV_PERSIST, on_readable, fs);
-	if (fuse_session_custom_io(fs->session, &hooks, fd) || fcntl(fd, F_SETFL, O_NONBLOCK) ||
-	    event_add(&fs->readable, NULL))
+	if (fuse_session_custom_io(fs->session, &hooks, fd) || close(first) ||
+	    fcntl(fd, F_SETFL, O_NONBLOCK) || event_add(&fs->readable, NULL))
 		return fail(error, -EIO, "cannot wait on /dev/fuse: %m");
 	client_set_events(fs->client,
 	                  (struct client_events){ .slot_free = on_slot_free, .context = fs });

@@ -80,6 +80,7 @@ struct peer_status {
 	struct attributes root;                 /* as last heard */
 	struct space space;                     /* likewise */
 	uint64_t reads, writes, read_bytes, written_bytes, messages, errors, reconnects;
+	uint64_t restarts; /* that we have seen */
 };
 
 const struct peer_status *peer_status(const struct peer *peer);

@@ -30,7 +30,7 @@ static struct handle *handle_create(struct peer *peer, uint64_t node, bool write
 		if (file)
 			*file = (struct file){ .peer = peer,
 				               .node = node,
-				               .restarts = peer->restarts };
+				               .restarts = peer->status.restarts };
 		if (file && !hash_add(hh, peer->files, &file->node, sizeof(file->node), file)) {
 			free(file);
 			file = NULL;
@@ -74,7 +74,7 @@ int handle_check(const struct handle *handle)
 {
 	const struct file *file = handle->file;
 
-	if (file->restarts != file->peer->restarts)
+	if (file->restarts != file->peer->status.restarts)
 		return -ESTALE;
 	if (file->peer->status.state == PEER_DOWN)
 		return -EHOSTDOWN;
@@ -203,7 +203,7 @@ void files_open_again(struct peer *peer)
 		struct handle *handle;
 
 		DL_FOREACH(file->handles, handle)
-			if (file->restarts == peer->restarts)
+			if (file->restarts == peer->status.restarts)
 				peer_notify(peer,
 				            json_pack("{sssIsbsb}", "op", "open", NODE(file->node),
 				                      "write", handle->write, "again", true));

@@ -64,7 +64,6 @@ struct peer {
 	bool has_session;
 	struct channel channel;
 	char instance[64];
-	uint64_t restarts;    /* that we have seen */
 	uint64_t connections; /* that have ended: a layout is good for only one */
 	uint64_t next_call;
 	struct call *calls;   /* by id */
@@ -166,7 +165,7 @@ struct locker {
 struct file {
 	struct peer *peer;
 	uint64_t node;
-	uint64_t restarts; /* peer->restarts, when it was opened */
+	uint64_t restarts; /* the peer's, when it was opened */
 	struct handle *handles;
 	unsigned writers;
 

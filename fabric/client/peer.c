@@ -183,7 +183,7 @@ bool peer_greeted(struct peer *peer, const char *instance)
 		log_print(&peer->client->loop->log, LOG_WARNING,
 		          "peer %s has restarted: files that were open on it are stale",
 		          peer->status.name);
-		peer->restarts++;
+		peer->status.restarts++;
 		end_session(peer);
 		calls_lose_session(peer, -ESTALE);
 	}

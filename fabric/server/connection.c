@@ -87,6 +87,20 @@ static int open_endpoint(struct connection *connection, const struct attach *att
 	return fail(error, -EPROTO, "the peer does not offer that provider");
 }
 
+/* A session that has lost its connection gives way to a client that is here. */
+static int make_room_for_session(struct server *server, struct error *error)
+{
+	if (HASH_COUNT(server->sessions) < SESSIONS_MAX)
+		return 0;
+	for (struct session *session = server->sessions; session; session = session->hh.next) {
+		if (!session->connection) {
+			session_end(session, "another client needs its place");
+			return 0;
+		}
+	}
+	return fail(error, -EUSERS, "the peer has its limit of %d connections", SESSIONS_MAX);
+}
+
 /*
  * Ends what the same client had before. Once the client hears of this connection, it knows that
  * none of its earlier writes can still land. `*kept` is its session if that goes on.
@@ -106,9 +120,8 @@ static int fence(struct server *server, const struct attach *attach, bool may_wr
 		*kept = session;
 	else if (session)
 		session_end(session, "it has started afresh");
-	else if (HASH_COUNT(server->sessions) >= SESSIONS_MAX)
-		return fail(error, -EUSERS, "the peer has its limit of %d connections",
-		            SESSIONS_MAX);
+	else
+		return make_room_for_session(server, error);
 	return 0;
 }
 

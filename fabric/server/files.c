@@ -256,6 +256,8 @@ int serve_extend(struct request *request)
 	buffer = hold->buffer;
 	if (wire_member_decode(request->message, "length", OFFSET_MAX, &length))
 		return -EPROTO;
+	if (!hold->writers)
+		return -EBADF;
 	if (request_flag(request, "append"))
 		hold_end_turn(hold);
 	if (length > MAX(hold->reach, buffer->length))

@@ -201,6 +201,8 @@ int serve_lock(struct request *request)
 	conflict = find_conflict(hold->buffer, request->session, &request->lock);
 	if (request_flag(request, "test"))
 		return report_conflict(request, conflict);
+	if (request->lock.type == LOCK_TYPE_EXCLUSIVE && !request->lock.flock && !hold->writers)
+		return -EBADF;
 	status = try_lock(request, hold, conflict);
 	if (status != PARKED &&
 	    request_put(request, "held", json_boolean(holds_any(hold, &request->lock))))

@@ -82,26 +82,11 @@ static int optional_time(const struct request *request, const char *name, struct
 	return json ? wire_time_decode(json, value) : 0;
 }
 
-int serve_set(struct request *request)
+/* Reads the members that are there over the node's own. */
+static int read_new_attributes(const struct request *request, struct node *node)
 {
-	const json_t *length_json = json_object_get(request->message, "length");
-	struct node *node;
-	uint32_t permissions;
-	uint64_t length;
-	int status = request_node(request, "node", &node);
+	uint32_t permissions = node->mode & ALLPERMS;
 
-	if (status)
-		return status;
-	if (S_ISREG(node->mode) && !node->buffer->writable)
-		return -EACCES;
-	if (length_json) {
-		if (wire_number_decode(length_json, OFFSET_MAX, &length))
-			return -EPROTO;
-		status = S_ISREG(node->mode) ? file_resize(request, node, length) : -EINVAL;
-		if (status)
-			return status;
-	}
-	permissions = node->mode & ALLPERMS;
 	if (optional_number(request, "mode", ALLPERMS, &permissions) ||
 	    optional_number(request, "uid", UINT32_MAX, &node->uid) ||
 	    optional_number(request, "gid", UINT32_MAX, &node->gid) ||
@@ -111,6 +96,28 @@ int serve_set(struct request *request)
 	if (request_flag(request, "drop_set_id"))
 		permissions &= ~set_id_bits(permissions);
 	node->mode = (node->mode & S_IFMT) | permissions;
+	return 0;
+}
+
+int serve_set(struct request *request)
+{
+	const json_t *length_json = json_object_get(request->message, "length");
+	struct node *node, trial = { 0 };
+	uint64_t length = 0;
+	int status = request_node(request, "node", &node);
+
+	if (status)
+		return status;
+	if (read_new_attributes(request, &trial) ||
+	    (length_json && wire_number_decode(length_json, OFFSET_MAX, &length)))
+		return -EPROTO;
+	if (S_ISREG(node->mode) && !node->buffer->writable)
+		return -EACCES;
+	if (length_json)
+		status = S_ISREG(node->mode) ? file_resize(request, node, length) : -EINVAL;
+	if (status)
+		return status;
+	read_new_attributes(request, node);
 	node_changed(node);
 	return put_attributes(request, node);
 }
@@ -212,6 +219,8 @@ static int make_node(struct request *request, struct place *place, uint32_t uid)
 	if (optional_number(request, "mode", S_IFMT | ALLPERMS, &mode) ||
 	    optional_number(request, "gid", UINT32_MAX, &gid))
 		return -EPROTO;
+	if (request_flag(request, "open") && !S_ISREG(mode))
+		return -EINVAL;
 	status = check_new(request, place, mode, target);
 	if (status)
 		return status;

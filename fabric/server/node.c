@@ -126,7 +126,7 @@ json_t *node_attributes(const struct node *node)
 	struct attributes attributes = {
 		.node = node->id,
 		.mode = node->mode,
-		.links = node->parent || node->lingers ? 1 : 0,
+		.links = node->parent ? 1 : 0,
 		.uid = node->uid,
 		.gid = node->gid,
 		.atime = node->atime,
