@@ -52,5 +52,5 @@ uninstall:
 clean:
 	$(RM) -r $(BUILD)
 
-include $(wildcard tests/*.mk tests/*/*.mk)
+include tools/examples/examples.mk $(wildcard tests/*.mk tests/*/*.mk)
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

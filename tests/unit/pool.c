@@ -1,0 +1,100 @@
+/* The pool's allocator, against a model that knows the owner of each page. */
+#include "fabric/server/pool.h"
+#include "fabric/base/memory.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+/* Not a whole number of huge pages, nor of the bitmap's words. */
+#define SIZE (37 * MIB + 12 * KIB)
+#define SPANS 256
+
+static void check_span(struct span span, char wanted)
+{
+	assert_true(span.memory >= span.region->memory);
+	assert_true(span.memory + span.size <= span.region->memory + span.region->size);
+	for (size_t at = 0; at < span.size; at += page_size())
+		assert_int_equal(span.memory[at], wanted);
+}
+
+static void stamp(struct span span, char value)
+{
+	for (size_t at = 0; at < span.size; at += page_size())
+		span.memory[at] = value;
+}
+
+static void spans_never_overlap_and_all_comes_back(void **state UNUSED)
+{
+	struct pool *pool = pool_create(SIZE, false);
+	struct span spans[SPANS] = { 0 };
+	uint64_t taken = 0;
+	unsigned seed = 1;
+
+	for (unsigned step = 0; step < 4000; step++) {
+		unsigned index = 1 + (unsigned)rand_r(&seed) % (SPANS - 1);
+		uint64_t size = 1 + (uint64_t)rand_r(&seed) % (step % 8 ? 64 * KIB : 6 * MIB);
+		struct span *span = &spans[index];
+
+		if (span->size) {
+			check_span(*span, (char)index);
+			stamp(*span, 0);
+			pool_give(pool, *span);
+			taken -= span->size;
+			span->size = 0;
+		} else if ((*span = pool_take(pool, size, NULL)).size) {
+			assert_true(span->size <= roundup(size, page_size()));
+			check_span(*span, 0);
+			stamp(*span, (char)index);
+			taken += span->size;
+		} else {
+			assert_int_equal(taken, pool_size(pool));
+		}
+		assert_int_equal(pool_free(pool), pool_size(pool) - taken);
+	}
+	pool_destroy(pool);
+}
+
+static void a_large_file_takes_few_spans_and_the_last_page(void **state UNUSED)
+{
+	struct pool *pool = pool_create(GIB + 4 * KIB, false);
+	struct span span = { 0 };
+	unsigned count = 0;
+
+	while (pool_free(pool)) {
+		span = pool_take(pool, 2 * GIB, span.size ? span.memory + span.size : NULL);
+		assert_true(span.size > 0);
+		count++;
+	}
+	assert_in_range(count, 1, 33);
+	assert_int_equal(pool_take(pool, 1, NULL).size, 0);
+	pool_destroy(pool);
+}
+
+static void small_files_share_a_registration(void **state UNUSED)
+{
+	struct pool *pool = pool_create(GIB, false);
+	struct span first = pool_take(pool, 1, NULL);
+
+	for (unsigned i = 0; i < 100; i++) {
+		struct span next = pool_take(pool, 100, NULL);
+
+		assert_int_equal(next.size, page_size());
+		assert_ptr_equal(next.region, first.region);
+	}
+	pool_destroy(pool);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(spans_never_overlap_and_all_comes_back),
+		cmocka_unit_test(a_large_file_takes_few_spans_and_the_last_page),
+		cmocka_unit_test(small_files_share_a_registration),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
