@@ -5,9 +5,23 @@
 #include <stdio.h>
 #include <string.h>
 
+/* Below this, efa emulates RDMA on cards that have it. The ABI is still that of 1.17. */
+#define API_WANTED MAX(FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION), FI_VERSION(1, 18))
+
+static void adapt_hints(struct fi_info *hints, const struct quirks *quirks)
+{
+	if (quirks->flags & QUIRK_SHM_PATH)
+		hints->caps |= FI_REMOTE_COMM;
+	if (quirks->flags & QUIRK_COSTLY_MESSAGES)
+		hints->caps &= ~FI_MSG;
+	if (quirks->flags & QUIRK_WEAK_KEYS)
+		hints->domain_attr->mr_mode &= ~FI_MR_PROV_KEY;
+}
+
 /* Everything that the driver can adapt to. */
 static struct fi_info *make_hints(const char *provider)
 {
+	const struct quirks *quirks = quirks_by_provider(provider);
 	struct fi_info *hints = ofi.dupinfo(NULL);
 
 	if (!hints)
@@ -19,6 +33,8 @@ static struct fi_info *make_hints(const char *provider)
 	hints->domain_attr->threading = FI_THREAD_DOMAIN;
 	hints->domain_attr->mr_mode =
 		FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+	if (quirks)
+		adapt_hints(hints, quirks);
 	hints->fabric_attr->prov_name = strdup(provider);
 	if (hints->fabric_attr->prov_name)
 		return hints;
@@ -36,7 +52,8 @@ static bool fits(const struct fi_info *info, const struct quirks *wanted, int fa
 	const struct quirks *quirks = quirks_by_info(info);
 	const struct sockaddr *source = info->src_addr;
 
-	if (wanted && quirks != wanted)
+	/* A fabric with a row of its own speaks another protocol, and must be asked for by name. */
+	if (wanted ? quirks != wanted : quirks->fabric != NULL)
 		return false;
 	return !(quirks->flags & QUIRK_SOCKETS) || (source && source->sa_family == family);
 }
@@ -71,7 +88,7 @@ int ofi_choose(const struct transport_request *request, struct fi_info **info, s
 {
 	const struct quirks *wanted = wanted_row(request);
 	struct fi_info *hints = make_hints(wanted ? wanted->provider : request->name), *list = NULL;
-	uint32_t api = MIN(ofi.version, FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION));
+	uint32_t api = MIN(ofi.version, API_WANTED);
 	int status;
 
 	if (!hints)

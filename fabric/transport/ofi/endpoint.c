@@ -4,8 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* FI_OPT_MAX_RMA_SIZE, which the headers of 1.17 lack. */
+/* FI_OPT_MAX_RMA_SIZE, which older headers lack and older providers refuse. */
 #define OPTION_MAX_RMA_SIZE 14
+#if FI_MAJOR_VERSION >= 2
+_Static_assert(OPTION_MAX_RMA_SIZE == FI_OPT_MAX_RMA_SIZE, "the option has another number");
+#endif
 
 _Static_assert(sizeof(((struct transfer *)0)->context) >= sizeof(struct fi_context2),
                "a transfer must have room for the provider's context");
@@ -109,8 +112,7 @@ static void read_limits(struct ofi_endpoint *endpoint, const struct fi_info *inf
 
 	endpoint->base.queue_size = info->tx_attr->size;
 	endpoint->base.size_limit = info->ep_attr->max_msg_size;
-	if (ofi.version >= FI_VERSION(1, 22) &&
-	    !fi_getopt(&endpoint->ep->fid, FI_OPT_ENDPOINT, OPTION_MAX_RMA_SIZE, &limit, &size) &&
+	if (!fi_getopt(&endpoint->ep->fid, FI_OPT_ENDPOINT, OPTION_MAX_RMA_SIZE, &limit, &size) &&
 	    limit)
 		endpoint->base.size_limit = limit;
 }

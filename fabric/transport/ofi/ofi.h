@@ -45,6 +45,14 @@ enum quirk_flag {
 	QUIRK_CACHE_VOIDS_RIGHTS = 1 << 4,
 	/* Closing an endpoint in the middle of a reply corrupts its domain. */
 	QUIRK_FREES_READ_TWICE = 1 << 5,
+	/* Within a host it uses shm, which is unsafe, unless asked for remote peers only. */
+	QUIRK_SHM_PATH = 1 << 6,
+	/* Its wait descriptor, if any, is armed by fi_cq_sread() alone and not by fi_trywait(). */
+	QUIRK_SILENT_WAIT = 1 << 7,
+	/* Keys of its own choice come in sequence, are reused, and when cached have every right. */
+	QUIRK_WEAK_KEYS = 1 << 8,
+	/* FI_MSG costs each endpoint tens of MiB of pinned buffers. */
+	QUIRK_COSTLY_MESSAGES = 1 << 9,
 };
 
 /* One provider, and how it differs from the others. */
@@ -58,6 +66,8 @@ struct quirks {
 
 /* The row for a name that a user wrote, or NULL for one that is left to libfabric. */
 const struct quirks *quirks_by_name(const char *name);
+/* The row for libfabric's name of a provider, on a fabric that has no row of its own. Or NULL. */
+const struct quirks *quirks_by_provider(const char *provider);
 /* The row for what libfabric gave. There always is one. */
 const struct quirks *quirks_by_info(const struct fi_info *info);
 

@@ -9,13 +9,41 @@
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
+/* Gives 0 if we may sleep on the queue's descriptor, and -FI_EAGAIN if there is work first. */
+static int arm(const struct ofi_transport *transport, const struct ofi_queue *queue)
+{
+	struct fid *cq = &queue->cq->fid;
+
+	errno = 0; /* as in read_queue() */
+	if (queue->wait_set)
+		return fi_wait(queue->wait_set, 0) ? 0 : -FI_EAGAIN;
+	return fi_trywait(transport->fabric, &cq, 1);
+}
+
+/* Some builds of efa-direct give a descriptor, but cannot arm it. */
+static bool open_with_wait(const struct ofi_transport *transport, struct ofi_queue *queue,
+                           struct fi_cq_attr attributes, int *wait_fd)
+{
+	struct fid_cq *cq;
+	int fd;
+
+	attributes.wait_obj = queue->wait_set ? FI_WAIT_SET : FI_WAIT_FD;
+	attributes.wait_set = queue->wait_set;
+	if (fi_cq_open(transport->domain, &attributes, &cq, NULL))
+		return false;
+	queue->cq = cq;
+	if (!fi_control(&cq->fid, FI_GETWAIT, &fd) && arm(transport, queue) != -FI_ENOSYS) {
+		*wait_fd = fd;
+		return true;
+	}
+	ofi_close(cq);
+	queue->cq = NULL;
+	return false;
+}
+
 int ofi_open_queue(struct ofi_transport *transport, struct ofi_queue *queue, int *wait_fd)
 {
-	struct fi_cq_attr attributes = {
-		.size = OFI_QUEUE_SIZE,
-		.format = FI_CQ_FORMAT_CONTEXT,
-		.wait_obj = FI_WAIT_FD,
-	};
+	struct fi_cq_attr attributes = { .size = OFI_QUEUE_SIZE, .format = FI_CQ_FORMAT_CONTEXT };
 
 	DL_APPEND(transport->queues, queue);
 	if (transport->quirks->flags & QUIRK_STICKY_WAIT) {
@@ -25,15 +53,10 @@ int ofi_open_queue(struct ofi_transport *transport, struct ofi_queue *queue, int
 
 		if (status)
 			return status;
-		attributes.wait_obj = FI_WAIT_SET;
-		attributes.wait_set = queue->wait_set;
 	}
-	if (!fi_cq_open(transport->domain, &attributes, &queue->cq, NULL))
-		return fi_control(&queue->cq->fid, FI_GETWAIT, wait_fd);
-
-	/* efa often has no wait descriptor. */
-	attributes.wait_obj = FI_WAIT_NONE;
-	queue->cq = NULL;
+	if (!(transport->quirks->flags & QUIRK_SILENT_WAIT) &&
+	    open_with_wait(transport, queue, attributes, wait_fd))
+		return 0;
 	transport->base.needs_polling = true;
 	return fi_cq_open(transport->domain, &attributes, &queue->cq, NULL);
 }
@@ -41,16 +64,11 @@ int ofi_open_queue(struct ofi_transport *transport, struct ofi_queue *queue, int
 bool ofi_arm(struct transport *base)
 {
 	struct ofi_transport *transport = ofi_transport(base);
-	struct ofi_queue *queue;
+	const struct ofi_queue *queue;
 
-	DL_FOREACH(transport->queues, queue) {
-		struct fid *cq = &queue->cq->fid;
-
-		errno = 0; /* as in read_queue() */
-		if (queue->wait_set ? fi_wait(queue->wait_set, 0) == 0
-		                    : fi_trywait(transport->fabric, &cq, 1) == -FI_EAGAIN)
+	DL_FOREACH(transport->queues, queue)
+		if (arm(transport, queue) == -FI_EAGAIN)
 			return false;
-	}
 	return true;
 }
 

@@ -7,10 +7,10 @@ static const struct quirks table[] = {
 	{ "tcp", "net", NULL, "xnet", QUIRK_SOCKETS | QUIRK_STICKY_WAIT | QUIRK_FREES_READ_TWICE },
 	{ "tcp", "tcp", NULL, "xnet", QUIRK_SOCKETS },
 	{ "verbs", "verbs;ofi_rxm", NULL, NULL, QUIRK_CACHE_VOIDS_RIGHTS },
-	{ "efa-direct", "efa", "efa-direct", "efa-direct",
-	  QUIRK_KNOWS_INITIATOR | QUIRK_CACHE_VOIDS_RIGHTS },
-	{ "efa", "efa", NULL, NULL, QUIRK_KNOWS_INITIATOR | QUIRK_CACHE_VOIDS_RIGHTS },
-	{ "cxi", "cxi", NULL, NULL, 0 },
+	/* efa has a registration cache too, but not under FI_MR_LOCAL, which we always offer. */
+	{ "efa-direct", "efa", "efa-direct", "efa-direct", QUIRK_KNOWS_INITIATOR },
+	{ "efa", "efa", NULL, NULL, QUIRK_KNOWS_INITIATOR | QUIRK_SHM_PATH | QUIRK_SILENT_WAIT },
+	{ "cxi", "cxi", NULL, NULL, QUIRK_WEAK_KEYS | QUIRK_COSTLY_MESSAGES },
 	{ NULL, "tcp;ofi_rxm", NULL, NULL, QUIRK_SOCKETS },
 	{ NULL, "net;ofi_rxm", NULL, NULL, QUIRK_SOCKETS },
 	{ NULL, "sockets", NULL, NULL, QUIRK_SOCKETS },
@@ -27,6 +27,14 @@ const struct quirks *quirks_by_name(const char *name)
 
 	for (size_t i = first; i < ARRAY_SIZE(table); i++)
 		if (table[i].name && !strcmp(table[i].name, name))
+			return &table[i];
+	return NULL;
+}
+
+const struct quirks *quirks_by_provider(const char *provider)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(table); i++)
+		if (!table[i].fabric && !strcmp(table[i].provider, provider))
 			return &table[i];
 	return NULL;
 }
