@@ -110,6 +110,7 @@ struct connection {
 	struct remote guards;
 	uint64_t guard_seed;
 	unsigned next_guard;
+	uint64_t last_notice;
 
 	struct transfer probe;
 	bool probe_posted;

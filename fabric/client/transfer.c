@@ -40,6 +40,18 @@ static void on_transferred(struct transfer *transfer, int status)
 	post_pieces(io);
 }
 
+/* Nothing waits for this, or depends on it: without it the peer is only slower to notice. */
+static void give_notice(struct peer *peer)
+{
+	struct connection *connection = peer->connection;
+
+	if (!transport_info(connection->transport)->needs_notice || peer->foreign ||
+	    clock_now() - connection->last_notice < NOTICE_INTERVAL)
+		return;
+	connection->last_notice = clock_now();
+	peer_notify(peer, json_pack("{ss}", "op", "busy"));
+}
+
 static int post_piece(struct io *io, struct piece *piece, struct remote remote, size_t size)
 {
 	const struct file *file = io->handle->file;
@@ -63,6 +75,7 @@ static int post_piece(struct io *io, struct piece *piece, struct remote remote, 
 		transfer->guard_source = connection->guards;
 		transfer->guard_source.address += index * sizeof(piece->guard);
 	}
+	give_notice(file->peer);
 	return endpoint_post(connection->endpoint, transfer);
 }
 

@@ -30,6 +30,12 @@ static int serve_cancel(struct request *request)
 	return 0;
 }
 
+static int serve_busy(struct request *request)
+{
+	endpoint_expect(request->session->connection->endpoint);
+	return 0;
+}
+
 static const struct operation operations[] = {
 	{ "lookup", serve_lookup, false }, { "stat", serve_stat, false },
 	{ "map", serve_map, false },       { "extend", serve_extend, true },
@@ -41,6 +47,7 @@ static const struct operation operations[] = {
 	{ "sync", serve_sync, false },     { "lock", serve_lock, false },
 	{ "scrub", serve_scrub, true },    { "recalled", serve_recalled, false },
 	{ "cancel", serve_cancel, false }, { "ping", serve_ping, false },
+	{ "busy", serve_busy, false },
 };
 
 static void unpark(struct request *request)

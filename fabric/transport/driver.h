@@ -25,6 +25,8 @@ struct transport {
 	struct poller poller;
 	struct event readable;
 	struct timer tick;
+	uint64_t expects_until; /* or 0 */
+	size_t endpoint_count;
 	bool wants_progress;
 	size_t in_flight;
 	struct transfer *finished;

@@ -8,6 +8,7 @@
 /* How often to look, where no descriptor says when. */
 #define BUSY_TICK MILLISECOND
 #define IDLE_TICK (10 * MILLISECOND)
+#define EXPECT_TIME (3 * NOTICE_INTERVAL)
 
 void transport_finish(struct transport *transport, struct transfer *transfer, int status)
 {
@@ -33,6 +34,12 @@ static void poll_transport(struct poller *poller)
 {
 	struct transport *transport = CONTAINER_OF(poller, struct transport, poller);
 
+	if (transport->expects_until) {
+		transport->wants_progress = true;
+		loop_keep_awake(transport->loop);
+		if (clock_now() > transport->expects_until)
+			transport->expects_until = 0;
+	}
 	if (transport->in_flight || transport->wants_progress) {
 		transport->wants_progress = false;
 		transport->driver->progress(transport, false);
@@ -53,9 +60,10 @@ static bool prepare_sleep(struct poller *poller)
 	struct transport *transport = CONTAINER_OF(poller, struct transport, poller);
 
 	if (transport->needs_polling) {
-		if (transport->in_flight || transport->target)
-			timer_ensure(&transport->tick,
-			             transport->in_flight ? BUSY_TICK : IDLE_TICK);
+		if (transport->in_flight || transport->expects_until)
+			timer_start(&transport->tick, BUSY_TICK);
+		else if (transport->target && transport->endpoint_count)
+			timer_ensure(&transport->tick, IDLE_TICK);
 	} else if (!transport->driver->arm(transport)) {
 		transport->wants_progress = true;
 	}
@@ -134,6 +142,7 @@ int endpoint_open(struct transport *transport, const union socket_address *local
 
 	if (status)
 		return status;
+	transport->endpoint_count++;
 	status = watch(transport, &endpoint->readable, endpoint->wait_fd, error);
 	if (status)
 		endpoint_close(endpoint);
@@ -163,6 +172,7 @@ void endpoint_close(struct endpoint *endpoint)
 	if (!endpoint)
 		return;
 	transport = endpoint->transport;
+	transport->endpoint_count--;
 	transport->in_flight -= endpoint->in_flight;
 	event_del(&endpoint->readable);
 	DL_FOREACH_SAFE2(endpoint->registrations, registration, following, endpoint_next)
@@ -179,6 +189,12 @@ void endpoint_close(struct endpoint *endpoint)
 int endpoint_import_key(struct endpoint *endpoint, const struct blob *packed, uint64_t *key)
 {
 	return endpoint->transport->driver->import_key(endpoint, packed, key);
+}
+
+void endpoint_expect(struct endpoint *endpoint)
+{
+	if (endpoint->transport->info.needs_notice)
+		endpoint->transport->expects_until = clock_now() + EXPECT_TIME;
 }
 
 size_t endpoint_size_limit(const struct endpoint *endpoint)

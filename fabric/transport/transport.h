@@ -23,8 +23,9 @@ struct transport_info {
 	uint32_t address_format;
 	char mr_mode[256], caps[256]; /* in hex and by name */
 	bool requires_local_mr, uses_virtual_addressing;
-	bool pins;        /* registered pages must stay where they are */
-	bool needs_guard; /* see struct transfer */
+	bool pins;         /* registered pages must stay where they are */
+	bool needs_guard;  /* see struct transfer */
+	bool needs_notice; /* see endpoint_expect() */
 };
 
 enum access {
@@ -107,6 +108,13 @@ int endpoint_export(struct endpoint *endpoint, struct region *region, const char
                     enum access access, uint64_t *address, struct blob *key, struct error *error);
 /* Turns an exported key into one for transfers, valid until the endpoint closes. */
 int endpoint_import_key(struct endpoint *endpoint, const struct blob *packed, uint64_t *key);
+
+/*
+ * Some targets must work for each transfer, yet get no sign of one, and look only now and then.
+ * This makes one look all the time for a while. Its client asks again after NOTICE_INTERVAL.
+ */
+void endpoint_expect(struct endpoint *endpoint);
+#define NOTICE_INTERVAL (5 * MILLISECOND)
 
 /* The largest transfer. */
 size_t endpoint_size_limit(const struct endpoint *endpoint);

@@ -168,6 +168,7 @@ void ofi_describe(const struct fi_info *info, const struct transport_request *re
 	to->requires_local_mr = mode & FI_MR_LOCAL;
 	to->uses_virtual_addressing = mode & FI_MR_VIRT_ADDR;
 	to->pins = !sockets;
+	to->needs_notice = quirks->flags & QUIRK_SILENT_WAIT;
 	to->needs_guard = sockets && !to->requires_local_mr && info->tx_attr->iov_limit > 1 &&
 	                  info->tx_attr->rma_iov_limit > 1;
 }
