@@ -30,20 +30,27 @@ static void on_signal(evutil_socket_t number UNUSED, short what UNUSED, void *co
 	loop_stop(&daemon->loop);
 }
 
+static void raise_limit(int resource)
+{
+	struct rlimit limit;
+
+	if (!getrlimit(resource, &limit)) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(resource, &limit);
+	}
+}
+
 int daemon_init(struct daemon *daemon, struct error *error)
 {
 	static const int numbers[] = { SIGTERM, SIGINT };
-	struct rlimit files;
 
 	*daemon = (struct daemon){ 0 };
 	signal(SIGPIPE, SIG_IGN);
 	/* Losing the terminal must not lose the memory, or leave a dead mount. */
 	signal(SIGHUP, SIG_IGN);
-	/* Each connection takes a few descriptors. */
-	if (!getrlimit(RLIMIT_NOFILE, &files)) {
-		files.rlim_cur = files.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &files);
-	}
+	/* Each connection takes a few descriptors, and on a card some pinned memory. */
+	raise_limit(RLIMIT_NOFILE);
+	raise_limit(RLIMIT_MEMLOCK);
 
 	if (loop_init(&daemon->loop, program_log))
 		return fail(error, -ENOMEM, "cannot make an event loop");

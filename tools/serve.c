@@ -1,4 +1,5 @@
 /* dmafs serve */
+#include "fabric/base/memory.h"
 #include "fabric/server/server.h"
 #include "fabric/transport/transport.h"
 #include "tools/commands.h"
@@ -7,6 +8,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* Renamed into place, so that whoever finds the file finds all of it. */
@@ -44,20 +46,34 @@ static int serve(struct loop *loop, struct server *server, const struct config *
 	return 0;
 }
 
+/* A file that is missing is reported when it is declared. */
+static void count_buffer(struct server_settings *settings, const struct buffer_settings *buffer)
+{
+	struct stat file;
+	uint64_t size =
+		buffer->file && !stat(buffer->file, &file) ? (uint64_t)file.st_size : buffer->size;
+
+	*(buffer->writable ? &settings->declared_writable : &settings->declared_read_only) +=
+		roundup(size, page_size());
+}
+
 int command_serve(const struct config *config, struct error *error)
 {
+	struct server_settings settings = config->server;
 	struct server *server = NULL;
 	bool maps_files = false;
 	struct daemon daemon;
 	int status;
 
-	for (size_t i = 0; i < config->buffer_count; i++)
+	for (size_t i = 0; i < config->buffer_count; i++) {
 		maps_files |= config->buffers[i].file != NULL;
+		count_buffer(&settings, &config->buffers[i]);
+	}
 	transport_prepare_environment(maps_files);
 	status = daemon_init(&daemon, error);
 	if (status)
 		return status;
-	status = server_create(&daemon.loop, &config->fabric, &config->server, &server, error);
+	status = server_create(&daemon.loop, &config->fabric, &settings, &server, error);
 	if (!status)
 		status = serve(&daemon.loop, server, config, error);
 	server_destroy(server);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 char *memory_map(uint64_t size, uint64_t small)
 {
@@ -91,4 +92,27 @@ uint64_t memory_available(void)
 	if (read_field("/proc/meminfo", "MemAvailable:", value))
 		limit = MIN(limit, strtoull(value, NULL, 10) * KIB);
 	return limit;
+}
+
+/* CAP_IPC_LOCK lifts the limit, but not inside a user namespace, so only trying tells. */
+static bool may_lock(uint64_t size)
+{
+	void *memory = mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	bool locked;
+
+	if (memory == MAP_FAILED)
+		return false;
+	locked = !mlock2(memory, size, MLOCK_ONFAULT);
+	munmap(memory, size);
+	return locked;
+}
+
+uint64_t memory_lock_limit(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_MEMLOCK, &limit) || limit.rlim_cur == RLIM_INFINITY ||
+	    may_lock(limit.rlim_cur + page_size()))
+		return UINT64_MAX;
+	return limit.rlim_cur;
 }

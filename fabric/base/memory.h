@@ -28,3 +28,6 @@ void memory_zero(char *memory, uint64_t size, bool pinned);
 
 /* How much more this process could touch, given the machine and its control groups. */
 uint64_t memory_available(void);
+
+/* The memlock limit in bytes, or UINT64_MAX if none binds this process. */
+uint64_t memory_lock_limit(void);

@@ -1,35 +1,40 @@
 #include "fabric/client/internal.h"
 
-/* About what a hardware provider pins for each endpoint. */
-#define ENDPOINT_PINNED (4 * MIB)
+#include "fabric/transport/pinning.h"
+
+static int pin_staging(struct client *client, uint64_t size, struct error *error)
+{
+	struct network *network = client->network;
+	const struct log *log = &client->loop->log;
+	struct pinning pinning = { .connections = client->peer_count };
+	int status;
+
+	pinning.staging = staging_size(size, pinning_room(network, pinning.connections));
+	status = pinning_claim(network, &pinning, log, error);
+	/* There is more room now if a choice was dropped. */
+	if (!status)
+		status = staging_init(&client->staging, size,
+		                      pinning_room(network, pinning.connections), log, error);
+	for (size_t i = 0; i < network_count(network) && !status; i++)
+		status = transport_reserve(network_choice(network, i), &client->staging.region,
+		                           ACCESS_LOCAL, error);
+	return status;
+}
 
 static int open_fabric(struct client *client, const struct fabric_settings *fabric,
                        uint64_t staging, struct error *error)
 {
 	struct resolution first;
-	bool pins = false;
 	int status;
 
 	resolve(&client->peers[0]->address, false, &first);
 	status = network_open(client->loop, fabric,
 	                      first.status ? AF_INET : first.addresses[0].any.sa_family, false,
 	                      &client->network, error);
-	if (status)
-		return status;
 	for (size_t i = 0; i < client->peer_count && !status; i++)
 		if (client->peers[i]->foreign)
 			status = foreign_open_transport(client->peers[i], error);
-	if (status)
-		return status;
-	for (size_t i = 0; i < network_count(client->network); i++)
-		pins |= transport_info(network_choice(client->network, i))->pins;
-	status = staging_init(&client->staging, staging,
-	                      pins ? client->peer_count * ENDPOINT_PINNED : 0, &client->loop->log,
-	                      error);
-	for (size_t i = 0; i < network_count(client->network) && !status; i++)
-		status = transport_reserve(network_choice(client->network, i),
-		                           &client->staging.region, ACCESS_LOCAL, error);
-	return status;
+	return status ? status : pin_staging(client, staging, error);
 }
 
 static int add_peers(struct client *client, const struct peer_settings *peers, size_t count,

@@ -6,7 +6,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 
 /* One to take requests in, one for a healthy peer, and one that a sick peer may sit on. */
 #define SLOTS_MIN 3
@@ -16,55 +15,48 @@ static size_t slot_size(void)
 	return page_size() + SLOT_PAYLOAD;
 }
 
-/* Returns -EPERM if it has the memory but may not lock it. */
-static int map(struct staging *staging, uint64_t size)
+uint64_t staging_size(uint64_t asked, uint64_t room)
 {
-	memory_unmap(staging->region.memory, staging->region.size);
-	staging->region = (struct region){ .memory = memory_map(size, 0), .size = size };
-	if (!staging->region.memory)
-		return -ENOMEM;
-	staging->pinned = !mlock(staging->region.memory, size);
-	return staging->pinned ? 0 : -EPERM;
+	if (asked)
+		return roundup(asked, page_size());
+	if (room >= STAGING_DEFAULT)
+		return STAGING_DEFAULT;
+	return MAX(room / slot_size(), SLOTS_MIN) * slot_size();
 }
 
-static int map_within_limit(struct staging *staging, uint64_t size, uint64_t others,
-                            const struct log *log, struct error *error)
+/* Only a size that the user asked for has to be locked. */
+static int lock(struct staging *staging, bool asked, const struct log *log, struct error *error)
 {
-	uint64_t least = SLOTS_MIN * slot_size(), limit, room;
-	struct rlimit memlock = { 0 };
-	int status = map(staging, size ? size : STAGING_DEFAULT);
+	uint64_t size = staging->region.size, limit = memory_lock_limit();
 
-	getrlimit(RLIMIT_MEMLOCK, &memlock);
-	limit = memlock.rlim_cur;
-	if (status == -EPERM && size)
-		return fail(
-			error, status,
-			"cannot pin the staging region: it needs a memlock limit (ulimit -l) of "
-			"%" PRIu64 " KiB, and has %" PRIu64 " KiB",
-			(size + others) / KIB, limit / KIB);
-	if (status == -EPERM) {
-		room = MIN(limit - MIN(limit, others), STAGING_DEFAULT);
-		status = map(staging, MAX(room - room % slot_size(), least));
-	}
-	if (status == -EPERM)
-		log_print(
-			log, LOG_WARNING,
-			"the staging region is not pinned: it needs a memlock limit (ulimit -l) of "
-			"%" PRIu64 " KiB, and has %" PRIu64 " KiB",
-			(least + others) / KIB, limit / KIB);
-	else if (status)
-		return fail(error, status, "cannot get memory for the staging region: %m");
+	staging->pinned = !mlock(staging->region.memory, size);
+	if (staging->pinned)
+		return 0;
+	if (size > limit)
+		error_format(error,
+		             "it needs a memlock limit (ulimit -l) of %" PRIu64
+		             " KiB, and has %" PRIu64 " KiB",
+		             size / KIB, limit / KIB);
+	else
+		error_format(error, "%m");
+	if (asked)
+		return fail(error, -EPERM, "cannot pin the staging region: %s", error->text);
+	log_print(log, LOG_WARNING, "the staging region is not pinned: %s", error->text);
 	return 0;
 }
 
-int staging_init(struct staging *staging, uint64_t size, uint64_t others, const struct log *log,
+int staging_init(struct staging *staging, uint64_t asked, uint64_t room, const struct log *log,
                  struct error *error)
 {
+	uint64_t size = staging_size(asked, room);
 	int status;
 
-	if (size > memory_available())
+	if (asked > memory_available())
 		return fail(error, -ENOMEM, "staging is more than the memory that is available");
-	status = map_within_limit(staging, size, others, log, error);
+	staging->region = (struct region){ .memory = memory_map(size, 0), .size = size };
+	if (!staging->region.memory)
+		return fail(error, -ENOMEM, "cannot get memory for the staging region: %m");
+	status = lock(staging, asked, log, error);
 	if (status)
 		return status;
 	staging->count = staging->region.size / slot_size();

@@ -21,11 +21,10 @@ struct staging {
 	struct slot *slots, *free;
 };
 
-/*
- * With a `size` of 0 it takes the default, or what fits in the memlock limit beside `others`
- * bytes that will be pinned elsewhere.
- */
-int staging_init(struct staging *staging, uint64_t size, uint64_t others, const struct log *log,
+/* The size that was asked for. For 0 it is the default, shrunk as near to `room` as it can be. */
+uint64_t staging_size(uint64_t asked, uint64_t room);
+
+int staging_init(struct staging *staging, uint64_t asked, uint64_t room, const struct log *log,
                  struct error *error);
 void staging_destroy(struct staging *staging);
 

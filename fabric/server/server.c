@@ -2,6 +2,7 @@
 #include "fabric/server/internal.h"
 
 #include "fabric/base/memory.h"
+#include "fabric/transport/pinning.h"
 
 #include <inttypes.h>
 #include <malloc.h>
@@ -132,6 +133,20 @@ static void tidy(void *context)
 	malloc_trim(0);
 }
 
+static int claim_pinning(struct server *server, const struct server_settings *settings,
+                         struct error *error)
+{
+	/* Those who may only read get a registration of their own. */
+	uint64_t copies = settings->read_key_file ? 2 : 1;
+	struct pinning pinning = {
+		.buffers = settings->declared_read_only + copies * settings->declared_writable,
+		.pool = copies * roundup(settings->pool, page_size()),
+		.connections = 1,
+	};
+
+	return pinning_claim(server->network, &pinning, &server->loop->log, error);
+}
+
 static int start(struct server *server, const struct fabric_settings *fabric,
                  const struct server_settings *settings, struct error *error)
 {
@@ -144,6 +159,8 @@ static int start(struct server *server, const struct fabric_settings *fabric,
 		status = start_listening(server, &settings->listen, &family, error);
 	if (!status)
 		status = network_open(server->loop, fabric, family, true, &server->network, error);
+	if (!status)
+		status = claim_pinning(server, settings, error);
 	if (status)
 		return status;
 	for (size_t i = 0; i < network_count(server->network); i++)

@@ -30,6 +30,8 @@ struct transport {
 	bool wants_progress;
 	size_t in_flight;
 	struct transfer *finished;
+	size_t endpoint_count;
+	size_t endpoints_max; /* that the memlock limit has room for, or 0 for any number */
 };
 
 struct endpoint {
@@ -98,6 +100,9 @@ void transport_finish(struct transport *transport, struct transfer *transfer, in
 
 /* How many of its transfers have yet to be passed to transport_finish(). */
 size_t endpoint_unfinished(const struct endpoint *endpoint);
+
+/* Fails if the memlock limit has no room for one more endpoint. */
+int pinning_check_endpoint(const struct transport *transport, struct error *error);
 
 /* Finds or makes a registration. `endpoint` is NULL only where registrations are shared. */
 int region_register(struct region *region, struct transport *transport, struct endpoint *endpoint,

@@ -136,6 +136,13 @@ int network_open(struct loop *loop, const struct fabric_settings *settings, int 
 	return 0;
 }
 
+void network_drop(struct network *network, size_t index)
+{
+	network->count--;
+	for (; index < network->count; index++)
+		network->choices[index] = network->choices[index + 1];
+}
+
 void network_close(struct network *network)
 {
 	struct opened *opened, *next;

@@ -16,6 +16,8 @@ int network_open(struct loop *loop, const struct fabric_settings *settings, int 
 /* Every endpoint must be closed, and every region revoked. */
 void network_close(struct network *network);
 
+/* Gives up a choice. Those after it move up. */
+void network_drop(struct network *network, size_t index);
 size_t network_count(const struct network *network);
 struct transport *network_choice(const struct network *network, size_t index);
 

@@ -138,8 +138,11 @@ int endpoint_open(struct transport *transport, const union socket_address *local
                   struct port_range ports, struct endpoint **opened, struct error *error)
 {
 	struct endpoint *endpoint;
-	int status = transport->driver->open_endpoint(transport, local, ports, &endpoint, error);
+	int status = pinning_check_endpoint(transport, error);
 
+	if (!status)
+		status =
+			transport->driver->open_endpoint(transport, local, ports, &endpoint, error);
 	if (status)
 		return status;
 	transport->endpoint_count++;
@@ -175,6 +178,7 @@ void endpoint_close(struct endpoint *endpoint)
 	transport->endpoint_count--;
 	transport->in_flight -= endpoint->in_flight;
 	event_del(&endpoint->readable);
+	transport->endpoint_count--;
 	DL_FOREACH_SAFE2(endpoint->registrations, registration, following, endpoint_next)
 		registration_close(registration);
 	transport->driver->close_endpoint(endpoint);

@@ -26,6 +26,8 @@ struct transport_info {
 	bool pins;         /* registered pages must stay where they are */
 	bool needs_guard;  /* see struct transfer */
 	bool needs_notice; /* see endpoint_expect() */
+	/* What an endpoint takes of the memlock limit. If 0, registrations take nothing either. */
+	uint64_t endpoint_pinned;
 };
 
 enum access {

@@ -169,6 +169,7 @@ void ofi_describe(const struct fi_info *info, const struct transport_request *re
 	to->uses_virtual_addressing = mode & FI_MR_VIRT_ADDR;
 	to->pins = !sockets;
 	to->needs_notice = quirks->flags & QUIRK_SILENT_WAIT;
+	to->endpoint_pinned = to->pins ? ofi_endpoint_pinned(info) : 0;
 	to->needs_guard = sockets && !to->requires_local_mr && info->tx_attr->iov_limit > 1 &&
 	                  info->tx_attr->rma_iov_limit > 1;
 }

@@ -6,6 +6,15 @@
 #include <string.h>
 
 #define CACHE_COUNT "FI_MR_CACHE_MAX_COUNT"
+#define BUFFER_SIZE "FI_OFI_RXM_BUFFER_SIZE"
+
+/* Whatever its queues hold, an rxm endpoint registers 1,024 buffers for each direction. */
+#define RXM_BUFFERS 2048
+#define RXM_BUFFER_DEFAULT (16 * KIB)
+#define RXM_BUFFER_HEADER 512
+/* Allowances, for what Soft-RoCE cannot show: a real card's queues, and efa's endpoints. */
+#define CARD_QUEUES (256 * KIB)
+#define OTHER_ENDPOINT (4 * MIB)
 
 static const struct setting {
 	const char *name, *value;
@@ -16,7 +25,8 @@ static const struct setting {
 	{ CACHE_COUNT, "0", false, false },
 	/* We send no messages, so queues and buffers for them only waste (pinned) memory. */
 	{ "FI_TCP_MAX_RX_SIZE", "256", false, false },
-	{ "FI_OFI_RXM_BUFFER_SIZE", "1024", false, true },
+	/* Below 192, the inline size that rxm takes from verbs, no endpoint opens. */
+	{ BUFFER_SIZE, "256", false, true },
 	{ "FI_OFI_RXM_EAGER_LIMIT", NULL, false, true },
 	/* Each endpoint has one peer. rxm sizes a queue by this, and can pass the card's limit. */
 	{ "FI_UNIVERSE_SIZE", "4", false, false },
@@ -68,4 +78,17 @@ void ofi_describe_wire_settings(const struct fi_info *info, char *text, size_t s
 		if (settings[i].must_match && value)
 			snprintf(text + used, size - used, " %s=%s", settings[i].name, value);
 	}
+}
+
+uint64_t ofi_endpoint_pinned(const struct fi_info *info)
+{
+	const char *setting = getenv(BUFFER_SIZE);
+	uint64_t buffer = setting ? MIN(strtoull(setting, NULL, 0), INT32_MAX) : RXM_BUFFER_DEFAULT;
+
+	/* Providers that want local memory registered are those that go through libibverbs. */
+	if (!(info->domain_attr->mr_mode & FI_MR_LOCAL))
+		return 0;
+	if (info->ep_attr->protocol != FI_PROTO_RXM)
+		return OTHER_ENDPOINT;
+	return RXM_BUFFERS * (buffer + RXM_BUFFER_HEADER) + CARD_QUEUES;
 }

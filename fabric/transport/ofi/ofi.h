@@ -76,6 +76,8 @@ int ofi_check_environment(const struct quirks *quirks, bool target, const struct
                           struct error *error);
 /* Appends the settings that must be the same on both sides. */
 void ofi_describe_wire_settings(const struct fi_info *info, char *text, size_t size);
+/* See `endpoint_pinned` in struct transport_info. */
+uint64_t ofi_endpoint_pinned(const struct fi_info *info);
 
 /* Picks a provider's domain. The caller frees `*info`. */
 int ofi_choose(const struct transport_request *request, struct fi_info **info, struct error *error);

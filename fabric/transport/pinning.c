@@ -1,0 +1,103 @@
+#include "fabric/transport/pinning.h"
+
+#include "fabric/base/memory.h"
+#include "fabric/transport/driver.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+uint64_t pinning_room(const struct network *network, size_t connections)
+{
+	uint64_t room = memory_lock_limit(), copies = 0;
+
+	for (size_t i = 0; i < network_count(network); i++) {
+		uint64_t each = network_choice(network, i)->info.endpoint_pinned;
+
+		room -= MIN(room, connections * each);
+		copies += each > 0;
+	}
+	return room / MAX(copies, 1);
+}
+
+static uint64_t need_of(const struct transport *transport, const struct pinning *pinning)
+{
+	return pinning->buffers + pinning->pool + pinning->staging +
+	       pinning->connections * transport->info.endpoint_pinned;
+}
+
+static void add_part(struct error *text, const char *name, uint64_t size)
+{
+	if (size)
+		error_format(text, "%s%" PRIu64 " for %s, ", text->text, howmany(size, KIB), name);
+}
+
+/* `taken` is what better choices need. */
+static void describe(struct error *text, const struct transport *transport,
+                     const struct pinning *pinning, uint64_t taken)
+{
+	error_format(text, "%s needs a memlock limit (ulimit -l) of %" PRIu64 " KiB (",
+	             transport->info.name, howmany(taken + need_of(transport, pinning), KIB));
+	add_part(text, "other providers", taken);
+	add_part(text, "buffers", pinning->buffers);
+	add_part(text, "the pool", pinning->pool);
+	add_part(text, "staging", pinning->staging);
+	error_format(text, "%s%" PRIu64 " for each connection)", text->text,
+	             transport->info.endpoint_pinned / KIB);
+}
+
+/* A peer's clients must not take what its pool will need later. */
+static void limit_endpoints(struct network *network, size_t connections, uint64_t spare)
+{
+	for (size_t i = 0; i < network_count(network); i++) {
+		struct transport *transport = network_choice(network, i);
+
+		if (transport->target && transport->info.endpoint_pinned)
+			transport->endpoints_max =
+				connections + spare / transport->info.endpoint_pinned;
+	}
+}
+
+int pinning_claim(struct network *network, const struct pinning *pinning, const struct log *log,
+                  struct error *error)
+{
+	uint64_t limit = memory_lock_limit(), taken = 0;
+	struct error causes = { "" }, need;
+
+	for (size_t i = 0; i < network_count(network);) {
+		const struct transport *transport = network_choice(network, i);
+
+		if (!transport->info.endpoint_pinned) {
+			i++;
+			continue;
+		}
+		describe(&need, transport, pinning, taken);
+		if (need_of(transport, pinning) <= limit - taken) {
+			log_print(log, LOG_INFO, "%s", need.text);
+			taken += need_of(transport, pinning);
+			i++;
+		} else {
+			error_format(&causes, "%s%s%s, and has %" PRIu64 " KiB", causes.text,
+			             *causes.text ? "; " : "", need.text, limit / KIB);
+			network_drop(network, i);
+		}
+	}
+
+	if (!network_count(network))
+		return fail(error, -ENOMEM, "%s", causes.text);
+	if (*causes.text)
+		log_print(log, LOG_WARNING, "%s; going on with %s", causes.text,
+		          network_choice(network, 0)->info.name);
+	limit_endpoints(network, pinning->connections, limit - taken);
+	return 0;
+}
+
+int pinning_check_endpoint(const struct transport *transport, struct error *error)
+{
+	if (!transport->endpoints_max || transport->endpoint_count < transport->endpoints_max)
+		return 0;
+	return fail(error, -ENOMEM,
+	            "the peer's memlock limit (ulimit -l) has no room for connection %zu on %s: "
+	            "each needs %" PRIu64 " KiB",
+	            transport->endpoint_count + 1, transport->info.name,
+	            transport->info.endpoint_pinned / KIB);
+}
