@@ -30,7 +30,6 @@ struct transport {
 	bool wants_progress;
 	size_t in_flight;
 	struct transfer *finished;
-	size_t endpoint_count;
 	size_t endpoints_max; /* that the memlock limit has room for, or 0 for any number */
 };
 

@@ -178,7 +178,6 @@ void endpoint_close(struct endpoint *endpoint)
 	transport->endpoint_count--;
 	transport->in_flight -= endpoint->in_flight;
 	event_del(&endpoint->readable);
-	transport->endpoint_count--;
 	DL_FOREACH_SAFE2(endpoint->registrations, registration, following, endpoint_next)
 		registration_close(registration);
 	transport->driver->close_endpoint(endpoint);
