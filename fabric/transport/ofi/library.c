@@ -4,9 +4,10 @@
  */
 #include "fabric/transport/ofi/ofi.h"
 
+#include "fabric/base/module.h"
+
 #include <dlfcn.h>
 #include <pthread.h>
-#include <signal.h>
 
 #define LIBRARY "libfabric.so.1"
 #define OLDEST FI_VERSION(1, 17)
@@ -14,31 +15,11 @@
 struct ofi_library ofi;
 static struct error load_error;
 
-static void *open_keeping_signals(void)
-{
-	static const int taken[] = { SIGINT, SIGTERM, SIGSEGV, SIGBUS, SIGILL, SIGABRT };
-	struct sigaction before[ARRAY_SIZE(taken)];
-	sigset_t held, mask;
-	void *library;
-
-	sigemptyset(&held);
-	sigaddset(&held, SIGINT);
-	sigaddset(&held, SIGTERM);
-	pthread_sigmask(SIG_BLOCK, &held, &mask);
-	for (size_t i = 0; i < ARRAY_SIZE(taken); i++)
-		sigaction(taken[i], NULL, &before[i]);
-	library = dlopen(LIBRARY, RTLD_NOW | RTLD_GLOBAL);
-	for (size_t i = 0; i < ARRAY_SIZE(taken); i++)
-		sigaction(taken[i], &before[i], NULL);
-	pthread_sigmask(SIG_SETMASK, &mask, NULL);
-	return library;
-}
-
 #define FIND(name) (ofi.name = (typeof(ofi.name))dlsym(library, "fi_" #name))
 
 static void load(void)
 {
-	void *library = open_keeping_signals();
+	void *library = module_open(LIBRARY);
 	typeof(fi_version) *version = library ? dlsym(library, "fi_version") : NULL;
 
 	if (!version || !FIND(getinfo) || !FIND(dupinfo) || !FIND(freeinfo) || !FIND(fabric) ||
