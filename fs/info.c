@@ -80,6 +80,8 @@ static void put_all(FILE *out, const struct fs *fs)
 	put(&page, "transport_version", "%s", transport->version);
 	put(&page, "fabric", "%s", transport->fabric);
 	put(&page, "domain", "%s", transport->domain);
+	if (*transport->config)
+		put(&page, "transport_config", "%s", transport->config);
 	put(&page, "cache", "%s", fs->settings.cache == CACHE_OPEN ? "open" : "none");
 	put_number(&page, "staging.size", staging->region.size);
 	put_flag(&page, "staging.pinned", staging->pinned);

@@ -160,7 +160,8 @@ static size_t find_shared(const struct network *network, const json_t *offers, s
 static int explain_no_provider(const struct network *network, const json_t *offers,
                                struct error *error)
 {
-	error_format(error, "no provider in common: it offers");
+	error_format(error, "no provider in common: it offers%s",
+	             json_array_size(offers) ? "" : " none to holders of this key");
 	for (size_t i = 0; i < MIN(json_array_size(offers), NETWORK_CHOICES_MAX); i++)
 		error_format(error, "%s %.64s (%.128s)", error->text,
 		             offer_text(json_array_get(offers, i), "name"),

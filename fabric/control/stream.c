@@ -25,6 +25,7 @@ struct stream {
 	struct evbuffer *input, *output;
 	size_t scanned; /* so much of the input has no newline */
 	const struct stream_handler *handler;
+	void (*on_secured)(void *context);
 	void *context;
 	int status; /* not 0 once it has failed */
 	char why[128];
@@ -254,6 +255,8 @@ static void shake_hands(struct stream *stream)
 		stream_fail(stream, -EKEYREJECTED, "the other side did not prove the key");
 	else
 		stream->secured = true;
+	if (stream->secured && stream->on_secured)
+		stream->on_secured(stream->context);
 }
 
 static void on_ready(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
@@ -332,6 +335,11 @@ void stream_set_handler(struct stream *stream, const struct stream_handler *hand
 {
 	stream->handler = handler;
 	stream->context = context;
+}
+
+void stream_when_secured(struct stream *stream, void (*secured)(void *context))
+{
+	stream->on_secured = secured;
 }
 
 void stream_close(struct stream *stream)

@@ -37,6 +37,8 @@ struct stream *stream_connect(struct loop *loop, struct tls *tls, const struct k
                               const union socket_address *to);
 struct stream *stream_accept(struct loop *loop, struct tls *tls, int fd);
 void stream_set_handler(struct stream *stream, const struct stream_handler *handler, void *context);
+/* Calls `secured` with the handler's context once the key is proved. It must not close. */
+void stream_when_secured(struct stream *stream, void (*secured)(void *context));
 void stream_close(struct stream *stream);
 
 /*
@@ -50,6 +52,6 @@ void stream_fail(struct stream *stream, int status, const char *why);
 
 /* Whether TCP has connected. */
 bool stream_connected(const struct stream *stream);
-/* The key that the other side has proved it holds. Valid once a message has come. */
+/* The key that the other side has proved it holds. Valid once the stream is secured. */
 const struct key *stream_key(const struct stream *stream);
 int stream_fd(const struct stream *stream);

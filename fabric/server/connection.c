@@ -61,6 +61,16 @@ static int read_attach(const json_t *message, struct attach *attach, struct erro
 	return 0;
 }
 
+static bool has_full_key(const struct connection *connection)
+{
+	return stream_key(connection->stream) == &connection->server->keys[0];
+}
+
+static bool may_use(const struct connection *connection, const struct transport_info *info)
+{
+	return !info->unprotected || has_full_key(connection);
+}
+
 static int open_endpoint(struct connection *connection, const struct attach *attach,
                          struct error *error)
 {
@@ -74,6 +84,10 @@ static int open_endpoint(struct connection *connection, const struct attach *att
 
 		if (strcmp(transport_info(transport)->name, attach->provider) != 0)
 			continue;
+		if (!may_use(connection, transport_info(transport)))
+			return fail(error, -EACCES,
+			            "provider %s is only for holders of the full key",
+			            attach->provider);
 		status = network_transport(server->network, i, local.any.sa_family, &transport,
 		                           error);
 		if (!status)
@@ -128,7 +142,7 @@ static int fence(struct server *server, const struct attach *attach, bool may_wr
 static int attach_client(struct connection *connection, const json_t *message, struct error *error)
 {
 	struct server *server = connection->server;
-	bool may_write = stream_key(connection->stream) == &server->keys[0];
+	bool may_write = has_full_key(connection);
 	struct wire_extent guard = { .size = server->guard.size };
 	struct session *session, *kept;
 	struct attach attach;
@@ -206,19 +220,22 @@ static void on_deadline(void *context)
 	connection_end(context, "its handshake took too long");
 }
 
-static json_t *greeting(const struct server *server)
+static void greet(void *context)
 {
+	const struct connection *connection = context;
+	const struct server *server = connection->server;
 	json_t *providers = json_array();
 
 	for (size_t i = 0; i < network_count(server->network); i++) {
 		const struct transport_info *info =
 			transport_info(network_choice(server->network, i));
 
-		json_array_append_new(providers,
-		                      json_pack("{ssss}", "name", info->name, "wire", info->wire));
+		if (may_use(connection, info))
+			json_array_append_new(providers, json_pack("{ssss}", "name", info->name,
+			                                           "wire", info->wire));
 	}
-	return json_pack("{sissso}", "dmafs", PROTOCOL_VERSION, "instance", server->instance,
-	                 "providers", providers);
+	stream_send(connection->stream, json_pack("{sissso}", "dmafs", PROTOCOL_VERSION, "instance",
+	                                          server->instance, "providers", providers));
 }
 
 void connection_accept(struct server *server, int fd)
@@ -244,5 +261,5 @@ void connection_accept(struct server *server, int fd)
 	timer_init(&connection->deadline, server->loop, on_deadline, connection);
 	timer_start(&connection->deadline, server->timeout);
 	stream_set_handler(stream, &handler, connection);
-	stream_send(stream, greeting(server));
+	stream_when_secured(stream, greet);
 }

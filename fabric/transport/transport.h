@@ -20,12 +20,14 @@ struct transport_info {
 	char name[64];  /* as users write it: "tcp" */
 	char wire[256]; /* two sides can talk only if this is the same */
 	char provider[64], version[64], fabric[128], domain[128];
+	char config[1024]; /* what else shapes it, or empty */
 	uint32_t address_format;
 	char mr_mode[256], caps[256]; /* in hex and by name */
 	bool requires_local_mr, uses_virtual_addressing;
 	bool pins;         /* registered pages must stay where they are */
 	bool needs_guard;  /* see struct transfer */
 	bool needs_notice; /* see endpoint_expect() */
+	bool unprotected;  /* the other side can reach memory that it has no key for */
 	/* What an endpoint takes of the memlock limit. If 0, registrations take nothing either. */
 	uint64_t endpoint_pinned;
 };
