@@ -10,15 +10,27 @@ PKG_CONFIG ?= pkg-config
 LINKED := fuse3 inih jansson libevent_core openssl
 PACKAGES := $(LINKED) libfabric
 
+# So is UCX, which is optional: `make UCX=no` leaves it out even where it is found.
+UCX ?= $(shell $(PKG_CONFIG) --atleast-version=1.13 ucx && echo yes || echo no)
+ifeq ($(UCX),yes)
+PACKAGES += ucx
+# fabric/transport/ucx/replies.c says why.
+EXPORTS := -Wl,--export-dynamic-symbol=ucs_socket_send_nb
+LEFT_OUT := fabric/transport/ucx/absent.c
+else
+LEFT_OUT := $(filter-out %/absent.c,$(wildcard fabric/transport/ucx/*.c))
+endif
+
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wpointer-arith -Wundef -Wwrite-strings \
 	-Wstrict-prototypes -Wmissing-prototypes
 PACKAGE_CFLAGS := $(shell $(PKG_CONFIG) --silence-errors --cflags $(PACKAGES))
 ALL_CPPFLAGS = -I. -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DDMAFS_VERSION='"$(VERSION)"' \
 	$(PACKAGE_CFLAGS) $(CPPFLAGS)
 ALL_CFLAGS = -std=gnu11 -pthread $(WARNINGS) $(CFLAGS)
-LIBS := $(shell $(PKG_CONFIG) --silence-errors --libs $(LINKED)) -ldl -lm
+LIBS := $(shell $(PKG_CONFIG) --silence-errors --libs $(LINKED)) -ldl -lm $(EXPORTS)
 
-CORE_SOURCES := $(wildcard fabric/*/*.c fabric/transport/*/*.c config/*.c fs/*.c)
+CORE_SOURCES := $(filter-out $(LEFT_OUT), \
+	$(wildcard fabric/*/*.c fabric/transport/*/*.c config/*.c fs/*.c))
 TOOL_SOURCES := $(wildcard tools/*.c)
 CORE := $(BUILD)/core.a
 

@@ -86,7 +86,7 @@ struct driver {
 	            const struct registration *local);
 };
 
-extern const struct driver ofi_driver;
+extern const struct driver ofi_driver, ucx_driver;
 
 int transport_open(const struct driver *driver, struct loop *loop,
                    const struct transport_request *request, struct transport **transport,

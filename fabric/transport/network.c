@@ -8,7 +8,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Hardware first. shm and udp are left out: they hang or lie when the other side dies. */
+/*
+ * Hardware first. shm and udp are left out: they hang or lie when the other side dies. So is ucx,
+ * which protects no memory.
+ */
 #define AUTOMATIC "efa-direct+efa+cxi+verbs+tcp"
 #define FALLBACK "tcp"
 
@@ -28,6 +31,12 @@ struct network {
 	size_t count;
 	const struct opened *choices[NETWORK_CHOICES_MAX];
 };
+
+/* An exact name is libfabric's, which may have a provider called ucx too. */
+static const struct driver *driver_for(const struct transport_request *request)
+{
+	return !request->exact && !strcmp(request->name, "ucx") ? &ucx_driver : &ofi_driver;
+}
 
 /* Finds or opens what `wanted` describes. */
 static int get(struct network *network, struct opened wanted, int family,
@@ -50,7 +59,8 @@ static int get(struct network *network, struct opened wanted, int family,
 	if (!opened)
 		return fail(error, -ENOMEM, "out of memory");
 	*opened = wanted;
-	status = transport_open(&ofi_driver, network->loop, &request, &opened->transport, error);
+	status = transport_open(driver_for(&request), network->loop, &request, &opened->transport,
+	                        error);
 	if (status) {
 		free(opened);
 		return status;
