@@ -11,7 +11,7 @@ struct fs;
  * accepted the mount. The loop is stopped when someone else unmounts it.
  */
 int fs_mount(struct loop *loop, struct client *client, const struct mount_settings *settings,
-             const char *path, void (*ready)(void *context), void *context, struct fs **fs,
+             const char *path, void (*ready)(void *context), void *context, struct fs **mounted,
              struct error *error);
 
 /* Destroy the client first, so that what still waits on it is answered. */

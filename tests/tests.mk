@@ -40,10 +40,14 @@ lint: lint-format lint-tidy lint-shell
 lint-format:
 	@clang-format --dry-run --Werror $(LINT_C)
 
+# By default the analyzer spends minutes on the paths through uthash's macros.
+ANALYZER_BUDGET := -Xclang -analyzer-config -Xclang max-nodes=10000
+
 # One target a file, so that make -j spreads the work and `make tidy/FILE.c` checks just that one.
 lint-tidy: $(addprefix tidy/,$(filter %.c,$(LINT_C)))
 tidy/%.c: %.c
-	@clang-tidy --quiet $< -- $(ALL_CPPFLAGS) -std=gnu11 $(WARNINGS) -fno-caret-diagnostics
+	@clang-tidy --quiet $< -- $(ALL_CPPFLAGS) -std=gnu11 $(WARNINGS) -fno-caret-diagnostics \
+		$(ANALYZER_BUDGET)
 
 lint-shell:
 	@shellcheck $(LINT_SHELL)

@@ -49,7 +49,7 @@ struct client_events {
 
 /* `staging` is as for staging_init(). Keeps no pointer into the settings. */
 int client_create(struct loop *loop, const struct fabric_settings *fabric, uint64_t staging,
-                  const struct peer_settings *peers, size_t peer_count, struct client **client,
+                  const struct peer_settings *peers, size_t peer_count, struct client **created,
                   struct error *error);
 void client_set_events(struct client *client, struct client_events events);
 /* Ends what is under way with ESHUTDOWN, and frees the handles that are still open. */

@@ -258,8 +258,8 @@ void peer_notify(struct peer *peer, json_t *message);
 /* call.c */
 void waiter_finish(struct waiter *waiter, const struct result *result);
 void waiter_fail(struct waiter *waiter, int status);
-/* Starts a copy of `call`, whose message it takes over. */
-void call_start(struct call call);
+/* Starts a copy of `wanted`, whose message it takes over. */
+void call_start(struct call wanted);
 /* Returns 0 or -EPROTO. */
 int calls_receive(struct peer *peer, const json_t *reply);
 /* Sends the calls, and admits the ios, that were waiting. Takes a peer. */

@@ -8,7 +8,7 @@ struct server;
 
 /* Listens, and serves once the loop runs. Keeps no pointer into the settings. */
 int server_create(struct loop *loop, const struct fabric_settings *fabric,
-                  const struct server_settings *settings, struct server **server,
+                  const struct server_settings *settings, struct server **created,
                   struct error *error);
 void server_destroy(struct server *server);
 

@@ -89,7 +89,7 @@ struct driver {
 extern const struct driver ofi_driver, ucx_driver;
 
 int transport_open(const struct driver *driver, struct loop *loop,
-                   const struct transport_request *request, struct transport **transport,
+                   const struct transport_request *request, struct transport **opened,
                    struct error *error);
 /* Its endpoints must be closed, and its regions revoked. */
 void transport_close(struct transport *transport);
@@ -105,5 +105,5 @@ int pinning_check_endpoint(const struct transport *transport, struct error *erro
 
 /* Finds or makes a registration. `endpoint` is NULL only where registrations are shared. */
 int region_register(struct region *region, struct transport *transport, struct endpoint *endpoint,
-                    enum access access, struct registration **registration);
+                    enum access access, struct registration **found);
 void registration_close(struct registration *registration);

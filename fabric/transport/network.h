@@ -12,7 +12,7 @@ struct network;
  * `family` is that of the first control stream. A target serves memory and posts nothing.
  */
 int network_open(struct loop *loop, const struct fabric_settings *settings, int family, bool target,
-                 struct network **network, struct error *error);
+                 struct network **opened, struct error *error);
 /* Every endpoint must be closed, and every region revoked. */
 void network_close(struct network *network);
 
