@@ -17,11 +17,13 @@ static __thread bool serving;
 __attribute__((visibility("default"))) ucs_status_t ucs_socket_send_nb(int fd, const void *data,
                                                                        size_t *length_p)
 {
-	typeof(ucs_socket_send_nb) *real =
-		ucp.socket_send ? ucp.socket_send : dlsym(RTLD_NEXT, SEND);
+	typeof(ucs_socket_send_nb) *real = ucp.socket_send;
 	size_t length = *length_p;
-	ucs_status_t status = real(fd, data, length_p);
+	ucs_status_t status;
 
+	if (!real)
+		real = dlsym(RTLD_NEXT, SEND);
+	status = real(fd, data, length_p);
 	if (!serving || status == UCS_OK || status == UCS_ERR_NO_PROGRESS)
 		return status;
 	/* Whatever the error was, no later reply may pass for this one. */
