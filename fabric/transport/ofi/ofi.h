@@ -82,7 +82,7 @@ uint64_t ofi_endpoint_pinned(const struct fi_info *info);
 /* Picks a provider's domain. The caller frees `*info`. */
 int ofi_choose(const struct transport_request *request, struct fi_info **info, struct error *error);
 void ofi_describe(const struct fi_info *info, const struct transport_request *request,
-                  struct transport_info *description);
+                  struct transport_info *to);
 
 #define OFI_QUEUE_SIZE 1024
 
