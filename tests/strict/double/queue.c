@@ -14,7 +14,7 @@
 #define ERROR_ODDS 64
 /* Transfers between two errors. A caller may give up on a link that fails again and again. */
 #define ERROR_GAP 48
-#define DELAY_MAX 12
+#define DELAY_MAX 4
 
 /* Wait sets are deprecated in libfabric 2, but are used only on 1.17. */
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
