@@ -8,6 +8,7 @@
 /* How often to look, where no descriptor says when. */
 #define BUSY_TICK MILLISECOND
 #define IDLE_TICK (10 * MILLISECOND)
+#define NAP (20 * MICROSECOND)
 #define EXPECT_TIME (3 * NOTICE_INTERVAL)
 
 void transport_finish(struct transport *transport, struct transfer *transfer, int status)
@@ -37,7 +38,8 @@ static void poll_transport(struct poller *poller)
 	if (transport->expects_until) {
 		transport->wants_progress = true;
 		loop_keep_awake(transport->loop);
-		if (clock_now() > transport->expects_until)
+		if (clock_now() > transport->expects_until ||
+		    (!transport->target && !transport->in_flight))
 			transport->expects_until = 0;
 	}
 	if (transport->in_flight || transport->wants_progress) {
@@ -59,8 +61,14 @@ static bool prepare_sleep(struct poller *poller)
 {
 	struct transport *transport = CONTAINER_OF(poller, struct transport, poller);
 
+	/* The loop would be polling, but the core is crowded. Its timers are too coarse for this.
+	 */
+	if (transport->expects_until) {
+		nanosleep(&(struct timespec){ .tv_nsec = NAP }, NULL);
+		return false;
+	}
 	if (transport->needs_polling) {
-		if (transport->in_flight || transport->expects_until)
+		if (transport->in_flight)
 			timer_start(&transport->tick, BUSY_TICK);
 		else if (transport->target && transport->endpoint_count)
 			timer_ensure(&transport->tick, IDLE_TICK);
@@ -228,6 +236,9 @@ int endpoint_post(struct endpoint *endpoint, struct transfer *transfer)
 		transport->wants_progress = true;
 		return status;
 	}
+	/* A tick is far longer than a transfer takes. */
+	if (transport->needs_polling)
+		transport->expects_until = clock_now() + EXPECT_TIME;
 	endpoint->in_flight++;
 	transport->in_flight++;
 	loop_keep_awake(transport->loop);
