@@ -1,0 +1,15 @@
+# `make check-verbs` runs tests over verbs, on the Soft-RoCE card of an emulated machine.
+# CHECK='data/unaligned' picks others.
+
+# Emulation is slow, so a few tests stand for their groups.
+VERBS_TESTS := -g verbs data/two-mounts data/length pool/rename cli/read-only \
+	faults/restart-gives-estale
+VERBS_TIME_SCALE ?= 10
+
+.PHONY: check-verbs
+
+check-verbs: all $(TEST_HELPERS)
+	ROCE_VM_TIMEOUT=$(VERBS_TIME_SCALE)00 tests/roce-vm env BUILD=$(BUILD) CI="$$CI" \
+		CHECK_TIME_SCALE=$(VERBS_TIME_SCALE) \
+		CHECK_OPTIONS=provider=verbs,timeout=$(VERBS_TIME_SCALE)0s \
+		tests/check $(or $(CHECK),$(VERBS_TESTS))

@@ -1,0 +1,28 @@
+# `make check-versions` builds with -Werror for libfabric 2.6 and libfuse 3.18 from conda-forge. It
+# runs the quick tests on that build, and has it talk to the ordinary one. That libfabric package
+# has no headers, so the build takes the system's.
+
+VERSIONS_PACKAGES := libfabric=2.6 libfuse3=3.18
+VERSIONS_BUILD := $(BUILD)/versions
+# Outside $(BUILD), where whatever ends in .d is taken for a makefile.
+VERSIONS_PREFIX := $(abspath $(BUILD))-conda
+
+.PHONY: check-versions
+
+$(VERSIONS_PREFIX)/installed: tests/versions/versions.mk
+	@command -v micromamba >/dev/null || \
+		{ echo "check-versions needs micromamba, which is not on the PATH." >&2; exit 1; }
+	$(RM) -r $(VERSIONS_BUILD) $(VERSIONS_PREFIX)
+	micromamba create --yes --prefix $(VERSIONS_PREFIX) \
+		--override-channels --channel conda-forge $(VERSIONS_PACKAGES)
+	printf '%s\n' 'libdir=$(@D)/lib' 'Name: libfabric' 'Description: without headers' \
+		'Version: 2.6' 'Libs: -L$${libdir} -l:libfabric.so.1' >$(@D)/lib/pkgconfig/libfabric.pc
+	touch $@
+
+# dlopen follows the program's run path too, so the tests' other tools keep the system's libraries.
+# With auto_unmount, libfuse 3.18 needs its own fusermount3, which the package cannot make setuid.
+check-versions: all $(VERSIONS_PREFIX)/installed
+	PKG_CONFIG_PATH=$(VERSIONS_PREFIX)/lib/pkgconfig $(MAKE) BUILD=$(VERSIONS_BUILD) \
+		CFLAGS='-O1 -Werror' LDFLAGS=-Wl,--enable-new-dtags,-rpath,$(VERSIONS_PREFIX)/lib \
+		OLD_DMAFS=$(abspath $(BUILD)/dmafs) \
+		CHECK='$(or $(CHECK),-j 3 -g versions -g quick -x harness -x strict -x cli/auto-unmount)' check-shell
