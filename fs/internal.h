@@ -2,8 +2,8 @@
  * One loop takes the kernel's requests and answers them, in any order. An operation either
  * replies at once or becomes a struct pending, which waits on the client.
  *
- * The kernel is told to cache no name and no attribute below a peer, so nothing ever has to be
- * invalidated, and what one mount changes the next call on another sees.
+ * The kernel is told to cache no name and no file's attributes below a peer, so nothing ever has
+ * to be invalidated, and what one mount changes the next call on another sees.
  */
 #pragma once
 

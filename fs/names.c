@@ -4,6 +4,11 @@
 #include <stdio.h>
 
 #define FOR_EVER 1e9 /* seconds */
+/*
+ * Each step of a path is looked up afresh, which brings the directory's attributes. Kept for one
+ * tick of the kernel's clock, they spare the permission check that follows a round trip of its own.
+ */
+#define ONE_TICK 1e-6
 #define BLOCK_SIZE 4096
 
 static bool is_local(const struct inode *inode)
@@ -21,6 +26,7 @@ struct inode *make_entry(struct pending *pending, const struct result *result,
 		*entry = (struct fuse_entry_param){
 			.ino = (uintptr_t)inode,
 			.attr = inode_stat(pending->fs, inode, &result->attributes),
+			.attr_timeout = S_ISDIR(result->attributes.mode) ? ONE_TICK : 0,
 		};
 	else
 		fuse_reply_err(pending->request, ENOMEM);
@@ -96,7 +102,10 @@ static void on_getattr(fuse_req_t request, fuse_ino_t id, struct fuse_file_info 
 	if (is_local(inode)) {
 		struct stat stat = inode_local_stat(fs_of(request), inode);
 
-		fuse_reply_attr(request, &stat, inode->key.peer ? 0 : FOR_EVER);
+		fuse_reply_attr(request, &stat,
+		                !inode->key.peer        ? FOR_EVER
+		                : S_ISDIR(stat.st_mode) ? ONE_TICK
+		                                        : 0);
 	} else if ((waiter = wait_on(request, inode, reply_attributes))) {
 		peer_stat(inode->key.peer, inode->key.node, waiter);
 	}

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct mount {
 	struct daemon daemon;
@@ -55,6 +56,18 @@ static void on_ready(void *context)
 	log_print(&program_log, LOG_INFO, "mounted on %s", mount->path);
 }
 
+static enum environment_use use_of(const struct config *config)
+{
+	for (size_t i = 0; i < config->peer_count; i++) {
+		const struct region_settings *region = config->peers[i].region;
+
+		if (region &&
+		    (strstr(region->provider, "rxm") || strstr(region->provider, "verbs")))
+			return USE_FOREIGN_RXM;
+	}
+	return USE_ORDINARY;
+}
+
 static int run(const struct config *config, const char *path, struct error *error)
 {
 	struct mount mount = { .path = path };
@@ -64,7 +77,7 @@ static int run(const struct config *config, const char *path, struct error *erro
 
 	if (status)
 		return status;
-	transport_prepare_environment(false);
+	transport_prepare_environment(use_of(config));
 	status = client_create(loop, &config->fabric, config->mount.staging, config->peers,
 	                       config->peer_count, &mount.client, error);
 	if (!status)

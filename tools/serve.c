@@ -69,7 +69,7 @@ int command_serve(const struct config *config, struct error *error)
 		maps_files |= config->buffers[i].file != NULL;
 		count_buffer(&settings, &config->buffers[i]);
 	}
-	transport_prepare_environment(maps_files);
+	transport_prepare_environment(maps_files ? USE_MAPPED_FILES : USE_ORDINARY);
 	status = daemon_init(&daemon, error);
 	if (status)
 		return status;

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <sched.h>
 
-#define POLL_TIME (60 * MICROSECOND)
+#define POLL_TIME (200 * MICROSECOND)
 #define CROWDED_AFTER (1500 * MICROSECOND)
 #define CROWDED_FACTOR 10
 

@@ -91,6 +91,17 @@ void extents_trim(struct buffer *buffer)
 	buffer->reach = MIN(buffer->reach, buffer->capacity);
 }
 
+void extents_prefault(const struct buffer *buffer, uint64_t from)
+{
+	for (size_t i = extents_seek(buffer, from); i < buffer->extent_count; i++) {
+		const struct extent *extent = &buffer->extents[i];
+		uint64_t skip = from > extent->offset ? from - extent->offset : 0;
+
+		if (!buffer->server->pins && extent->span.size - skip >= 2 * HUGE_PAGE)
+			memory_prefault(extent->span.memory + skip, extent->span.size - skip);
+	}
+}
+
 static void zero_span(const struct buffer *buffer, char *memory, uint64_t size)
 {
 	if (buffer->kind != BUFFER_FILE) {

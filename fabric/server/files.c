@@ -111,9 +111,12 @@ int file_resize(struct request *request, struct node *node, uint64_t length)
 static void take_room_ahead(struct buffer *buffer, uint64_t end)
 {
 	uint64_t ahead = MIN(MAX(end, AHEAD_MIN), AHEAD_MAX);
+	uint64_t needed;
 
 	extents_grow(buffer, end);
+	needed = buffer->capacity;
 	extents_grow(buffer, end + MIN(ahead, pool_free(buffer->server->pool) / AHEAD_SHARE));
+	extents_prefault(buffer, needed);
 }
 
 static int put_layout(struct request *request, struct hold *hold, uint64_t from)

@@ -283,6 +283,8 @@ int extents_add(struct buffer *buffer, struct span span);
 void extents_grow(struct buffer *buffer, uint64_t size);
 /* Gives back the pool memory that nothing needs. It must be zero. */
 void extents_trim(struct buffer *buffer);
+/* Clearing new pages costs more than a transfer to them, so large ones are got ready beside it. */
+void extents_prefault(const struct buffer *buffer, uint64_t from);
 void extents_zero(const struct buffer *buffer, uint64_t from, uint64_t to);
 
 /* buffer.c */

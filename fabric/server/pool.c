@@ -160,6 +160,13 @@ void pool_tidy(struct pool *pool)
 		if (!pool->segments[i].used) {
 			region_revoke(region);
 			memory_zero(region->memory, region->size, false);
+			continue;
 		}
+		/* memory_prefault() may have reached a block after it was given back. */
+		for (size_t at = 0; !pool->pinned && at < region->size; at += HUGE_PAGE)
+			if (!pool->block_used[(size_t)(region->memory + at - pool->memory) /
+			                      HUGE_PAGE])
+				memory_zero(region->memory + at, MIN(HUGE_PAGE, region->size - at),
+				            false);
 	}
 }

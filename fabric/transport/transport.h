@@ -80,12 +80,17 @@ struct transfer {
 	struct transfer *prev, *next;
 };
 
+enum environment_use {
+	USE_ORDINARY,
+	USE_MAPPED_FILES, /* a peer whose memory may vanish under a transfer */
+	USE_FOREIGN_RXM,  /* a mount that must talk to another program with rxm's own defaults */
+};
+
 /*
  * Sets the environment variables that the providers need, unless the user has. For a program to
- * call before it starts threads; a library must not. `maps_files` is for a peer whose memory
- * may vanish under a transfer.
+ * call before it starts threads; a library must not.
  */
-void transport_prepare_environment(bool maps_files);
+void transport_prepare_environment(enum environment_use use);
 
 const struct transport_info *transport_info(const struct transport *transport);
 

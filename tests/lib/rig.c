@@ -23,7 +23,7 @@ void rig_init(struct rig *rig, bool is_peer, const char *address, const char *ke
 	MUST(!getrlimit(RLIMIT_NOFILE, &files));
 	files.rlim_cur = files.rlim_max;
 	MUST(!setrlimit(RLIMIT_NOFILE, &files));
-	transport_prepare_environment(false);
+	transport_prepare_environment(USE_ORDINARY);
 
 	if (address_parse(address, &parsed, &error) || key_load(&rig->key, key_file, &error))
 		errx(1, "%s", error.text);

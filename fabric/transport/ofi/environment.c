@@ -40,11 +40,12 @@ static const struct setting {
 	{ "FI_TCP_PREFETCH_RBUF_SIZE", "0", true, false },
 };
 
-void transport_prepare_environment(bool maps_files)
+void transport_prepare_environment(enum environment_use use)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
-		if (settings[i].value && (maps_files || !settings[i].for_mapped_files))
-			setenv(settings[i].name, settings[i].value, 0);
+	for (const struct setting *row = settings; row < settings + ARRAY_SIZE(settings); row++)
+		if (row->value && (use == USE_MAPPED_FILES || !row->for_mapped_files) &&
+		    (use != USE_FOREIGN_RXM || !row->must_match))
+			setenv(row->name, row->value, 0);
 }
 
 int ofi_check_environment(const struct quirks *quirks, bool target, const struct log *log,
