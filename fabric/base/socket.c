@@ -2,6 +2,7 @@
 
 #include <netdb.h>
 #include <string.h>
+#include <unistd.h>
 
 socklen_t socket_address_size(const union socket_address *address)
 {
@@ -66,6 +67,20 @@ union socket_address socket_remote_address(int fd)
 
 	getpeername(fd, &address.any, &(socklen_t){ sizeof(address) });
 	return unmapped(address);
+}
+
+union socket_address socket_source_for(const union socket_address *remote)
+{
+	union socket_address local = { .v6.sin6_family = remote->any.sa_family };
+	int fd = socket(remote->any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+	if (fd < 0)
+		return local;
+	if (!connect(fd, &remote->any, socket_address_size(remote)))
+		getsockname(fd, &local.any, &(socklen_t){ sizeof(local) });
+	close(fd);
+	socket_address_set_port(&local, 0);
+	return local;
 }
 
 void resolve(const struct address *address, bool by_name, struct resolution *result)

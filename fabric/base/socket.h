@@ -22,6 +22,9 @@ struct address_text socket_address_format(const union socket_address *address);
 union socket_address socket_local_address(int fd);
 union socket_address socket_remote_address(int fd);
 
+/* The address, with port 0, that this host would send to `remote` from. Sends nothing. */
+union socket_address socket_source_for(const union socket_address *remote);
+
 struct resolution {
 	int status; /* 0, or a code for gai_strerror() */
 	unsigned count;

@@ -75,9 +75,10 @@ static void send_call(struct call *call)
 		finish(call, handle_check(call->handle), NULL);
 		return;
 	}
-	if (call->handle && (call->flags & CALL_LOCKS) &&
-	    (call->handle->file->orphans || peer->erasing))
+	if ((call->flags & CALL_LOCKS) && (peer->orphans || peer->erasing || peer->locks_wait)) {
+		peer->locks_wait = true;
 		return;
+	}
 	call->sent = true;
 	call->connection = peer->connections;
 	if (peer->foreign) {
@@ -158,6 +159,7 @@ void calls_send(void *context)
 
 	if (peer->status.state != PEER_UP)
 		return;
+	peer->locks_wait = false;
 	HASH_ITER(hh, peer->calls, call, next)
 		if (!call->sent)
 			send_call(call);

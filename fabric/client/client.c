@@ -2,22 +2,37 @@
 
 #include "fabric/transport/pinning.h"
 
+/* A region has a transport of its own, which pins staging once more. */
+static uint64_t staging_room(const struct client *client)
+{
+	uint64_t room = pinning_room(client->network, client->peer_count);
+
+	for (size_t i = 0; i < client->peer_count; i++)
+		if (client->peers[i]->foreign &&
+		    transport_info(client->peers[i]->foreign->transport)->pins)
+			return room / 2;
+	return room;
+}
+
 static int pin_staging(struct client *client, uint64_t size, struct error *error)
 {
 	struct network *network = client->network;
+	struct region *region = &client->staging.region;
 	const struct log *log = &client->loop->log;
 	struct pinning pinning = { .connections = client->peer_count };
 	int status;
 
-	pinning.staging = staging_size(size, pinning_room(network, pinning.connections));
+	pinning.staging = staging_size(size, staging_room(client));
 	status = pinning_claim(network, &pinning, log, error);
 	/* There is more room now if a choice was dropped. */
 	if (!status)
-		status = staging_init(&client->staging, size,
-		                      pinning_room(network, pinning.connections), log, error);
+		status = staging_init(&client->staging, size, staging_room(client), log, error);
 	for (size_t i = 0; i < network_count(network) && !status; i++)
-		status = transport_reserve(network_choice(network, i), &client->staging.region,
-		                           ACCESS_LOCAL, error);
+		status = transport_reserve(network_choice(network, i), region, ACCESS_LOCAL, error);
+	for (size_t i = 0; i < client->peer_count && !status; i++)
+		if (client->peers[i]->foreign)
+			status = transport_reserve(client->peers[i]->foreign->transport, region,
+			                           ACCESS_LOCAL, error);
 	return status;
 }
 

@@ -177,6 +177,28 @@ static int explain_no_provider(const struct network *network, const json_t *offe
 	            error->text);
 }
 
+/* Both sides have a better provider than the one chosen, but set it up differently. */
+static void warn_of_mismatch(const struct connection *connection, const json_t *offers)
+{
+	const struct peer *peer = connection->peer;
+
+	for (size_t i = 0; i < connection->choice && !peer->has_been_up; i++) {
+		const struct transport_info *ours =
+			transport_info(network_choice(peer->client->network, i));
+		const json_t *offer;
+		size_t index;
+
+		json_array_foreach(offers, index, offer)
+			if (index < NETWORK_CHOICES_MAX &&
+			    !strcmp(offer_text(offer, "name"), ours->name) &&
+			    strcmp(offer_text(offer, "wire"), ours->wire) != 0)
+				log_print(&peer->client->loop->log, LOG_WARNING,
+				          "peer %s cannot use %s: it has %.256s, and we have %s",
+				          peer->status.name, ours->name, offer_text(offer, "wire"),
+				          ours->wire);
+	}
+}
+
 static int choose_provider(struct connection *connection, const json_t *offers, struct error *error)
 {
 	union socket_address local = socket_local_address(stream_fd(connection->stream));
@@ -189,6 +211,7 @@ static int choose_provider(struct connection *connection, const json_t *offers, 
 		connection->choice = find_shared(network, offers, 0);
 	if (connection->choice >= count)
 		return explain_no_provider(network, offers, error);
+	warn_of_mismatch(connection, offers);
 	connection->has_fallback = find_shared(network, offers, connection->choice + 1) < count;
 	status = network_transport(network, connection->choice, local.any.sa_family,
 	                           &connection->transport, error);

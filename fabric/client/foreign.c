@@ -59,13 +59,13 @@ int foreign_connect(struct connection *connection, struct error *error)
 {
 	const struct foreign *foreign = connection->peer->foreign;
 	const struct region_settings *settings = &foreign->settings;
-	union socket_address remote = as_socket_address(&settings->address), any = { .v6 = { 0 } };
+	union socket_address remote = as_socket_address(&settings->address);
+	union socket_address local = socket_source_for(&remote);
 	struct blob key = packed_key(settings);
 	int status;
 
-	any.any.sa_family = remote.any.sa_family == AF_INET6 ? AF_INET6 : AF_INET;
 	connection->transport = foreign->transport;
-	status = endpoint_open(connection->transport, &any, (struct port_range){ 0 },
+	status = endpoint_open(connection->transport, &local, (struct port_range){ 0 },
 	                       &connection->endpoint, error);
 	if (!status)
 		status = endpoint_connect(connection->endpoint, &settings->address, &remote, error);

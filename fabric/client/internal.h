@@ -68,6 +68,8 @@ struct peer {
 	uint64_t next_call;
 	struct call *calls;   /* by id */
 	unsigned erasing;     /* abandoned calls with CALL_ERASES */
+	unsigned orphans;     /* the sum of its files' */
+	bool locks_wait;      /* some call with CALL_LOCKS is held back, so later ones are too */
 	struct timer unblock; /* lets go what waited for abandoned work */
 	unsigned last_advice; /* its hash */
 	uint64_t last_advice_time;
@@ -123,9 +125,9 @@ enum call_flag {
 	CALL_REPEATABLE = 1 << 0, /* may be sent again in a new session */
 	CALL_PATIENT = 1 << 1,    /* has no deadline of its own */
 	CALL_SLOW = 1 << 2,       /* if it times out, the peer may still be well */
-	CALL_LOCKS = 1 << 3,   /* waits for its file's abandoned writes, which its lock covered */
-	CALL_UNLOCKS = 1 << 4, /* is sent even through a handle that has lost a lock */
-	CALL_ERASES = 1 << 5,  /* may zero data, so if abandoned, later writes wait for it */
+	CALL_LOCKS = 1 << 3,      /* waits for abandoned writes, which its lock may have covered */
+	CALL_UNLOCKS = 1 << 4,    /* is sent even through a handle that has lost a lock */
+	CALL_ERASES = 1 << 5,     /* may zero data, so if abandoned, later writes wait for it */
 };
 
 struct call {

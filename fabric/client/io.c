@@ -55,10 +55,13 @@ void io_finish(struct io *io, int status)
 	if (io->turn)
 		peer_notify(peer_of(io), extend_request(io, io->turn, 0));
 	count(io, status);
-	if (io->waiter)
+	if (io->waiter) {
 		waiter_finish(io->waiter, &result);
-	else if (io->write && !--io->handle->file->orphans)
+	} else if (io->write) {
+		io->handle->file->orphans--;
+		peer_of(io)->orphans--;
 		timer_ensure(&peer_of(io)->unblock, 0);
+	}
 	share_leave(io);
 	handle_put(io->handle);
 	free(io);
@@ -69,6 +72,7 @@ void io_abandon(struct io *io)
 {
 	io->waiter = NULL;
 	io->handle->file->orphans += io->write;
+	peer_of(io)->orphans += io->write;
 	if (!io->asking && !io->transferring)
 		io_finish(io, -EINTR);
 }

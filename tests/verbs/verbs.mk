@@ -8,7 +8,7 @@ VERBS_TIME_SCALE ?= 10
 
 .PHONY: check-verbs
 
-check-verbs: all $(TEST_HELPERS)
+check-verbs: all examples $(TEST_HELPERS)
 	ROCE_VM_TIMEOUT=$(VERBS_TIME_SCALE)00 tests/roce-vm env BUILD=$(BUILD) CI="$$CI" \
 		CHECK_TIME_SCALE=$(VERBS_TIME_SCALE) \
 		CHECK_OPTIONS=provider=verbs,timeout=$(VERBS_TIME_SCALE)0s \

@@ -10,7 +10,7 @@
 
 /* Whatever its queues hold, an rxm endpoint registers 1,024 buffers for each direction. */
 #define RXM_BUFFERS 2048
-#define RXM_BUFFER_DEFAULT (16 * KIB)
+#define RXM_BUFFER_DEFAULT "16384"
 #define RXM_BUFFER_HEADER 512
 /* Allowances, for what Soft-RoCE cannot show: a real card's queues, and efa's endpoints. */
 #define CARD_QUEUES (256 * KIB)
@@ -76,6 +76,8 @@ void ofi_describe_wire_settings(const struct fi_info *info, char *text, size_t s
 		const char *value = getenv(settings[i].name);
 		size_t used = strlen(text);
 
+		if (!value && !strcmp(settings[i].name, BUFFER_SIZE))
+			value = RXM_BUFFER_DEFAULT;
 		if (settings[i].must_match && value)
 			snprintf(text + used, size - used, " %s=%s", settings[i].name, value);
 	}
@@ -84,7 +86,7 @@ void ofi_describe_wire_settings(const struct fi_info *info, char *text, size_t s
 uint64_t ofi_endpoint_pinned(const struct fi_info *info)
 {
 	const char *setting = getenv(BUFFER_SIZE);
-	uint64_t buffer = setting ? MIN(strtoull(setting, NULL, 0), INT32_MAX) : RXM_BUFFER_DEFAULT;
+	uint64_t buffer = MIN(strtoull(setting ? setting : RXM_BUFFER_DEFAULT, NULL, 0), INT32_MAX);
 
 	/* Providers that want local memory registered are those that go through libibverbs. */
 	if (!(info->domain_attr->mr_mode & FI_MR_LOCAL))
