@@ -42,6 +42,7 @@ void inode_forget(struct fs *fs, struct inode *inode, uint64_t lookups)
 void inodes_free(struct fs *fs)
 {
 	while (fs->inodes)
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): freeing takes it off the list */
 		inode_forget(fs, fs->inodes, UINT64_MAX);
 }
 

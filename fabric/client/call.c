@@ -208,6 +208,7 @@ void calls_lose_session(struct peer *peer, int status)
 void calls_fail(struct peer *peer, int status)
 {
 	while (peer->calls)
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): freeing takes it off the list */
 		finish(peer->calls, status, NULL);
 }
 

@@ -108,6 +108,7 @@ void client_destroy(struct client *client)
 		return;
 	client->events = (struct client_events){ 0 };
 	for (size_t i = 0; i < client->peer_count; i++)
+		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): no array, no count */
 		peer_destroy(client->peers[i]);
 	timer_stop(&client->shortage);
 	staging_destroy(&client->staging);

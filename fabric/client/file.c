@@ -215,6 +215,7 @@ void files_free(struct peer *peer)
 	while (peer->files) {
 		struct handle *handle, *next;
 
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): freeing takes it off the list */
 		DL_FOREACH_SAFE(peer->files->handles, handle, next)
 			free(handle);
 		file_free(peer->files);

@@ -31,6 +31,7 @@ static int append_extent(struct file *file, uint64_t size, struct remote remote)
 			file->extents = extents;
 			file->extent_capacity = capacity;
 		}
+		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): no array, no capacity */
 		file->extents[file->extent_count++] =
 			(struct mapped_extent){ file->mapped, size, remote };
 	}

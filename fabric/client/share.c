@@ -63,6 +63,7 @@ static void leave_list(struct peer *peer, struct io *io)
 	}
 	DL_DELETE(peer->queued, io);
 	if (!peer->queued)
+		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is on the list */
 		DL_DELETE(peer->client->wanting, peer);
 }
 
@@ -108,6 +109,7 @@ static void admit(struct peer *peer, struct io *io)
 
 	leave_list(peer, io);
 	if (peer->queued) {
+		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is on the list */
 		DL_DELETE(client->wanting, peer);
 		DL_APPEND(client->wanting, peer);
 	}

@@ -100,8 +100,8 @@ int wire_blob_decode(const json_t *json, struct blob *blob);
 json_t *wire_time_encode(struct timespec time);
 int wire_time_decode(const json_t *json, struct timespec *time);
 
-json_t *wire_attributes_encode(const struct attributes *attributes);
-int wire_attributes_decode(const json_t *json, struct attributes *attributes);
+json_t *wire_attributes_encode(const struct attributes *from);
+int wire_attributes_decode(const json_t *json, struct attributes *to);
 
 json_t *wire_extent_encode(const struct wire_extent *extent);
 int wire_extent_decode(const json_t *json, struct wire_extent *extent);

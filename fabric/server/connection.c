@@ -252,6 +252,7 @@ void connection_accept(struct server *server, int fd)
 	/* Dropping the oldest lets a real client in while strangers hold sockets open. */
 	if (server->handshake_count == HANDSHAKES_MAX)
 		connection_end(server->handshakes, "too many handshakes are under way");
+	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): freeing takes it off the list */
 	DL_APPEND(server->handshakes, connection);
 	server->handshake_count++;
 

@@ -42,6 +42,7 @@ int extents_add(struct buffer *buffer, struct span span)
 			buffer->extents = extents;
 			buffer->extent_capacity = capacity;
 		}
+		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): no array, no capacity */
 		buffer->extents[buffer->extent_count++] = (struct extent){ buffer->capacity, span };
 	}
 	buffer->capacity += span.size;

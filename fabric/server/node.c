@@ -118,6 +118,7 @@ void nodes_free(struct server *server)
 		if (S_ISDIR(node->mode))
 			HASH_CLEAR(by_name, node->directory->by_name);
 	while (server->nodes)
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): freeing takes it off the list */
 		node_free(server, server->nodes);
 }
 

@@ -53,6 +53,7 @@ static const struct operation operations[] = {
 static void unpark(struct request *request)
 {
 	if (request->queue)
+		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is on the list */
 		DL_DELETE(*request->queue, request);
 	request->queue = NULL;
 }
@@ -180,6 +181,7 @@ void requests_run_ready(void *context)
 	struct server *server = context;
 
 	while (server->ready)
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): running takes it off the list */
 		run(server->ready);
 }
 

@@ -1,8 +1,13 @@
 # `make check-versions` builds with -Werror for libfabric 2.6 and libfuse 3.18 from conda-forge. It
-# runs the quick tests on that build, and has it talk to the ordinary one. That libfabric package
+# runs a selection of tests on that build, and has it talk to the ordinary one. That libfabric package
 # has no headers, so the build takes the system's.
 
 VERSIONS_PACKAGES := libfabric=2.6 libfuse3=3.18
+# These meet each part of both libraries. CHECK='-g quick -x cli/auto-unmount' runs more.
+VERSIONS_TESTS := -g versions -g regions data/two-mounts data/length data/provider-rxm \
+	pool/exerciser pool/rename tools/python-mmap locks/waiting access/raw-writes-need-the-right \
+	faults/restart-gives-estale faults/shrunk-file-gives-errors faults/waiting-caller-can-be-killed \
+	faults/late-write-never-lands faults/half-made-connection-harms-nothing
 VERSIONS_BUILD := $(BUILD)/versions
 # Outside $(BUILD), where whatever ends in .d is taken for a makefile.
 VERSIONS_PREFIX := $(abspath $(BUILD))-conda
@@ -25,4 +30,4 @@ check-versions: all $(VERSIONS_PREFIX)/installed
 	PKG_CONFIG_PATH=$(VERSIONS_PREFIX)/lib/pkgconfig $(MAKE) BUILD=$(VERSIONS_BUILD) \
 		CFLAGS='-O1 -Werror' LDFLAGS=-Wl,--enable-new-dtags,-rpath,$(VERSIONS_PREFIX)/lib \
 		OLD_DMAFS=$(abspath $(BUILD)/dmafs) \
-		CHECK='$(or $(CHECK),-j 3 -g versions -g quick -x harness -x strict -x cli/auto-unmount)' check-shell
+		CHECK='$(or $(CHECK),-j 3 $(VERSIONS_TESTS))' check-shell

@@ -12,15 +12,15 @@
 #include <ucp/api/ucp.h>
 #include <ucs/sys/sock.h>
 
-#define UCX_FUNCTIONS(X)                                                                           \
-	X(cleanup)                                                                                 \
-	X(config_modify)                                                                           \
-	X(config_read) X(config_release) X(context_print_info) X(ep_close_nbx) X(ep_create)        \
-		X(ep_flush_nbx) X(ep_rkey_unpack) X(get_nbx) X(get_version_string) X(init_version) \
-			X(mem_map) X(mem_unmap) X(put_nbx) X(request_free) X(rkey_buffer_release)  \
-				X(rkey_destroy) X(rkey_pack) X(worker_arm) X(worker_create)        \
-					X(worker_destroy) X(worker_get_address) X(worker_get_efd)  \
-						X(worker_progress) X(worker_release_address)
+/* clang-format off */
+#define UCX_FUNCTIONS(X) \
+	X(cleanup) X(config_modify) X(config_read) X(config_release) X(context_print_info) \
+	X(ep_close_nbx) X(ep_create) X(ep_flush_nbx) X(ep_rkey_unpack) X(get_nbx) \
+	X(get_version_string) X(init_version) X(mem_map) X(mem_unmap) X(put_nbx) X(request_free) \
+	X(rkey_buffer_release) X(rkey_destroy) X(rkey_pack) X(worker_arm) X(worker_create) \
+	X(worker_destroy) X(worker_get_address) X(worker_get_efd) X(worker_progress) \
+	X(worker_release_address)
+/* clang-format on */
 
 struct ucx_library {
 #define UCX_MEMBER(name) typeof(ucp_##name) *(name);
