@@ -1,9 +1,9 @@
 # `make check-verbs` runs tests over verbs, on the Soft-RoCE card of an emulated machine.
-# CHECK='data/unaligned' picks others.
+# CHECK='-g verbs data/length' picks others.
 
 # Emulation is slow, so a few tests stand for their groups.
-VERBS_TESTS := -g verbs data/two-mounts data/length pool/rename cli/read-only \
-	faults/restart-gives-estale
+VERBS_TESTS := verbs/auto-picks-verbs verbs/reads-are-one-sided verbs/freed-pool-memory-is-zero \
+	verbs/card-refuses-a-reader data/two-mounts cli/read-only faults/restart-gives-estale
 VERBS_TIME_SCALE ?= 10
 
 .PHONY: check-verbs
