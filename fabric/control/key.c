@@ -86,7 +86,7 @@ static int derive_key(struct key *key, const char *text, size_t size, struct err
 
 int key_load(struct key *key, const char *path, struct error *error)
 {
-	char text[KEY_FILE_MAX + 1];
+	char text[KEY_FILE_MAX + 1] = "";
 	ssize_t size;
 	int status = 0;
 

@@ -37,7 +37,8 @@ int region_register(struct region *region, struct transport *transport, struct e
 		return status;
 	DL_APPEND(region->registrations, registration);
 	if (wanted.endpoint)
-		DL_APPEND2(endpoint->registrations, registration, endpoint_prev, endpoint_next);
+		DL_APPEND2(wanted.endpoint->registrations, registration, endpoint_prev,
+		           endpoint_next);
 	*found = registration;
 	return 0;
 }
