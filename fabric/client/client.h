@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "fabric/base/histogram.h"
 #include "fabric/client/staging.h"
 #include "fabric/control/wire.h"
 
@@ -80,7 +81,8 @@ struct peer_status {
 	struct attributes root;                 /* as last heard */
 	struct space space;                     /* likewise */
 	uint64_t reads, writes, read_bytes, written_bytes, messages, errors, reconnects;
-	uint64_t restarts; /* that we have seen */
+	uint64_t restarts;                            /* that we have seen */
+	struct histogram read_latency, write_latency; /* of those that succeeded */
 };
 
 const struct peer_status *peer_status(const struct peer *peer);

@@ -214,7 +214,8 @@ struct io {
 	char *data;  /* in the slot */
 	char *spill; /* a waiting write's data, when its slot was needed */
 
-	bool admitted;     /* to its peer's share of the slots */
+	bool admitted; /* to its peer's share of the slots */
+	uint64_t started;
 	uint64_t deadline; /* from its first admission */
 	bool asking;       /* it has a call under way */
 	bool transferring;

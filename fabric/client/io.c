@@ -37,9 +37,11 @@ static void count(const struct io *io, int status)
 	} else if (io->write) {
 		counters->writes++;
 		counters->written_bytes += io->size;
+		histogram_add(&counters->write_latency, clock_now() - io->started);
 	} else {
 		counters->reads++;
 		counters->read_bytes += io->size;
+		histogram_add(&counters->read_latency, clock_now() - io->started);
 	}
 }
 
@@ -231,6 +233,7 @@ static void start(struct io wanted)
 	}
 	*io = wanted;
 	io->asked = io->size;
+	io->started = clock_now();
 	io->waiter->io = io;
 	io->handle->references++;
 	share_enqueue(io);

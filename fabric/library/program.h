@@ -1,0 +1,23 @@
+/* The library's client, for the dmafs program, whose settings are already parsed. Not exported. */
+#pragma once
+
+#include "fabric/client/client.h"
+#include "fabric/include/dmafs.h"
+
+/* As dmafs_client_start() and dmafs_connect(). They keep no pointer into the settings. */
+int library_client_start(const struct fabric_settings *fabric, struct dmafs_client **started);
+int library_connect(struct dmafs_client *client, const struct peer_settings *settings,
+                    struct dmafs_peer **connected);
+
+/* Copies what is known of the peer. `status->transport` is not to be followed. */
+void library_describe(struct dmafs_peer *peer, struct peer_status *status,
+                      struct transport_info *transport);
+
+/* Paths are as for dmafs_open(), and "" is the peer's top. */
+int library_stat(struct dmafs_peer *peer, const char *path, struct attributes *attributes);
+/* The entries after the cookie `after`, or 0. The caller frees `*listing`. */
+int library_list(struct dmafs_peer *peer, const char *path, uint64_t after,
+                 struct listing **listing);
+int library_space(struct dmafs_peer *peer, struct space *space);
+/* Removes a file, which lives on while it is open. */
+int library_remove(struct dmafs_peer *peer, const char *path);
