@@ -64,5 +64,5 @@ uninstall:
 clean:
 	$(RM) -r $(BUILD)
 
-include tools/examples/examples.mk $(wildcard tests/*.mk tests/*/*.mk)
+include $(wildcard tools/*/*.mk tests/*.mk tests/*/*.mk)
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
