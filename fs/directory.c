@@ -1,24 +1,12 @@
 /* Listing directories. An entry's offset is its cookie, after those of "." and "..". */
 #include "fs/internal.h"
 
-#define DOTS 2
-#define REPLY_MAX (64 * KIB)
-
 struct open_directory {
 	struct listing *listing; /* the last part that was fetched, or NULL */
 	struct open_directory *prev, *next;
 };
 
-struct reply {
-	fuse_req_t request;
-	size_t size, used;
-	off_t after;
-	char buffer[REPLY_MAX];
-};
-
-/* Returns false if there was no room. */
-static bool add_entry(struct reply *reply, off_t offset, const char *name, uint64_t number,
-                      mode_t type)
+bool add_entry(struct entries *reply, off_t offset, const char *name, uint64_t number, mode_t type)
 {
 	struct stat stat = { .st_ino = number, .st_mode = type };
 	size_t room = reply->size - reply->used, size;
@@ -33,8 +21,8 @@ static bool add_entry(struct reply *reply, off_t offset, const char *name, uint6
 	return true;
 }
 
-static bool start_reply(struct reply *reply, fuse_req_t request, size_t size, off_t after,
-                        uint64_t self, uint64_t parent)
+bool start_entries(struct entries *reply, fuse_req_t request, size_t size, off_t after,
+                   uint64_t self, uint64_t parent)
 {
 	reply->request = request;
 	reply->size = MIN(size, sizeof(reply->buffer));
@@ -44,41 +32,19 @@ static bool start_reply(struct reply *reply, fuse_req_t request, size_t size, of
 	       add_entry(reply, 2, "..", parent, S_IFDIR);
 }
 
-static void list_root(fuse_req_t request, size_t size, off_t after)
-{
-	const struct fs *fs = fs_of(request);
-	struct reply reply;
-	bool room = start_reply(&reply, request, size, after, FUSE_ROOT_ID, FUSE_ROOT_ID) &&
-	            add_entry(&reply, DOTS + 1, INFO_NAME, NUMBER_INFO, S_IFREG);
-
-	for (size_t i = 0; room && i < client_peer_count(fs->client); i++) {
-		const struct peer_status *peer = peer_status(fs->peers[i].key.peer);
-
-		room = add_entry(&reply, DOTS + 2 + (off_t)i, peer->name, fs->peers[i].number,
-		                 peer->root.mode);
-	}
-	fuse_reply_buf(request, reply.buffer, reply.used);
-}
-
 static uint64_t parent_number(const struct fs *fs, const struct inode *inode, uint64_t parent)
 {
-	const struct inode *top = fs->peers;
-
 	if (inode->key.node == ROOT_NODE)
 		return FUSE_ROOT_ID;
-	if (parent != ROOT_NODE)
-		return parent;
-	while (top->key.peer != inode->key.peer)
-		top++;
-	return top->number;
+	return parent == ROOT_NODE ? root_number_of(fs, inode->key.peer) : parent;
 }
 
 static void list_fetched(fuse_req_t request, const struct inode *inode,
                          const struct listing *listing, size_t size, off_t after)
 {
-	struct reply reply;
-	bool room = start_reply(&reply, request, size, after, inode->number,
-	                        parent_number(fs_of(request), inode, listing->parent));
+	struct entries reply;
+	bool room = start_entries(&reply, request, size, after, inode->number,
+	                          parent_number(fs_of(request), inode, listing->parent));
 
 	for (size_t i = 0; room && i < listing->count; i++) {
 		const struct directory_entry *entry = &listing->entries[i];
@@ -117,7 +83,7 @@ static void on_readdir(fuse_req_t request, fuse_ino_t id, size_t size, off_t off
 	struct waiter *waiter;
 
 	if (!inode->key.peer) {
-		list_root(request, size, offset);
+		root_list(request, size, offset);
 	} else if (offset && covers(directory->listing, cookie)) {
 		list_fetched(request, inode, directory->listing, size, offset);
 	} else {

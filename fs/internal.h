@@ -16,6 +16,7 @@
 #include <fuse_lowlevel.h>
 
 #define INFO_NAME ".info"
+#define FOR_EVER 1e9 /* seconds */
 
 /* The inode numbers of what is not on a peer. A peer's own are all above 2^32. */
 enum {
@@ -116,6 +117,16 @@ struct stat inode_stat(const struct fs *fs, struct inode *inode,
 /* For the root, a status file or a peer's directory, which never wait for a peer. */
 struct stat inode_local_stat(const struct fs *fs, struct inode *inode);
 
+/* root.c */
+int root_init(struct fs *fs);
+/* After inodes_free(). */
+void root_free(struct fs *fs);
+void root_look_up(fuse_req_t request, const char *name);
+void root_list(fuse_req_t request, size_t size, off_t after);
+void root_statfs(fuse_req_t request);
+/* The inode number of a peer's directory. */
+uint64_t root_number_of(const struct fs *fs, const struct peer *peer);
+
 /* info.c */
 /* A new inode with the text of .info as it is now, and one lookup. NULL: out of memory. */
 struct inode *info_snapshot(struct fs *fs);
@@ -134,6 +145,21 @@ bool describe_new_node(fuse_req_t request, fuse_ino_t parent, const char *name, 
 /* Returns NULL, having replied, without memory. */
 struct inode *make_entry(struct pending *pending, const struct result *result,
                          struct fuse_entry_param *entry);
+void add_space(struct statvfs *total, const struct space *space);
 
 /* directory.c */
+#define DOTS 2 /* the offsets that "." and ".." take */
+
+/* A reply to readdir. */
+struct entries {
+	fuse_req_t request;
+	size_t size, used;
+	off_t after;
+	char buffer[64 * KIB];
+};
+
+/* Both return false if there was no room. */
+bool start_entries(struct entries *reply, fuse_req_t request, size_t size, off_t after,
+                   uint64_t self, uint64_t parent);
+bool add_entry(struct entries *reply, off_t offset, const char *name, uint64_t number, mode_t type);
 void directories_free(struct fs *fs);

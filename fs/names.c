@@ -3,7 +3,6 @@
 
 #include <stdio.h>
 
-#define FOR_EVER 1e9 /* seconds */
 /*
  * Each step of a path is looked up afresh, which brings the directory's attributes. Kept for one
  * tick of the kernel's clock, they spare the permission check that follows a round trip of its own.
@@ -54,36 +53,13 @@ static struct waiter *wait_on(fuse_req_t request, struct inode *inode, typeof(re
 	return pending_start(request, (struct pending){ .reply = reply, .inode = inode });
 }
 
-static void look_up_in_root(fuse_req_t request, const char *name)
-{
-	struct fs *fs = fs_of(request);
-	struct fuse_entry_param entry = { 0 };
-	struct inode *inode = NULL;
-	bool info = !strcmp(name, INFO_NAME);
-
-	if (info)
-		inode = info_snapshot(fs);
-	for (size_t i = 0; !inode && i < client_peer_count(fs->client); i++)
-		if (!strcmp(name, peer_status(fs->peers[i].key.peer)->name))
-			inode = &fs->peers[i];
-	if (!inode) {
-		fuse_reply_err(request, info ? ENOMEM : ENOENT);
-		return;
-	}
-	entry.ino = (uintptr_t)inode;
-	entry.attr = inode_local_stat(fs, inode);
-	entry.entry_timeout = info ? 0 : FOR_EVER;
-	if (fuse_reply_entry(request, &entry))
-		inode_forget(fs, inode, 1);
-}
-
 static void on_lookup(fuse_req_t request, fuse_ino_t id, const char *name)
 {
 	struct inode *parent = inode_of(request, id);
 	struct waiter *waiter;
 
 	if (!parent->key.peer)
-		look_up_in_root(request, name);
+		root_look_up(request, name);
 	else if ((waiter = wait_on(request, parent, reply_entry)))
 		peer_lookup(parent->key.peer, parent->key.node, name, waiter);
 }
@@ -244,7 +220,7 @@ static void on_rename(fuse_req_t request, fuse_ino_t id, const char *name, fuse_
 		            waiter);
 }
 
-static void add_space(struct statvfs *total, const struct space *space)
+void add_space(struct statvfs *total, const struct space *space)
 {
 	total->f_bsize = total->f_frsize = BLOCK_SIZE;
 	total->f_namemax = NAME_MAX;
@@ -262,25 +238,15 @@ static void reply_space(struct pending *pending, const struct result *result)
 	fuse_reply_statfs(pending->request, &total);
 }
 
-/* The root gives the sum of what the peers last said, so that df never waits for a sick one. */
 static void on_statfs(fuse_req_t request, fuse_ino_t id)
 {
-	struct client *client = fs_of(request)->client;
 	struct inode *inode = inode_of(request, id);
-	struct statvfs total = { 0 };
 	struct waiter *waiter;
 
-	if (!inode->key.peer) {
-		for (size_t i = 0; i < client_peer_count(client); i++) {
-			const struct peer_status *peer = peer_status(client_peer(client, i));
-
-			add_space(&total,
-			          peer->state == PEER_DOWN ? &(struct space){ 0 } : &peer->space);
-		}
-		fuse_reply_statfs(request, &total);
-	} else if ((waiter = wait_on(request, inode, reply_space))) {
+	if (!inode->key.peer)
+		root_statfs(request);
+	else if ((waiter = wait_on(request, inode, reply_space)))
 		peer_space(inode->key.peer, waiter);
-	}
 }
 
 void add_name_operations(struct fuse_lowlevel_ops *operations)

@@ -175,17 +175,8 @@ static int start(struct fs *fs, const struct mount_settings *settings, const cha
 	static const struct fuse_custom_io hooks = { .writev = write_reply, .read = read_request };
 	int first, fd;
 
-	fs->peers = calloc(client_peer_count(fs->client), sizeof(*fs->peers));
-	if (!fs->peers)
+	if (root_init(fs))
 		return fail(error, -ENOMEM, "out of memory");
-	for (size_t i = 0; i < client_peer_count(fs->client); i++) {
-		struct peer *peer = client_peer(fs->client, i);
-
-		fs->peers[i] = (struct inode){ .key = { peer, ROOT_NODE },
-			                       .number = NUMBER_FIRST_PEER + i };
-		fs->peer_directories += S_ISDIR(peer_status(peer)->root.mode);
-	}
-
 	fs->session = new_session(fs, settings);
 	if (!fs->session)
 		return fail(error, -EINVAL, "libfuse refuses the mount's options");
@@ -228,10 +219,8 @@ int fs_mount(struct loop *loop, struct client *client, const struct mount_settin
 		.gid = getgid(),
 		.ready = ready,
 		.context = context,
-		.root = { .number = FUSE_ROOT_ID },
 	};
 	fs->settings.kernel_flags = NULL;
-	clock_gettime(CLOCK_REALTIME, &fs->root.made);
 	timer_init(&fs->watch, loop, pending_watch, fs);
 	library_log = &loop->log;
 	fuse_set_log_func(log_for_library);
@@ -258,6 +247,6 @@ void fs_unmount(struct fs *fs)
 		fuse_session_destroy(fs->session);
 	directories_free(fs);
 	inodes_free(fs);
-	free(fs->peers);
+	root_free(fs);
 	free(fs);
 }
