@@ -16,6 +16,7 @@
 #define SIZE MIB
 #define PIECE 4096
 #define REQUESTED_KEY 4242
+#define IMMEDIATE_DATA 0xfeedf00d
 #define BATCH 8
 #define STORM_BATCHES 100
 
@@ -35,6 +36,7 @@ struct side {
 struct scene {
 	struct side target, initiator;
 	unsigned refusals, errors, overtakes;
+	uint64_t arrived;
 	struct fi_context2 contexts[64];
 };
 
@@ -89,7 +91,7 @@ static void open_side(struct side *side, const char *model, uint64_t access)
 {
 	struct fi_cq_attr queue = {
 		.size = is("completion-overrun") ? 1 : 128,
-		.format = FI_CQ_FORMAT_CONTEXT,
+		.format = is("short-entries") ? FI_CQ_FORMAT_CONTEXT : FI_CQ_FORMAT_DATA,
 		.wait_obj = FI_WAIT_FD,
 	};
 
@@ -138,7 +140,8 @@ static void *poll_once(struct scene *scene)
 {
 	struct fi_cq_err_entry entry = { 0 };
 
-	fi_cq_read(scene->target.queue, &entry, 1);
+	if (fi_cq_read(scene->target.queue, &entry, 1) == 1 && entry.flags & FI_REMOTE_CQ_DATA)
+		scene->arrived = entry.data;
 	if (fi_cq_read(scene->initiator.queue, &entry, 1) == -FI_EAVAIL)
 		scene->errors += fi_cq_readerr(scene->initiator.queue, &entry, 0) == 1;
 	return entry.op_context;
@@ -181,6 +184,11 @@ static ssize_t try_post(struct scene *scene, bool write, void *context)
 
 	if (!write)
 		return fi_readmsg(scene->initiator.ep, &message, 0);
+	if (is("immediate-data") || is("long-data") || is("short-entries")) {
+		message.data = is("long-data") ? UINT64_C(1) << 32 : IMMEDIATE_DATA;
+		return fi_writemsg(scene->initiator.ep, &message,
+		                   FI_DELIVERY_COMPLETE | FI_REMOTE_CQ_DATA);
+	}
 	return fi_writemsg(scene->initiator.ep, &message,
 	                   is("early-completion") ? FI_TRANSMIT_COMPLETE : FI_DELIVERY_COMPLETE);
 }
@@ -229,6 +237,7 @@ static void write_and_read(struct scene *scene)
 	await(scene, 1);
 	must(scene->target.memory[PIECE - 1] == 'w', "the write lands");
 	MUST(memcmp(scene->initiator.memory, scene->target.memory, PIECE));
+	must(scene->arrived == (is("immediate-data") ? IMMEDIATE_DATA : 0), "its data arrives");
 	puts("data moves");
 }
 

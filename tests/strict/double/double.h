@@ -32,7 +32,8 @@ struct model {
 	uint32_t address_format, protocol;
 	size_t address_size;
 	size_t max_rma_size; /* for FI_OPT_MAX_RMA_SIZE, or 0 if max_msg_size is the limit */
-	size_t max_msg_size, queue_size;
+	size_t max_msg_size, queue_size, cq_data_size;
+	bool data_in_sends;   /* only messages carry immediate data, and writes do not */
 	bool knows_initiator; /* the target must have the initiator's address */
 	bool shm_path;        /* taken unless FI_LOCAL_COMM is left out */
 	bool silent_wait;     /* its wait descriptor never wakes anyone */
@@ -103,6 +104,12 @@ struct table {
 	size_t count;
 };
 
+/* The immediate data of another side's write, until the caller has read it. */
+struct arrival {
+	uint64_t data;
+	struct arrival *prev, *next;
+};
+
 struct queue {
 	struct fid_cq fid;
 	struct object object;
@@ -111,7 +118,8 @@ struct queue {
 	struct fid_cq *tcp;
 	int wait_fd, silent_fd;
 	size_t size, count;
-	bool lost_endpoint;
+	bool lost_endpoint, has_data;
+	struct arrival *arrivals;
 	struct transfer *transfers; /* from their post until the caller has read of their end */
 };
 
@@ -151,7 +159,8 @@ struct transfer {
 	struct endpoint *endpoint; /* NULL once that has closed */
 	struct registration *local;
 	void *context;
-	bool write;
+	bool write, has_data;
+	uint64_t data;
 	struct iovec memory;
 	struct fi_rma_iov remote; /* as tcp wants it */
 	fi_addr_t peer;

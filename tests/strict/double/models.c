@@ -19,6 +19,7 @@ static const struct model models[] = {
 		.address_size = sizeof(struct address),
 		.max_msg_size = 384 * KIB,
 		.queue_size = 32,
+		.cq_data_size = 4,
 		.caches_keys = true,
 	},
 	{
@@ -33,6 +34,7 @@ static const struct model models[] = {
 		.max_rma_size = 200000,
 		.max_msg_size = GIB,
 		.queue_size = 8,
+		.cq_data_size = 4,
 		.knows_initiator = true,
 	},
 	{
@@ -46,6 +48,7 @@ static const struct model models[] = {
 		.address_size = 32,
 		.max_msg_size = SIZE_MAX,
 		.queue_size = 64,
+		.cq_data_size = 4,
 		.knows_initiator = true,
 		.shm_path = true,
 		.silent_wait = true,
@@ -61,6 +64,8 @@ static const struct model models[] = {
 		.address_size = sizeof(struct address),
 		.max_msg_size = 512 * KIB - 1,
 		.queue_size = 16,
+		.cq_data_size = 8,
+		.data_in_sends = true,
 		.caches_keys = true,
 	},
 };
@@ -131,6 +136,7 @@ static struct fi_info *describe(const struct model *model, uint32_t version,
 	info->ep_attr->max_msg_size = model->max_msg_size;
 	info->domain_attr->name = strdup(model->domain);
 	info->domain_attr->mr_mode = mr_mode;
+	info->domain_attr->cq_data_size = model->cq_data_size;
 	info->domain_attr->mr_key_size = long_keys ? sizeof(uint64_t) : sizeof(uint32_t);
 	info->fabric_attr->name = strdup(model->fabric);
 	info->fabric_attr->prov_name = strdup(model->provider);

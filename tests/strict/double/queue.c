@@ -63,12 +63,14 @@ static void end(struct queue *queue, struct transfer *transfer, int error)
 static ssize_t start(struct transfer *transfer)
 {
 	struct fi_msg_rma message = {
-		&transfer->memory, NULL, 1, transfer->peer, &transfer->remote, 1, transfer, 0,
+		&transfer->memory, NULL, 1,        transfer->peer,
+		&transfer->remote, 1,    transfer, transfer->data,
 	};
+	uint64_t write_flags = FI_DELIVERY_COMPLETE | (transfer->has_data ? FI_REMOTE_CQ_DATA : 0);
 	struct fid_ep *tcp = transfer->endpoint->tcp;
 
 	transfer->stage = STAGE_MOVING;
-	return transfer->write ? fi_writemsg(tcp, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE)
+	return transfer->write ? fi_writemsg(tcp, &message, FI_COMPLETION | write_flags)
 	                       : fi_readmsg(tcp, &message, FI_COMPLETION);
 }
 
@@ -158,6 +160,28 @@ static void *retire(struct queue *queue, struct transfer *transfer)
 	return context;
 }
 
+static void note_arrival(struct queue *queue, uint64_t data)
+{
+	struct arrival *arrival = allocate(sizeof(*arrival));
+
+	require(queue->has_data, "immediate data has come to a queue whose entries cannot hold it");
+	arrival->data = data;
+	DL_APPEND(queue->arrivals, arrival);
+}
+
+static struct fi_cq_data_entry take_arrival(struct queue *queue)
+{
+	struct arrival *arrival = queue->arrivals;
+	struct fi_cq_data_entry entry = {
+		.flags = FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA,
+		.data = arrival->data,
+	};
+
+	DL_DELETE(queue->arrivals, arrival);
+	free(arrival);
+	return entry;
+}
+
 static void collect(struct queue *queue)
 {
 	for (;;) {
@@ -173,6 +197,8 @@ static void collect(struct queue *queue)
 			return;
 		if (entry.op_context)
 			end(queue, entry.op_context, entry.err);
+		else if (!entry.err && entry.flags & FI_REMOTE_CQ_DATA)
+			note_arrival(queue, entry.data);
 	}
 }
 
@@ -214,10 +240,27 @@ static struct transfer *first_to_tell(const struct queue *queue)
 	return transfer;
 }
 
+/* The shorter format is the start of the longer one. */
+static void put_entry(const struct queue *queue, char *entries, size_t index,
+                      struct fi_cq_data_entry entry)
+{
+	size_t size = queue->has_data ? sizeof(entry) : sizeof(struct fi_cq_entry);
+
+	memcpy(entries + index * size, &entry, size);
+}
+
+static struct fi_cq_data_entry take_ended(struct queue *queue, struct transfer *transfer)
+{
+	struct fi_cq_data_entry entry = { .flags =
+		                                  FI_RMA | (transfer->write ? FI_WRITE : FI_READ) };
+
+	entry.op_context = retire(queue, transfer);
+	return entry;
+}
+
 static ssize_t read_queue(struct fid_cq *fid, void *buffer, size_t room)
 {
 	struct queue *queue = (struct queue *)fid;
-	struct fi_cq_entry *entries = buffer;
 	struct transfer *transfer;
 	size_t count = 0;
 
@@ -226,8 +269,10 @@ static ssize_t read_queue(struct fid_cq *fid, void *buffer, size_t room)
 		    start(transfer))
 			end(queue, transfer, FI_ECONNABORTED);
 	collect(queue);
+	while (queue->arrivals && count < room)
+		put_entry(queue, buffer, count++, take_arrival(queue));
 	while ((transfer = first_to_tell(queue)) && !transfer->error && count < room)
-		entries[count++].op_context = retire(queue, transfer);
+		put_entry(queue, buffer, count++, take_ended(queue, transfer));
 	if (count)
 		return (ssize_t)count;
 	return transfer && transfer->error ? -FI_EAVAIL : -FI_EAGAIN;
@@ -256,6 +301,8 @@ int queue_try_wait(struct fid_fabric *fabric UNUSED, struct fid **fids, int coun
 	        "fi_trywait on rxm follows an endpoint that has been closed");
 	if (queue->silent_fd >= 0)
 		return is_broken("wait") ? -FI_ENOSYS : 0;
+	if (queue->arrivals)
+		return -FI_EAGAIN;
 	DL_FOREACH(queue->transfers, transfer)
 		if (transfer->stage == STAGE_DELAYED || transfer->stage == STAGE_ENDED)
 			return -FI_EAGAIN;
@@ -282,6 +329,8 @@ static int close_queue(struct fid *fid)
 	object_close(&queue->object);
 	while (queue->transfers)
 		retire(queue, queue->transfers);
+	while (queue->arrivals)
+		take_arrival(queue);
 	fi_close(&queue->tcp->fid);
 	if (queue->tcp_wait)
 		fi_close(&queue->tcp_wait->fid);
@@ -293,7 +342,7 @@ static int close_queue(struct fid *fid)
 
 static void open_tcp_queue(struct queue *queue, bool waits)
 {
-	struct fi_cq_attr attributes = { .size = queue->size, .format = FI_CQ_FORMAT_CONTEXT };
+	struct fi_cq_attr attributes = { .size = queue->size, .format = FI_CQ_FORMAT_DATA };
 	int status = 0;
 
 	attributes.wait_obj = waits ? FI_WAIT_FD : FI_WAIT_NONE;
@@ -321,8 +370,9 @@ int queue_open(struct fid_domain *fid, struct fi_cq_attr *attributes, struct fid
 	struct queue *queue = allocate(sizeof(*queue));
 	bool waits = attributes->wait_obj == FI_WAIT_FD;
 
-	require(attributes->format == FI_CQ_FORMAT_CONTEXT && attributes->size &&
-	                (waits || attributes->wait_obj == FI_WAIT_NONE),
+	queue->has_data = attributes->format == FI_CQ_FORMAT_DATA;
+	require((queue->has_data || attributes->format == FI_CQ_FORMAT_CONTEXT) &&
+	                attributes->size && (waits || attributes->wait_obj == FI_WAIT_NONE),
 	        "that kind of completion queue is not modelled");
 	queue->fid = (struct fid_cq){ { FI_CLASS_CQ, context, &base }, &ops };
 	queue->domain = (struct domain *)fid;

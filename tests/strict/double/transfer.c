@@ -62,6 +62,19 @@ static void translate_remote(struct transfer *transfer, const struct address *ta
 		remote->addr -= record.base;
 }
 
+static void take_data(struct transfer *transfer, uint64_t data)
+{
+	const struct model *model = transfer->endpoint->domain->model;
+
+	require(transfer->write && !model->data_in_sends,
+	        "that transfer cannot carry immediate data on %s", model->name);
+	require(!(model->mode & FI_RX_CQ_DATA), "immediate data needs a posted receive");
+	require(model->cq_data_size == sizeof(data) || !(data >> model->cq_data_size * CHAR_BIT),
+	        "immediate data is over cq_data_size");
+	transfer->has_data = true;
+	transfer->data = data;
+}
+
 static ssize_t post(struct fid_ep *fid, bool write, const struct fi_msg_rma *message,
                     uint64_t flags)
 {
@@ -84,6 +97,8 @@ static ssize_t post(struct fid_ep *fid, bool write, const struct fi_msg_rma *mes
 	        "a transfer is over the size limit");
 	require(!write || (flags & FI_DELIVERY_COMPLETE), "a write lacks FI_DELIVERY_COMPLETE");
 	check_local(&transfer, message->desc ? *message->desc : NULL);
+	if (flags & FI_REMOTE_CQ_DATA)
+		take_data(&transfer, message->data);
 
 	require(message->addr < endpoint->table->count, "the target is not in the address vector");
 	target = &endpoint->table->entries[message->addr];
