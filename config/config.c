@@ -1,28 +1,6 @@
 #include "config/loader.h"
 
-#include <errno.h>
 #include <stdlib.h>
-
-static int check_complete(const struct loader *loader, struct error *error)
-{
-	const struct command_row *command = &command_rows[loader->command];
-	const struct config *config = &loader->config;
-
-	if (command->last_operand && (!config->path || !*config->path))
-		return fail(error, -EINVAL, "%s is missing; usage: dmafs %s [FLAG...]%s",
-		            command->last_operand, command->name, command->operands);
-	if (loader->command == COMMAND_MOUNT && !config->peer_count)
-		return fail(
-			error, -EINVAL,
-			"there is no peer to mount on %.200s; give PEER... before MOUNTPOINT, or "
-			"[peer NAME] sections with -c",
-			config->path);
-	if (loader->command == COMMAND_SERVE && !config->buffer_count && !config->server.pool)
-		return fail(error, -EINVAL,
-		            "there is nothing to expose; give --buffer, --file or --pool, or "
-		            "[buffer NAME] sections with -c");
-	return 0;
-}
 
 static int load(struct loader *loader, int argc, char **argv, struct error *error)
 {
@@ -40,7 +18,7 @@ static int load(struct loader *loader, int argc, char **argv, struct error *erro
 		result = flags_load(loader, PASS_REST, argc, argv, error);
 	if (!result)
 		result = kernel_flags_join(&loader->kernel_flags, &mount->kernel_flags, error);
-	return result ? result : check_complete(loader, error);
+	return result ? result : command_complete(loader, error);
 }
 
 /* The rows know which fields are strings, and they count their offsets from a loader. */
@@ -80,5 +58,6 @@ void config_free(struct config *config)
 	free(config->buffers);
 	free(config->mount.kernel_flags);
 	free(config->path);
+	free(config->source);
 	*config = (struct config){ 0 };
 }

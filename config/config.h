@@ -7,12 +7,29 @@
 
 #include <stdio.h>
 
+/* In the order in which --help lists them. */
 enum command {
+	COMMAND_SERVE,
 	COMMAND_MOUNT,
 	COMMAND_UNMOUNT,
-	COMMAND_SERVE,
+	COMMAND_CP,
+	COMMAND_WAIT,
+	COMMAND_INFO,
+	COMMAND_TOP,
+	COMMAND_BENCH,
+	COMMAND_DOCTOR,
 	COMMAND_KEYGEN,
+	COMMAND_COUNT,
 };
+
+struct command_row {
+	const char *name;
+	const char *operands;
+	const char *last_operand; /* what is missing without config.path; NULL if nothing is */
+	const char *summary, *description;
+};
+
+extern const struct command_row command_rows[COMMAND_COUNT];
 
 /* Owns every string and array in it. */
 struct config {
@@ -23,8 +40,14 @@ struct config {
 	size_t peer_count;
 	struct buffer_settings *buffers;
 	size_t buffer_count;
-	char *path;       /* the MOUNTPOINT of mount and unmount, or the FILE of keygen */
+	/* The PEER of info, bench or doctor, from config_find_peer(). Without one, no name. */
+	struct peer_settings peer;
+	char *path;       /* the last operand as it was typed, or NULL */
+	char *source;     /* of cp */
 	char *ready_file; /* or NULL */
+	uint64_t after;   /* of wait, if has_after */
+	bool has_after;
+	bool json;
 	bool foreground;
 	bool help; /* --help was given, and nothing else is filled in */
 };
@@ -37,6 +60,13 @@ struct config {
 int config_load(struct config *config, enum command command, int argc, char **argv,
                 struct error *error);
 void config_free(struct config *config);
+
+/*
+ * Looks `typed` up among the file's [peer NAME] sections, and else reads it as HOST[:PORT]. `peer`
+ * borrows its strings from `config` and from `typed`. Returns 0 or -EINVAL.
+ */
+int config_find_peer(const struct config *config, const char *typed, struct peer_settings *peer,
+                     struct error *error);
 
 /* Prints the command's usage, flags and options, from the rows that parse them. */
 void config_print_help(FILE *out, enum command command);

@@ -1,5 +1,6 @@
 /* The command line. */
 #include "config/loader.h"
+#include "fabric/base/quantity.h"
 
 #include <errno.h>
 #include <getopt.h>
@@ -11,29 +12,21 @@
 #define OPERAND 1
 #define FIRST_LONG_FLAG 256
 
-const struct command_row command_rows[] = {
-	[COMMAND_MOUNT] = { "mount", " PEER... MOUNTPOINT", "MOUNTPOINT",
-	                    "Mounts the peers' buffers as files, and returns once the mount "
-	                    "works.\n"
-	                    "PEER is [NAME=]HOST[:PORT], several joined by commas, or a host list\n"
-	                    "such as node[01-16]. With -c, the peers may come from the file "
-	                    "alone." },
-	[COMMAND_UNMOUNT] = { "unmount", " MOUNTPOINT", "MOUNTPOINT", "Ends a mount." },
-	[COMMAND_SERVE] = { "serve", "", NULL,
-	                    "Exposes memory to mounts, in the foreground, until SIGTERM or "
-	                    "SIGINT." },
-	[COMMAND_KEYGEN] = { "keygen", " FILE", "FILE",
-	                     "Writes a new secret to FILE, which must not exist yet." },
-};
-
 static int refuse_here(const struct loader *loader, const char *dashes, const char *name,
                        unsigned commands, struct error *error)
 {
-	return fail(error, -EINVAL, "%s%.80s does not apply to %s, only to %s", dashes, name,
-	            command_rows[loader->command].name,
-	            commands == FOR_MOUNT   ? "mount"
-	            : commands == FOR_SERVE ? "serve"
-	                                    : "mount and serve");
+	const char *joint = "";
+
+	error_format(error, "%s%.80s does not apply to %s, only to ", dashes, name,
+	             command_rows[loader->command].name);
+	for (enum command command = 0; command < COMMAND_COUNT; command++) {
+		if (!(commands & COMMAND_BIT(command)))
+			continue;
+		error_format(error, "%s%s%s", error->text, joint, command_rows[command].name);
+		commands &= ~COMMAND_BIT(command);
+		joint = powerof2(commands) ? " and " : ", ";
+	}
+	return -EINVAL;
 }
 
 static int set_option(void *context, const char *key, const char *value, struct error *error)
@@ -81,7 +74,22 @@ static int apply_config(struct loader *loader, const struct flag *flag UNUSED, c
 static int apply_switch(struct loader *loader, const struct flag *flag, const char *value UNUSED,
                         struct error *error UNUSED)
 {
-	*(flag->pass == PASS_HELP ? &loader->config.help : &loader->config.foreground) = true;
+	struct config *config = &loader->config;
+
+	*(flag->letter == 'h'   ? &config->help
+	  : flag->letter == 'f' ? &config->foreground
+	                        : &config->json) = true;
+	return 0;
+}
+
+static int apply_after(struct loader *loader, const struct flag *flag UNUSED, const char *value,
+                       struct error *error)
+{
+	if (!number_parse(value, INT64_MAX, &loader->config.after))
+		return fail(error, -EINVAL,
+		            "--after: \"%.80s\" is not a generation, as dmafs wait prints it",
+		            value);
+	loader->config.has_after = true;
 	return 0;
 }
 
@@ -143,9 +151,12 @@ const struct flag command_flags[] = {
 	  "write HOST:PORT there once serving" },
 	{ "foreground", 'f', NULL, FOR_MOUNT, PASS_REST, apply_switch,
 	  "stay in the foreground and log to stderr" },
-	{ "config", 'c', "FILE", FOR_MOUNT | FOR_SERVE, PASS_FILE, apply_config,
+	{ "after", 0, "N", COMMAND_BIT(COMMAND_WAIT), PASS_REST, apply_after,
+	  "the generation to pass (default: the present one)" },
+	{ "json", 0, NULL, COMMAND_BIT(COMMAND_INFO), PASS_REST, apply_switch, "print JSON" },
+	{ "config", 'c', "FILE", FOR_FABRIC, PASS_FILE, apply_config,
 	  "read an INI file; the command line wins" },
-	{ "options", 'o', "KEY=VALUE,...", FOR_MOUNT | FOR_SERVE, PASS_REST, apply_options,
+	{ "options", 'o', "KEY=VALUE,...", FOR_FABRIC, PASS_REST, apply_options,
 	  "set the options below; may repeat" },
 	{ "help", 'h', NULL, ~0U, PASS_HELP, apply_switch, "print this help" },
 	{ 0 },
@@ -235,25 +246,6 @@ static int check_flag(const struct loader *loader, int code, const char *argumen
 	return 0;
 }
 
-/* Each operand is the path until another follows, which shows that it was a peer. */
-static int add_operand(struct loader *loader, const char *operand, struct error *error)
-{
-	const struct command_row *command = &command_rows[loader->command];
-	char **path = &loader->config.path;
-	int result = 0;
-
-	if (!command->last_operand || (*path && loader->command != COMMAND_MOUNT))
-		return fail(error, -EINVAL,
-		            "unexpected argument \"%.80s\"; usage: dmafs %s [FLAG...]%s", operand,
-		            command->name, command->operands);
-	if (*path && strchr("/.", **path) && strchr(*path, '/'))
-		return fail(error, -EINVAL, "\"%.80s\" is not a peer; MOUNTPOINT comes last",
-		            *path);
-	if (*path)
-		result = peers_add_operand(loader, *path, error);
-	return result ? result : option_text.parse(operand, path, error);
-}
-
 int flags_load(struct loader *loader, enum pass pass, int argc, char **argv, struct error *error)
 {
 	struct syntax syntax = make_syntax();
@@ -269,13 +261,13 @@ int flags_load(struct loader *loader, enum pass pass, int argc, char **argv, str
 		if (code == -1)
 			break;
 		if (code == OPERAND && pass == PASS_REST)
-			result = add_operand(loader, optarg, error);
+			result = command_add_operand(loader, optarg, error);
 		if (code != OPERAND && pass != PASS_HELP)
 			result = check_flag(loader, code, argument, error);
 		if (!result && flag && flag->pass == pass)
 			result = flag->apply(loader, flag, optarg, error);
 	}
 	for (int i = optind; !result && pass == PASS_REST && i < argc; i++)
-		result = add_operand(loader, argv[i], error);
+		result = command_add_operand(loader, argv[i], error);
 	return result;
 }

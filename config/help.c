@@ -43,7 +43,7 @@ void config_print_help(FILE *out, enum command command)
 	const struct command_row *row = &command_rows[command];
 
 	fprintf(out, "Usage: dmafs %s [FLAG...]%s\n\n%s\n\nFlags:\n", row->name, row->operands,
-	        row->summary);
+	        row->description);
 	for (const struct flag *flag = command_flags; flag->name; flag++)
 		if (flag->commands & COMMAND_BIT(command))
 			print_flag(out, flag);

@@ -8,6 +8,9 @@
 #define COMMAND_BIT(command) (1U << (command))
 #define FOR_MOUNT COMMAND_BIT(COMMAND_MOUNT)
 #define FOR_SERVE COMMAND_BIT(COMMAND_SERVE)
+#define FOR_FABRIC                                                                                 \
+	(FOR_MOUNT | FOR_SERVE | COMMAND_BIT(COMMAND_CP) | COMMAND_BIT(COMMAND_INFO) |             \
+	 COMMAND_BIT(COMMAND_BENCH) | COMMAND_BIT(COMMAND_DOCTOR))
 
 /* The keys of the named section that is being read. */
 struct draft {
@@ -26,6 +29,12 @@ struct loader {
 	unsigned line; /* of the named section that is being added; 0: the command line */
 	struct claim *peer_names, *buffer_names;
 };
+
+/* commands.c */
+
+int command_add_operand(struct loader *loader, const char *operand, struct error *error);
+/* Checks that the command has all that it needs, and finds its PEER. */
+int command_complete(struct loader *loader, struct error *error);
 
 /* rows.c */
 
@@ -67,16 +76,8 @@ struct flag {
 	const char *help;
 };
 
-struct command_row {
-	const char *name;
-	const char *operands;
-	const char *last_operand; /* what config.path is, or NULL */
-	const char *summary;
-};
-
 /* Ends with a flag that has no name. */
 extern const struct flag command_flags[];
-extern const struct command_row command_rows[];
 
 /* Applies the flags of one pass, and in the last pass the operands. */
 int flags_load(struct loader *loader, enum pass pass, int argc, char **argv, struct error *error);

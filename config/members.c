@@ -225,6 +225,28 @@ int peers_add_operand(struct loader *loader, const char *operand, struct error *
 	return result;
 }
 
+int config_find_peer(const struct config *config, const char *typed, struct peer_settings *peer,
+                     struct error *error)
+{
+	const char *equals = strchr(typed, '=');
+	const char *host = equals ? equals + 1 : typed;
+
+	for (size_t i = 0; i < config->peer_count; i++) {
+		if (strcmp(config->peers[i].name, typed) != 0)
+			continue;
+		if (config->peers[i].region)
+			return fail(error, -EINVAL, "%s is a region, which only a mount can reach",
+			            typed);
+		*peer = config->peers[i];
+		return 0;
+	}
+	if (strchr(host, ',') || (*host != '[' && strchr(host, '[')))
+		return fail(error, -EINVAL, "\"%.80s\" is a list; give one peer, as HOST[:PORT]",
+		            typed);
+	*peer = (struct peer_settings){ .name = (char *)host };
+	return parse_peer_address(peer->name, &peer->address, error);
+}
+
 int peers_add_draft(struct loader *loader, const char *name, struct error *error)
 {
 	return add_peers(loader, name, loader->draft.address ? loader->draft.address : name, error);

@@ -137,7 +137,7 @@ static const struct option_row region_options[] = {
 };
 
 const struct section_kind section_kinds[] = {
-	{ "fabric", FOR_MOUNT | FOR_SERVE, { { fabric_options, LOADER(config.fabric) } }, NULL },
+	{ "fabric", FOR_FABRIC, { { fabric_options, LOADER(config.fabric) } }, NULL },
 	{ "mount",
 	  FOR_MOUNT,
 	  { { mount_options, LOADER(config.mount) }, { kernel_options, LOADER(kernel_flags) } },

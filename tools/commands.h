@@ -1,7 +1,12 @@
-/* The commands of the dmafs program. Each returns 0, or a negative errno with `error` set. */
+/*
+ * The commands of the dmafs program. Each returns 0, or sets `error` and returns a negative errno,
+ * or EXIT_WRONG_CALL if it finds an operand malformed.
+ */
 #pragma once
 
 #include "config/config.h"
+
+#define EXIT_WRONG_CALL 2
 
 int command_mount(const struct config *config, struct error *error);
 int command_unmount(const struct config *config, struct error *error);

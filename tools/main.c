@@ -6,49 +6,48 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define EXIT_WRONG_CALL 2
-
 static int command_keygen(const struct config *config, struct error *error)
 {
 	return key_create(config->path, error);
 }
 
-static const struct row {
-	const char *name, *summary;
-	enum command command;
-	int (*run)(const struct config *config, struct error *error);
-} commands[] = {
-	{ "serve", "expose this machine's memory", COMMAND_SERVE, command_serve },
-	{ "mount", "mount peers' memory as files", COMMAND_MOUNT, command_mount },
-	{ "unmount", "unmount it", COMMAND_UNMOUNT, command_unmount },
-	{ "keygen", "make a key file", COMMAND_KEYGEN, command_keygen },
+/* clang-format off */
+static int (*const runners[COMMAND_COUNT])(const struct config *config, struct error *error) = {
+	[COMMAND_SERVE] = command_serve,
+	[COMMAND_MOUNT] = command_mount,
+	[COMMAND_UNMOUNT] = command_unmount,
+	[COMMAND_KEYGEN] = command_keygen,
 };
+/* clang-format on */
 
 static void print_help(FILE *out)
 {
 	fputs("Usage: dmafs COMMAND [ARGUMENT...]\n"
 	      "Mounts other machines' memory as files, over RDMA or TCP.\n\n",
 	      out);
-	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-		fprintf(out, "  %-9s %s\n", commands[i].name, commands[i].summary);
+	for (enum command command = 0; command < COMMAND_COUNT; command++)
+		fprintf(out, "  %-9s %s\n", command_rows[command].name,
+		        command_rows[command].summary);
 	fputs("\ndmafs COMMAND --help describes a command, and dmafs --version gives the "
 	      "version.\n",
 	      out);
 }
 
-static int run(const struct row *row, int argc, char **argv)
+static int run(enum command command, int argc, char **argv)
 {
 	int exit_status = EXIT_FAILURE;
 	struct config config;
 	struct error error;
-	int status = config_load(&config, row->command, argc, argv, &error);
+	int status = config_load(&config, command, argc, argv, &error);
 
 	if (status == -EINVAL)
 		exit_status = EXIT_WRONG_CALL;
 	else if (!status && config.help)
-		config_print_help(stdout, row->command);
+		config_print_help(stdout, command);
 	else if (!status)
-		status = row->run(&config, &error);
+		status = runners[command](&config, &error);
+	if (status == EXIT_WRONG_CALL)
+		exit_status = EXIT_WRONG_CALL;
 	if (status)
 		log_print(&program_log, LOG_ERR, "%s", error.text);
 	config_free(&config);
@@ -69,9 +68,9 @@ int main(int argc, char **argv)
 		puts("dmafs " DMAFS_VERSION);
 		return EXIT_SUCCESS;
 	}
-	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-		if (!strcmp(argv[1], commands[i].name))
-			return run(&commands[i], argc - 1, argv + 1);
+	for (enum command command = 0; command < COMMAND_COUNT; command++)
+		if (runners[command] && !strcmp(argv[1], command_rows[command].name))
+			return run(command, argc - 1, argv + 1);
 	log_print(&program_log, LOG_ERR, "unknown command '%s': dmafs --help lists them", argv[1]);
 	return EXIT_WRONG_CALL;
 }
