@@ -1,110 +1,115 @@
-/*
- * The text of .info.
- *
- * Each lookup makes a new inode with its own text. So an open file is one snapshot, and its size
- * is right for the tools that trust stat.
- */
-#include "fs/internal.h"
+/* A description as the lines of .info, and as the same keys in JSON. */
+#include "fs/description.h"
 
 #include "fabric/base/text.h"
 
+#include <errno.h>
 #include <inttypes.h>
-#include <stdarg.h>
+#include <jansson.h>
 
-struct page {
-	FILE *out;
-	const char *peer; /* whose keys are being written, or NULL */
-};
+/* No text is longer than an error's. */
+#define TEXT_SIZE ESCAPED_SIZE(sizeof(struct error))
 
-static void PRINTF_LIKE(3, 4) put(const struct page *page, const char *key, const char *format, ...)
+void write_lines(FILE *out, const char *prefix, const struct subject *subject)
 {
-	char value[sizeof(struct error)], escaped[ESCAPED_SIZE(sizeof(value))];
-	va_list arguments;
+	char text[TEXT_SIZE];
 
-	va_start(arguments, format);
-	vsnprintf(value, sizeof(value), format, arguments);
-	va_end(arguments);
-	if (page->peer)
-		fprintf(page->out, "peer.%s.", text_escape(escaped, sizeof(escaped), page->peer));
-	fprintf(page->out, "%s: %s\n", key, text_escape(escaped, sizeof(escaped), value));
-}
-
-static void put_flag(const struct page *page, const char *key, bool value)
-{
-	put(page, key, "%s", value ? "true" : "false");
-}
-
-static void put_number(const struct page *page, const char *key, uint64_t value)
-{
-	put(page, key, "%" PRIu64, value);
-}
-
-static void put_transport(const struct page *page, const struct transport_info *info)
-{
-	put(page, "provider", "%s", info->provider);
-	put_number(page, "addr_format", info->address_format);
-	put(page, "mr_mode", "%s", info->mr_mode);
-	put(page, "caps", "%s", info->caps);
-	put_flag(page, "requires_local_mr", info->requires_local_mr);
-	put_flag(page, "uses_virtual_addressing", info->uses_virtual_addressing);
-}
-
-static void put_peer(FILE *out, const struct peer_status *peer)
-{
-	const struct page page = { out, peer->name };
-
-	put(&page, "state", "%s", peer_state_name(peer->state));
-	put(&page, "address", "%s", peer->address.text);
-	if (peer->transport)
-		put_transport(&page, peer->transport);
-	put(&page, "last_error", "%s", *peer->last_error.text ? peer->last_error.text : "none");
-	put_number(&page, "reads", peer->reads);
-	put_number(&page, "writes", peer->writes);
-	put_number(&page, "read_bytes", peer->read_bytes);
-	put_number(&page, "written_bytes", peer->written_bytes);
-	put_number(&page, "messages", peer->messages);
-	put_number(&page, "errors", peer->errors);
-	put_number(&page, "reconnects", peer->reconnects);
-}
-
-static void put_all(FILE *out, const struct fs *fs)
-{
-	const struct transport_info *transport = client_transport(fs->client);
-	const struct staging *staging = client_staging(fs->client);
-	/* The slot that this very request came in does not count as in use. */
-	size_t free_slots = staging->free_count + 1;
-	const struct page page = { out, NULL };
-
-	put_transport(&page, transport);
-	put(&page, "version", "%s", DMAFS_VERSION);
-	put(&page, "transport_version", "%s", transport->version);
-	put(&page, "fabric", "%s", transport->fabric);
-	put(&page, "domain", "%s", transport->domain);
-	if (*transport->config)
-		put(&page, "transport_config", "%s", transport->config);
-	put(&page, "cache", "%s", fs->settings.cache == CACHE_OPEN ? "open" : "none");
-	put_number(&page, "staging.size", staging->region.size);
-	put_flag(&page, "staging.pinned", staging->pinned);
-	put_number(&page, "staging.slots", staging->count);
-	put_number(&page, "staging.free", free_slots);
-	put_number(&page, "staging.pending", staging->count - free_slots);
-	for (size_t i = 0; i < client_peer_count(fs->client); i++)
-		put_peer(out, peer_status(client_peer(fs->client, i)));
-}
-
-struct inode *info_snapshot(struct fs *fs)
-{
-	struct inode *inode = inode_get(fs, NULL, ++fs->snapshots);
-	FILE *out = inode ? open_memstream(&inode->text, &inode->text_size) : NULL;
-
-	if (out) {
-		inode->number = NUMBER_INFO;
-		clock_gettime(CLOCK_REALTIME, &inode->made);
-		put_all(out, fs);
-		if (!fclose(out))
-			return inode;
+	for (const struct fact *fact = subject->facts; fact->key; fact++) {
+		if (fact->type == FACT_ABSENT || fact->type == FACT_LATENCY)
+			continue;
+		fputs(prefix, out);
+		if (subject->name)
+			fprintf(out, "%s.", text_escape(text, sizeof(text), subject->name));
+		fprintf(out, "%s: ", fact->key);
+		if (fact->text)
+			fprintf(out, "%s\n", text_escape(text, sizeof(text), fact->text));
+		else if (fact->type == FACT_FLAG)
+			fputs(fact->number ? "true\n" : "false\n", out);
+		else
+			fprintf(out, "%" PRIu64 "\n", fact->number);
 	}
-	if (inode)
-		inode_forget(fs, inode, 1);
+}
+
+int write_info(FILE *out, const struct description *description)
+{
+	write_lines(out, "", &description->mount);
+	write_lines(out, "staging.", &description->staging);
+	for (size_t i = 0; i < description->peer_count; i++)
+		write_lines(out, "peer.", &description->peers[i]);
+	return 0;
+}
+
+/* Both take `whole` and `part`, either of which may be NULL, and give NULL on any failure. */
+static json_t *with_member(json_t *whole, const char *key, json_t *part)
+{
+	if (!json_object_set_new(whole, key, part))
+		return whole;
+	json_decref(whole);
 	return NULL;
+}
+
+static json_t *with_element(json_t *whole, json_t *part)
+{
+	if (!json_array_append_new(whole, part))
+		return whole;
+	json_decref(whole);
+	return NULL;
+}
+
+static json_t *encode_latency(const struct histogram *latency)
+{
+	json_t *buckets = json_array();
+	uint64_t count = 0;
+
+	for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++) {
+		json_t *bound = i < HISTOGRAM_BUCKETS - 1
+		                        ? json_real((double)histogram_bound(i) / SECOND)
+		                        : json_null();
+
+		buckets = with_element(buckets,
+		                       json_pack("[oI]", bound, (json_int_t)latency->counts[i]));
+		count += latency->counts[i];
+	}
+	return json_pack("{sIsfso}", "count", (json_int_t)count, "sum_seconds",
+	                 (double)latency->sum / SECOND, "buckets", buckets);
+}
+
+static json_t *encode_fact(const struct fact *fact)
+{
+	char text[TEXT_SIZE];
+
+	/* An error may quote a path that is not UTF-8, which JSON cannot hold. */
+	if (fact->text && text_check(fact->text))
+		return json_string(text_escape(text, sizeof(text), fact->text));
+	if (fact->text)
+		return json_string(fact->text);
+	if (fact->type == FACT_LATENCY)
+		return encode_latency(fact->latency);
+	return fact->type == FACT_FLAG ? json_boolean(fact->number)
+	                               : json_integer((json_int_t)fact->number);
+}
+
+json_t *encode_subject(const struct subject *subject)
+{
+	json_t *object = json_pack("{ss*}", "name", subject->name);
+
+	for (const struct fact *fact = subject->facts; fact->key; fact++)
+		if (fact->type != FACT_ABSENT)
+			object = with_member(object, fact->key, encode_fact(fact));
+	return object;
+}
+
+int write_info_json(FILE *out, const struct description *description)
+{
+	json_t *all = encode_subject(&description->mount), *peers = json_array();
+	int failed;
+
+	for (size_t i = 0; i < description->peer_count; i++)
+		peers = with_element(peers, encode_subject(&description->peers[i]));
+	all = with_member(all, "staging", encode_subject(&description->staging));
+	all = with_member(all, "peers", peers);
+	failed = json_dumpf(all, out, JSON_COMPACT | JSON_REAL_PRECISION(15));
+	json_decref(all);
+	putc('\n', out);
+	return failed ? -ENOMEM : 0;
 }

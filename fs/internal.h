@@ -15,14 +15,7 @@
 #include <errno.h>
 #include <fuse_lowlevel.h>
 
-#define INFO_NAME ".info"
 #define FOR_EVER 1e9 /* seconds */
-
-/* The inode numbers of what is not on a peer. A peer's own are all above 2^32. */
-enum {
-	NUMBER_INFO = FUSE_ROOT_ID + 1,
-	NUMBER_FIRST_PEER,
-};
 
 /* The kernel knows an inode by its address, but for the root. */
 struct inode {
@@ -126,10 +119,6 @@ void root_list(fuse_req_t request, size_t size, off_t after);
 void root_statfs(fuse_req_t request);
 /* The inode number of a peer's directory. */
 uint64_t root_number_of(const struct fs *fs, const struct peer *peer);
-
-/* info.c */
-/* A new inode with the text of .info as it is now, and one lookup. NULL: out of memory. */
-struct inode *info_snapshot(struct fs *fs);
 
 /* Each of these files fills in its own operations. */
 void add_name_operations(struct fuse_lowlevel_ops *operations);

@@ -1,0 +1,132 @@
+#include "fs/description.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define TRANSPORT_FACTS 6
+
+#define TEXT(name, value) .key = (name), .type = FACT_TEXT, .text = (value)
+#define NUMBER(name, kind, value) .key = (name), .type = (kind), .number = (value)
+#define LATENCY(name, value) .key = (name), .type = FACT_LATENCY, .latency = (value)
+#define METRIC(name, meaning) .metric = (name), .help = (meaning)
+
+static struct fact *put(struct fact *at, const struct fact *facts, size_t count)
+{
+	return mempcpy(at, facts, count * sizeof(*facts));
+}
+
+/* Without a transport they are absent, but keep their places. */
+static struct fact *put_transport(struct fact *at, const struct transport_info *transport)
+{
+	static const struct transport_info none;
+	const struct transport_info *info = transport ? transport : &none;
+	struct fact facts[TRANSPORT_FACTS] = {
+		{ TEXT("provider", info->provider), .label = true },
+		{ NUMBER("addr_format", FACT_GAUGE, info->address_format) },
+		{ TEXT("mr_mode", info->mr_mode) },
+		{ TEXT("caps", info->caps) },
+		{ NUMBER("requires_local_mr", FACT_FLAG, info->requires_local_mr) },
+		{ NUMBER("uses_virtual_addressing", FACT_FLAG, info->uses_virtual_addressing) },
+	};
+
+	for (size_t i = 0; !transport && i < ARRAY_SIZE(facts); i++)
+		facts[i].type = FACT_ABSENT;
+	return put(at, facts, ARRAY_SIZE(facts));
+}
+
+struct subject describe_transport(const struct transport_info *transport)
+{
+	struct subject subject = { 0 };
+
+	put_transport(subject.facts, transport);
+	return subject;
+}
+
+static void describe_self(struct subject *subject, const struct transport_info *transport,
+                          const struct mount_settings *settings)
+{
+	const struct fact facts[] = {
+		{ TEXT("version", DMAFS_VERSION), .label = true },
+		{ TEXT("transport_version", transport->version) },
+		{ TEXT("fabric", transport->fabric) },
+		{ TEXT("domain", transport->domain) },
+		{ .key = "transport_config",
+		  .type = *transport->config ? FACT_TEXT : FACT_ABSENT,
+		  .text = transport->config },
+		{ TEXT("cache", settings->cache == CACHE_OPEN ? "open" : "none") },
+	};
+
+	put(put_transport(subject->facts, transport), facts, ARRAY_SIZE(facts));
+}
+
+static void describe_staging(struct subject *subject, const struct staging *staging)
+{
+	/* The slot that this very request came in does not count as in use. */
+	size_t free_slots = staging->free_count + 1;
+	const struct fact facts[] = {
+		{ NUMBER("size", FACT_GAUGE, staging->region.size),
+		  METRIC("size_bytes", "Size of the staging region.") },
+		{ NUMBER("pinned", FACT_FLAG, staging->pinned),
+		  METRIC("pinned", "Whether the staging region is locked in memory.") },
+		{ NUMBER("slots", FACT_GAUGE, staging->count),
+		  METRIC("slots", "Slots in the staging region.") },
+		{ NUMBER("free", FACT_GAUGE, free_slots),
+		  METRIC("free_slots", "Slots that are not in use.") },
+		{ NUMBER("pending", FACT_GAUGE, staging->count - free_slots),
+		  METRIC("pending_slots", "Slots that are in use.") },
+	};
+
+	put(subject->facts, facts, ARRAY_SIZE(facts));
+}
+
+static void describe_peer(struct subject *subject, const struct peer_status *peer)
+{
+	const struct fact first[] = {
+		{ NUMBER("state", FACT_STATE, peer->state), .text = peer_state_name(peer->state),
+		  METRIC("state", "1 for the state that the peer is in, and 0 for the others.") },
+		{ TEXT("address", peer->address.text), .label = true },
+	};
+	const struct fact last[] = {
+		{ TEXT("last_error", *peer->last_error.text ? peer->last_error.text : "none") },
+		{ NUMBER("reads", FACT_COUNTER, peer->reads),
+		  METRIC("reads_total", "Reads that succeeded.") },
+		{ NUMBER("writes", FACT_COUNTER, peer->writes),
+		  METRIC("writes_total", "Writes that succeeded.") },
+		{ NUMBER("read_bytes", FACT_COUNTER, peer->read_bytes),
+		  METRIC("read_bytes_total", "Bytes read from the peer.") },
+		{ NUMBER("written_bytes", FACT_COUNTER, peer->written_bytes),
+		  METRIC("written_bytes_total", "Bytes written to the peer.") },
+		{ NUMBER("messages", FACT_COUNTER, peer->messages),
+		  METRIC("messages_total", "Control requests, not counting heartbeats.") },
+		{ NUMBER("errors", FACT_COUNTER, peer->errors),
+		  METRIC("errors_total", "Reads and writes that failed.") },
+		{ NUMBER("reconnects", FACT_COUNTER, peer->reconnects),
+		  METRIC("reconnects_total", "Connections after the first.") },
+		{ LATENCY("read_latency", &peer->read_latency),
+		  METRIC("read_latency_seconds", "Time taken by the reads that succeeded.") },
+		{ LATENCY("write_latency", &peer->write_latency),
+		  METRIC("write_latency_seconds", "Time taken by the writes that succeeded.") },
+	};
+	struct fact *at = put(subject->facts, first, ARRAY_SIZE(first));
+
+	_Static_assert(ARRAY_SIZE(first) + TRANSPORT_FACTS + ARRAY_SIZE(last) < FACTS_MAX,
+	               "a peer has the most facts");
+	subject->name = peer->name;
+	put(put_transport(at, peer->transport), last, ARRAY_SIZE(last));
+}
+
+struct description *describe_mount(const struct client *client,
+                                   const struct mount_settings *settings)
+{
+	size_t count = client_peer_count(client);
+	struct description *all = calloc(1, sizeof(*all) + count * sizeof(*all->peers));
+
+	if (!all)
+		return NULL;
+	describe_self(&all->mount, client_transport(client), settings);
+	describe_staging(&all->staging, client_staging(client));
+	all->peer_count = count;
+	for (size_t i = 0; i < count; i++)
+		describe_peer(&all->peers[i], peer_status(client_peer(client, i)));
+	return all;
+}

@@ -1,0 +1,58 @@
+/* What the status files say of a mount: one list of facts, which each file writes its own way. */
+#pragma once
+
+#include "fabric/client/client.h"
+#include "fs/settings.h"
+
+#include <jansson.h>
+#include <stdio.h>
+
+#define FACTS_MAX 24
+
+enum fact_type {
+	FACT_ABSENT,
+	FACT_TEXT,
+	FACT_STATE, /* a peer's: its name in `text`, and its value in `number` */
+	FACT_FLAG,
+	FACT_GAUGE,
+	FACT_COUNTER,
+	FACT_LATENCY,
+};
+
+struct fact {
+	const char *key;
+	enum fact_type type;
+	const char *text;
+	uint64_t number;
+	const struct histogram *latency;
+	/* Both are NULL for what is not a metric. The name follows its subject's prefix. */
+	const char *metric, *help;
+	bool label; /* of its subject's info metric */
+};
+
+struct subject {
+	const char *name;             /* of a peer, else NULL */
+	struct fact facts[FACTS_MAX]; /* up to one with no key; in the same places for every peer */
+};
+
+struct description {
+	struct subject mount, staging;
+	size_t peer_count;
+	struct subject peers[];
+};
+
+/* It points into the client, so free it before the loop turns. NULL: out of memory. */
+struct description *describe_mount(const struct client *client,
+                                   const struct mount_settings *settings);
+/* The six facts that .info starts with. It points into `transport`. */
+struct subject describe_transport(const struct transport_info *transport);
+
+/* info.c */
+void write_lines(FILE *out, const char *prefix, const struct subject *subject);
+/* NULL: out of memory. */
+json_t *encode_subject(const struct subject *subject);
+int write_info(FILE *out, const struct description *description);
+int write_info_json(FILE *out, const struct description *description);
+
+/* metrics.c */
+int write_metrics(FILE *out, const struct description *description);

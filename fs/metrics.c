@@ -1,0 +1,128 @@
+/* A description in Prometheus's text format, which wants each metric's samples side by side. */
+#include "fs/description.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+struct metric {
+	FILE *out;
+	const char *prefix, *name;
+};
+
+static void put_heading(const struct metric *metric, const char *type, const char *help)
+{
+	fprintf(metric->out, "# HELP %s%s %s\n# TYPE %s%s %s\n", metric->prefix, metric->name, help,
+	        metric->prefix, metric->name, type);
+}
+
+/* The format has these three escapes, and takes every other character as it is. */
+static void put_label(FILE *out, size_t *count, const char *name, const char *value)
+{
+	fprintf(out, "%c%s=\"", (*count)++ ? ',' : '{', name);
+	for (const char *at = value; *at; at++) {
+		if (strchr("\\\"\n", *at))
+			putc('\\', out);
+		putc(*at == '\n' ? 'n' : *at, out);
+	}
+	putc('"', out);
+}
+
+/* Returns how many labels it has begun with. */
+static size_t start_sample(const struct metric *metric, const char *suffix,
+                           const struct subject *subject)
+{
+	size_t labels = 0;
+
+	fprintf(metric->out, "%s%s%s", metric->prefix, metric->name, suffix);
+	if (subject->name)
+		put_label(metric->out, &labels, "peer", subject->name);
+	return labels;
+}
+
+static void end_sample(const struct metric *metric, size_t labels, uint64_t value)
+{
+	fprintf(metric->out, "%s %" PRIu64 "\n", labels ? "}" : "", value);
+}
+
+static void put_states(const struct metric *metric, const struct subject *peer, uint64_t present)
+{
+	for (enum peer_state state = PEER_CONNECTING; state <= PEER_DOWN; state++) {
+		size_t labels = start_sample(metric, "", peer);
+
+		put_label(metric->out, &labels, "state", peer_state_name(state));
+		end_sample(metric, labels, state == present);
+	}
+}
+
+static void put_latency(const struct metric *metric, const struct subject *peer,
+                        const struct histogram *latency)
+{
+	uint64_t count = 0;
+
+	for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++) {
+		size_t labels = start_sample(metric, "_bucket", peer);
+		char bound[32] = "+Inf";
+
+		if (i < HISTOGRAM_BUCKETS - 1)
+			snprintf(bound, sizeof(bound), "%.9g", (double)histogram_bound(i) / SECOND);
+		put_label(metric->out, &labels, "le", bound);
+		count += latency->counts[i];
+		end_sample(metric, labels, count);
+	}
+	start_sample(metric, "_sum", peer);
+	fprintf(metric->out, "} %.9f\n", (double)latency->sum / SECOND);
+	end_sample(metric, start_sample(metric, "_count", peer), count);
+}
+
+static const char *type_of(const struct fact *fact)
+{
+	if (fact->type == FACT_LATENCY)
+		return "histogram";
+	return fact->type == FACT_COUNTER ? "counter" : "gauge";
+}
+
+static void put_metrics(FILE *out, const char *prefix, const struct subject *subjects, size_t count)
+{
+	for (size_t place = 0; count && subjects->facts[place].key; place++) {
+		const struct fact *first = &subjects->facts[place];
+		const struct metric metric = { out, prefix, first->metric };
+
+		if (!first->metric)
+			continue;
+		put_heading(&metric, type_of(first), first->help);
+		for (const struct subject *at = subjects; at < subjects + count; at++) {
+			const struct fact *fact = &at->facts[place];
+
+			if (fact->type == FACT_STATE)
+				put_states(&metric, at, fact->number);
+			else if (fact->type == FACT_LATENCY)
+				put_latency(&metric, at, fact->latency);
+			else
+				end_sample(&metric, start_sample(&metric, "", at), fact->number);
+		}
+	}
+}
+
+static void put_info(FILE *out, const char *prefix, const struct subject *subjects, size_t count)
+{
+	const struct metric metric = { out, prefix, "info" };
+
+	put_heading(&metric, "gauge", "Always 1. The labels are what it says.");
+	for (const struct subject *at = subjects; at < subjects + count; at++) {
+		size_t labels = start_sample(&metric, "", at);
+
+		for (const struct fact *fact = at->facts; fact->key; fact++)
+			if (fact->label && fact->type == FACT_TEXT)
+				put_label(out, &labels, fact->key, fact->text);
+		end_sample(&metric, labels, 1);
+	}
+}
+
+int write_metrics(FILE *out, const struct description *description)
+{
+	put_info(out, "dmafs_mount_", &description->mount, 1);
+	put_metrics(out, "dmafs_staging_", &description->staging, 1);
+	put_info(out, "dmafs_peer_", description->peers, description->peer_count);
+	put_metrics(out, "dmafs_peer_", description->peers, description->peer_count);
+	return 0;
+}
