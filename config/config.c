@@ -31,7 +31,7 @@ static void free_options(struct loader *loader)
 int config_load(struct config *config, enum command command, int argc, char **argv,
                 struct error *error)
 {
-	struct loader loader = { .command = command };
+	struct loader loader = { .command = command, .config = { .argc = argc, .argv = argv } };
 	int result = load(&loader, argc, argv, error);
 
 	*config = loader.config;

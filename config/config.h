@@ -42,8 +42,12 @@ struct config {
 	size_t buffer_count;
 	/* The PEER of info, bench or doctor, from config_find_peer(). Without one, no name. */
 	struct peer_settings peer;
-	char *path;       /* the last operand as it was typed, or NULL */
-	char *source;     /* of cp */
+	char *path;   /* the last operand as it was typed, or NULL */
+	char *source; /* of cp */
+	/* Borrowed from config_load()'s caller, so that the same call can be made again. */
+	int argc;
+	char **argv;
+	const char *file; /* the value of -c, or NULL */
 	char *ready_file; /* or NULL */
 	uint64_t after;   /* of wait, if has_after */
 	bool has_after;

@@ -65,9 +65,9 @@ static int apply_as_option(struct loader *loader, const struct flag *flag, const
 static int apply_config(struct loader *loader, const struct flag *flag UNUSED, const char *value,
                         struct error *error)
 {
-	if (loader->file_loaded)
+	if (loader->config.file)
 		return fail(error, -EINVAL, "-c is given twice; one file holds every section");
-	loader->file_loaded = true;
+	loader->config.file = value;
 	return file_load(loader, value, error);
 }
 

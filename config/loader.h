@@ -25,7 +25,6 @@ struct loader {
 	struct kernel_flags kernel_flags;
 	struct draft draft;
 	enum command command;
-	bool file_loaded;
 	unsigned line; /* of the named section that is being added; 0: the command line */
 	struct claim *peer_names, *buffer_names;
 };

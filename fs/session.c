@@ -13,7 +13,8 @@
 /* A request is read in so that a write's data lands on the slot's payload. */
 #define WRITE_HEADER (sizeof(struct fuse_in_header) + sizeof(struct fuse_write_in))
 #define REQUESTS_PER_TURN 8
-#define SOURCE_MAX 200
+/* fusermount3 finds a mount with getmntent(), which may cut a line at 1 KiB. */
+#define SOURCE_MAX 512
 
 /* libfuse's log has no context. */
 static const struct log *library_log;
@@ -125,11 +126,18 @@ static void on_slot_free(void *context)
 	event_add(&fs->readable, NULL);
 }
 
-/* The source that findmnt shows names the peers, or as many as fit. */
-static int add_source(char **options, const struct client *client)
+/*
+ * The source that findmnt shows names the peers, or as many as fit. mount -a and systemd know a
+ * mount by the source that they gave, so that one is kept.
+ */
+static int add_source(char **options, const struct client *client, const char *given)
 {
 	struct error source = { "fsname=" };
 
+	if (given && strlen(given) <= SOURCE_MAX) {
+		error_format(&source, "fsname=%s", given);
+		return fuse_opt_add_opt_escaped(options, source.text);
+	}
 	for (size_t i = 0; i < client_peer_count(client); i++) {
 		const char *address = peer_status(client_peer(client, i))->address.text;
 
@@ -155,7 +163,7 @@ static struct fuse_session *new_session(struct fs *fs, const struct mount_settin
 	add_lock_operations(&operations);
 
 #define OPTION(wanted, text) ((wanted) && fuse_opt_add_opt(&options, text))
-	if (!add_source(&options, fs->client) &&
+	if (!add_source(&options, fs->client, settings->source) &&
 	    !OPTION(true, "subtype=dmafs,default_permissions") &&
 	    !OPTION(settings->kernel_flags, settings->kernel_flags) &&
 	    !OPTION(settings->read_only, "ro") && !OPTION(settings->allow_other, "allow_other") &&

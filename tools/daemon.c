@@ -97,9 +97,11 @@ int daemon_fork(struct error *error)
 
 	if (read(ends[0], &ready, 1) == 1)
 		_exit(EXIT_SUCCESS);
-	if (waitpid(child, &status, 0) == child && WIFSIGNALED(status))
+	if (waitpid(child, &status, 0) != child)
+		_exit(EXIT_FAILURE);
+	if (WIFSIGNALED(status))
 		log_print(&program_log, LOG_ERR, "the daemon died of signal %d", WTERMSIG(status));
-	_exit(EXIT_FAILURE);
+	_exit(WEXITSTATUS(status) ? WEXITSTATUS(status) : EXIT_FAILURE);
 }
 
 void daemon_detach(void)

@@ -56,6 +56,9 @@ static int run(enum command command, int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+	if (!strcmp(program_invocation_short_name, "mount.dmafs") ||
+	    !strcmp(program_invocation_short_name, "mount.fuse.dmafs"))
+		return mount_helper_main(argc, argv);
 	if (argc < 2) {
 		print_help(stderr);
 		return EXIT_WRONG_CALL;

@@ -1,30 +1,13 @@
 /* dmafs unmount */
 #include "tools/commands.h"
+#include "tools/mount_table.h"
 
 #include <errno.h>
-#include <limits.h>
-#include <mntent.h>
 #include <spawn.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-/* The last mount on a path is the one on top. */
-static bool is_dmafs_mount(const char *path)
-{
-	FILE *table = setmntent("/proc/self/mounts", "re");
-	const struct mntent *entry;
-	bool found = false;
-
-	while (table && (entry = getmntent(table)))
-		if (!strcmp(entry->mnt_dir, path))
-			found = !strcmp(entry->mnt_type, "fuse.dmafs");
-	if (table)
-		endmntent(table);
-	return found;
-}
 
 static int run_fusermount(const char *path, struct error *error)
 {
@@ -41,17 +24,11 @@ static int run_fusermount(const char *path, struct error *error)
 
 int command_unmount(const struct config *config, struct error *error)
 {
-	char typed[PATH_MAX], path[PATH_MAX];
+	char path[PATH_MAX];
+	int status = mount_table_find(config->path, path, error);
 
-	/* A trailing slash would make realpath() look inside, which a dead mount refuses. */
-	snprintf(typed, sizeof(typed), "%s", config->path);
-	for (size_t size = strlen(typed); size > 1 && typed[size - 1] == '/'; size--)
-		typed[size - 1] = '\0';
-	if (!realpath(typed, path))
-		return fail(error, -errno, "cannot unmount %s: %m", config->path);
-	if (!is_dmafs_mount(path))
-		return fail(error, -EINVAL, "%s is not a dmafs mount", config->path);
-
+	if (status)
+		return status;
 	if (!umount2(path, UMOUNT_NOFOLLOW))
 		return 0;
 	if (errno == EPERM)

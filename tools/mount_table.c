@@ -1,0 +1,62 @@
+#include "tools/mount_table.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <mntent.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The last mount on a path is the one on top. */
+static bool is_dmafs_mount(const char *path)
+{
+	FILE *table = setmntent("/proc/self/mounts", "re");
+	char line[8 * PATH_MAX];
+	struct mntent entry;
+	bool found = false;
+
+	while (table && getmntent_r(table, &entry, line, sizeof(line)))
+		if (!strcmp(entry.mnt_dir, path))
+			found = !strcmp(entry.mnt_type, "fuse.dmafs");
+	if (table)
+		endmntent(table);
+	return found;
+}
+
+int mount_table_find(const char *typed, char path[PATH_MAX], struct error *error)
+{
+	char bare[PATH_MAX];
+
+	/* A trailing slash would make realpath() look inside, which a dead mount refuses. */
+	snprintf(bare, sizeof(bare), "%s", typed);
+	for (size_t size = strlen(bare); size > 1 && bare[size - 1] == '/'; size--)
+		bare[size - 1] = '\0';
+	if (!realpath(bare, path))
+		return fail(error, -errno, "cannot find %s: %m", typed);
+	if (!is_dmafs_mount(path))
+		return fail(error, -EINVAL,
+		            "%s is not a dmafs mount; findmnt -t fuse.dmafs lists those there are",
+		            typed);
+	return 0;
+}
+
+int mount_table_open(const char *typed, const char *name, struct error *error)
+{
+	char path[PATH_MAX], file[2 * PATH_MAX];
+	int fd, status = mount_table_find(typed, path, error);
+
+	if (status)
+		return status;
+	snprintf(file, sizeof(file), "%s/%s", path, name);
+	fd = open(file, O_RDONLY | O_CLOEXEC);
+	if (fd >= 0)
+		return fd;
+	if (errno == ENOTCONN || errno == ECONNABORTED)
+		return fail(error, -errno,
+		            "the daemon of %s is dead: run dmafs unmount on it, and mount again",
+		            typed);
+	return fail(error, -errno, "cannot open %s: %m%s", file,
+	            errno == EACCES ? "; without allow_other, only the user who mounted it can"
+	                            : "");
+}

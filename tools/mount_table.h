@@ -1,0 +1,12 @@
+/* Finding a mount without asking its daemon, which may be dead or stopped. */
+#pragma once
+
+#include "fabric/base/error.h"
+
+#include <limits.h>
+
+/* Succeeds if the mount on top at `typed` is of dmafs, and gives its canonical `path`. */
+int mount_table_find(const char *typed, char path[PATH_MAX], struct error *error);
+
+/* Opens one of the status files of such a mount. Returns a descriptor or a negative errno. */
+int mount_table_open(const char *typed, const char *name, struct error *error);
