@@ -1,4 +1,4 @@
-# Builds $(BUILD)/dmafs. Honours CC, CPPFLAGS, CFLAGS, LDFLAGS, PREFIX and DESTDIR.
+# Builds $(BUILD)/dmafs and libdmafs.so. Honours CC, CPPFLAGS, CFLAGS, LDFLAGS, PREFIX and DESTDIR.
 
 VERSION := 0.1.0
 PREFIX ?= /usr/local
@@ -7,7 +7,8 @@ CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 
 # libfabric is loaded on first use, so only its headers are needed here.
-LINKED := fuse3 inih jansson libevent_core openssl
+LIBRARY_LINKED := jansson libevent_core openssl
+LINKED := fuse3 inih $(LIBRARY_LINKED)
 PACKAGES := $(LINKED) libfabric
 
 # So is UCX, which is optional: `make UCX=no` leaves it out even where it is found.
@@ -26,22 +27,34 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wpointer-arith -Wundef -Wwr
 PACKAGE_CFLAGS := $(shell $(PKG_CONFIG) --silence-errors --cflags $(PACKAGES))
 ALL_CPPFLAGS = -I. -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DDMAFS_VERSION='"$(VERSION)"' \
 	$(PACKAGE_CFLAGS) $(CPPFLAGS)
-ALL_CFLAGS = -std=gnu11 -pthread $(WARNINGS) $(CFLAGS)
+ALL_CFLAGS = -std=gnu11 -pthread -fPIC -fno-semantic-interposition $(WARNINGS) $(CFLAGS)
 LIBS := $(shell $(PKG_CONFIG) --silence-errors --libs $(LINKED)) -ldl -lm $(EXPORTS)
 
 CORE_SOURCES := $(filter-out $(LEFT_OUT), \
 	$(wildcard fabric/*/*.c fabric/transport/*/*.c config/*.c fs/*.c))
 TOOL_SOURCES := $(wildcard tools/*.c)
 CORE := $(BUILD)/core.a
+SONAME := libdmafs.so.0
+LIBRARY := $(BUILD)/libdmafs.so.$(VERSION)
 
 .PHONY: all clean install uninstall packages
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-all: $(BUILD)/dmafs
+all: $(BUILD)/dmafs $(BUILD)/libdmafs.so
 
 $(BUILD)/dmafs: $(TOOL_SOURCES:%.c=$(BUILD)/%.o) $(CORE)
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+# nodelete: its threads, and libfabric's, may outlast a dlclose().
+$(LIBRARY): $(patsubst %.c,$(BUILD)/%.o,$(filter fabric/%,$(CORE_SOURCES))) fabric/library/exports.map
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -shared -o $@ $(filter %.o,$^) -Wl,-soname,$(SONAME) \
+		-Wl,--version-script=$(filter %.map,$^) -Wl,-z,nodelete \
+		$(shell $(PKG_CONFIG) --libs $(LIBRARY_LINKED)) -ldl -lm
+
+$(BUILD)/libdmafs.so: $(LIBRARY)
+	ln -sf $(<F) $(@D)/$(SONAME)
+	ln -sf $(SONAME) $@
 
 $(CORE): $(CORE_SOURCES:%.c=$(BUILD)/%.o)
 	$(RM) $@

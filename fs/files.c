@@ -162,8 +162,10 @@ static void on_fallocate(fuse_req_t request, fuse_ino_t id UNUSED, int mode, off
 
 static void on_release(fuse_req_t request, fuse_ino_t id UNUSED, struct fuse_file_info *file)
 {
-	if (handle_of(file))
+	if (handle_of(file)) {
+		watch_end(fs_of(request), handle_of(file));
 		handle_close(handle_of(file));
+	}
 	fuse_reply_err(request, 0);
 }
 

@@ -52,6 +52,7 @@ struct fs {
 	struct inode *inodes;      /* all others, by key */
 	uint64_t snapshots;
 	struct open_directory *directories;
+	struct watch *watches; /* by handle */
 
 	struct pending *watched; /* their callers may be dying */
 	struct timer watch;
@@ -73,6 +74,7 @@ struct pending {
 	struct inode *inode;
 	int flags; /* of an open */
 	struct open_directory *directory;
+	struct handle *handle;
 	size_t size;
 	off_t offset;
 	uint64_t watch_from;
@@ -135,6 +137,11 @@ bool describe_new_node(fuse_req_t request, fuse_ino_t parent, const char *name, 
 struct inode *make_entry(struct pending *pending, const struct result *result,
                          struct fuse_entry_param *entry);
 void add_space(struct statvfs *total, const struct space *space);
+
+/* events.c */
+/* Due before the handle is closed. */
+void watch_end(struct fs *fs, struct handle *handle);
+void watches_free(struct fs *fs);
 
 /* directory.c */
 #define DOTS 2 /* the offsets that "." and ".." take */

@@ -161,6 +161,7 @@ static struct fuse_session *new_session(struct fs *fs, const struct mount_settin
 	add_directory_operations(&operations);
 	add_file_operations(&operations);
 	add_lock_operations(&operations);
+	add_event_operations(&operations);
 
 #define OPTION(wanted, text) ((wanted) && fuse_opt_add_opt(&options, text))
 	if (!add_source(&options, fs->client, settings->source) &&
@@ -253,6 +254,7 @@ void fs_unmount(struct fs *fs)
 	}
 	if (fs->session)
 		fuse_session_destroy(fs->session);
+	watches_free(fs);
 	directories_free(fs);
 	inodes_free(fs);
 	root_free(fs);

@@ -43,28 +43,30 @@ static uint64_t give_way(uint64_t now)
 	return away > CROWDED_AFTER ? now + MIN(away * CROWDED_FACTOR, SECOND) : 0;
 }
 
+void loop_turn(struct loop *loop)
+{
+	struct poller *poller;
+	uint64_t now = clock_now();
+	bool sleep;
+
+	if (now < loop->crowded_until)
+		loop->awake_until = 0;
+	else if (loop->active)
+		loop->awake_until = now + POLL_TIME;
+	else if (now < loop->awake_until)
+		loop->crowded_until = give_way(now);
+	loop->active = false;
+
+	sleep = now >= loop->awake_until && prepare_sleep(loop);
+	event_base_loop(loop->base, sleep ? EVLOOP_ONCE : EVLOOP_ONCE | EVLOOP_NONBLOCK);
+	LIST_FOREACH(poller, &loop->pollers, link)
+		poller->poll(poller);
+}
+
 void loop_run(struct loop *loop)
 {
-	uint64_t awake_until = 0, crowded_until = 0;
-
-	while (!loop->stopped) {
-		struct poller *poller;
-		uint64_t now = clock_now();
-		bool sleep;
-
-		if (now < crowded_until)
-			awake_until = 0;
-		else if (loop->active)
-			awake_until = now + POLL_TIME;
-		else if (now < awake_until)
-			crowded_until = give_way(now);
-		loop->active = false;
-
-		sleep = now >= awake_until && prepare_sleep(loop);
-		event_base_loop(loop->base, sleep ? EVLOOP_ONCE : EVLOOP_ONCE | EVLOOP_NONBLOCK);
-		LIST_FOREACH(poller, &loop->pollers, link)
-			poller->poll(poller);
-	}
+	while (!loop->stopped)
+		loop_turn(loop);
 	loop->stopped = false;
 }
 

@@ -1,6 +1,6 @@
 /*
  * The event loop, and with it the thread model: a loop and everything made on it belong to one
- * thread. Nothing on a loop blocks on the network.
+ * thread at a time. Nothing on a loop blocks on the network.
  *
  * After activity the loop polls for a moment before it sleeps, because the next event usually
  * comes sooner than a wake-up would.
@@ -29,11 +29,14 @@ struct loop {
 	LIST_HEAD(, poller) pollers;
 	bool active; /* something happened on this turn */
 	bool stopped;
+	uint64_t awake_until, crowded_until;
 };
 
 int loop_init(struct loop *loop, struct log log);
 void loop_destroy(struct loop *loop);
 
+/* Handles what has happened. Sleeps until something does, unless it is polling. */
+void loop_turn(struct loop *loop);
 /* Runs until loop_stop(). May be called again afterwards. */
 void loop_run(struct loop *loop);
 void loop_stop(struct loop *loop);

@@ -18,7 +18,8 @@ void waiter_fail(struct waiter *waiter, int status)
 /* Returns -EPROTO if the reply was malformed. */
 static int conclude(struct call *call, int status, const json_t *reply)
 {
-	struct result result = { .status = status };
+	struct result result = { .status = status,
+		                 .advice = json_string_value(json_object_get(reply, "message")) };
 	int verdict = call->decode ? call->decode(call, reply, &result) : 0;
 
 	if (verdict)
@@ -101,7 +102,7 @@ void call_start(struct call wanted)
 	if (wanted.handle)
 		wanted.handle->references++;
 	if (peer->status.state == PEER_DOWN) {
-		conclude(&wanted, -EHOSTDOWN, NULL);
+		conclude(&wanted, peer->status.dropped ? -ESTALE : -EHOSTDOWN, NULL);
 		return;
 	}
 	wanted.id = ++peer->next_call;

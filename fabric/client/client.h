@@ -20,8 +20,10 @@ struct io;
 
 /* Lent to `done`. Each call says which members it fills when `status` is 0. */
 struct result {
-	int status; /* 0 or a negative errno */
+	int status;         /* 0 or a negative errno */
+	const char *advice; /* the peer's, on a failure, or NULL */
 	size_t size;
+	uint64_t generation;
 	const char *data;
 	struct attributes attributes;
 	struct handle *handle;   /* the waiter's to close */
@@ -48,13 +50,31 @@ struct client_events {
 	void *context;
 };
 
-/* `staging` is as for staging_init(). Keeps no pointer into the settings. */
+/* For a client that moves data only with handle_transfer(). */
+#define NO_STAGING UINT64_MAX
+
+/* `staging` is that, or as for staging_init(). Keeps no pointer into the settings. */
 int client_create(struct loop *loop, const struct fabric_settings *fabric, uint64_t staging,
                   const struct peer_settings *peers, size_t peer_count, struct client **created,
                   struct error *error);
 void client_set_events(struct client *client, struct client_events events);
 /* Ends what is under way with ESHUTDOWN, and frees the handles that are still open. */
 void client_destroy(struct client *client);
+
+/* Starts to connect to one more peer, which comes last. The caller has one reference to it. */
+int client_add_peer(struct client *client, const struct peer_settings *settings,
+                    struct peer **added, struct error *error);
+/*
+ * Ends the peer's work with ESTALE, as it will every later call, takes it off the list, and gives
+ * up the first reference. Not for use from a waiter or an event.
+ */
+void client_drop_peer(struct peer *peer);
+/* A dropped peer stays while references or handles remain, but not past client_destroy(). */
+void peer_hold(struct peer *peer);
+void peer_put(struct peer *peer);
+
+/* Registers memory for handle_transfer() now, where that can fail. region_revoke() undoes it. */
+int client_reserve(struct client *client, struct region *region, struct error *error);
 
 size_t client_peer_count(const struct client *client);
 struct peer *client_peer(const struct client *client, size_t index);
@@ -76,12 +96,14 @@ struct peer_status {
 	const char *name;
 	struct address_text address;
 	enum peer_state state;
+	bool dropped; /* and so down for good */
 	struct error last_error;
 	const struct transport_info *transport; /* NULL unless it is up */
 	struct attributes root;                 /* as last heard */
 	struct space space;                     /* likewise */
 	uint64_t reads, writes, read_bytes, written_bytes, messages, errors, reconnects;
-	uint64_t restarts;                            /* that we have seen */
+	uint64_t restarts; /* that we have seen */
+	size_t slots;      /* that its reads and writes have now, and not those that wait for one */
 	struct histogram read_latency, write_latency; /* of those that succeeded */
 };
 
@@ -120,6 +142,8 @@ void peer_rename(struct peer *peer, uint64_t parent, const char *name, uint64_t 
                  const char *new_name, bool replace, struct waiter *waiter);
 /* Gives `data`, a string. */
 void peer_readlink(struct peer *peer, uint64_t node, struct waiter *waiter);
+/* Ends when the peer has had every message before it. */
+void peer_barrier(struct peer *peer, struct waiter *waiter);
 /* Gives `space`. */
 void peer_space(struct peer *peer, struct waiter *waiter);
 
@@ -153,6 +177,23 @@ enum write_mode {
 /* Takes the slot, whose payload holds the data. Gives `size`, which is short if space ran out. */
 void handle_write(struct handle *handle, enum write_mode mode, uint64_t offset, struct slot *slot,
                   size_t size, struct waiter *waiter);
+
+/* A read into or a write from the caller's memory, of up to SLOT_PAYLOAD bytes. Gives `size`. */
+struct direct {
+	bool write;
+	uint64_t offset;
+	struct region *region;
+	char *memory; /* in use until `done`, so its waiter cannot be abandoned */
+	size_t size;
+};
+
+void handle_transfer(struct handle *handle, const struct direct *direct, struct waiter *waiter);
+
+/* Gives `generation`, once that is above `after`. It has no deadline, unless `after` is 0. */
+void handle_watch(struct handle *handle, uint64_t after, struct waiter *waiter);
+/* The newest generation that had been heard of when it was opened, last read, or caught up. */
+uint64_t handle_seen(const struct handle *handle);
+void handle_catch_up(struct handle *handle);
 
 /* `mode` is fallocate(2)'s. */
 void handle_allocate(struct handle *handle, int mode, uint64_t offset, uint64_t size,

@@ -15,6 +15,7 @@ static void file_free(struct file *file)
 	DL_FOREACH_SAFE(file->lockers, locker, next)
 		free(locker);
 	HASH_DEL(file->peer->files, file);
+	peer_put(file->peer);
 	free(file->extents);
 	free(file);
 }
@@ -35,6 +36,8 @@ static struct handle *handle_create(struct peer *peer, uint64_t node, bool write
 			free(file);
 			file = NULL;
 		}
+		if (file)
+			peer_hold(peer);
 	}
 	if (!handle || !file) {
 		free(handle);
@@ -84,7 +87,7 @@ int handle_check(const struct handle *handle)
 static int decode_opened(struct call *call, const json_t *reply, struct result *result)
 {
 	bool write = json_is_true(json_object_get(call->message, "write"));
-	uint64_t node = 0;
+	uint64_t node = 0, generation = 1;
 	struct layout layout;
 	int status = 0;
 
@@ -103,6 +106,9 @@ static int decode_opened(struct call *call, const json_t *reply, struct result *
 		notify_closed(call->peer, node, write);
 		return -ENOMEM;
 	}
+	wire_member_decode(reply, "generation", OFFSET_MAX, &generation);
+	result->handle->file->generation = MAX(result->handle->file->generation, generation);
+	handle_catch_up(result->handle);
 	status = layout_accept(result->handle->file, call, &layout);
 	if (status || !call->waiter) {
 		handle_put(result->handle);
@@ -173,6 +179,47 @@ void handle_sync(struct handle *handle, struct waiter *waiter)
 		.handle = handle,
 		.waiter = waiter,
 	});
+}
+
+static int decode_generation(struct call *call, const json_t *reply, struct result *result)
+{
+	struct file *file = call->handle->file;
+
+	if (result->status)
+		return 0;
+	if (wire_member_decode(reply, "generation", OFFSET_MAX, &result->generation))
+		return -EPROTO;
+	file->generation = MAX(file->generation, result->generation);
+	return 0;
+}
+
+void handle_watch(struct handle *handle, uint64_t after, struct waiter *waiter)
+{
+	int status = handle_check(handle);
+
+	if (status) {
+		waiter_fail(waiter, status);
+		return;
+	}
+	call_start((struct call){
+		.peer = handle->file->peer,
+		.flags = CALL_REPEATABLE | (after ? CALL_PATIENT : 0),
+		.message = json_pack("{sssIsI}", "op", "watch", NODE(handle->file->node), "after",
+	                             (json_int_t)MIN(after, OFFSET_MAX)),
+		.handle = handle,
+		.decode = decode_generation,
+		.waiter = waiter,
+	});
+}
+
+uint64_t handle_seen(const struct handle *handle)
+{
+	return handle->seen;
+}
+
+void handle_catch_up(struct handle *handle)
+{
+	handle->seen = handle->file->generation;
 }
 
 /*

@@ -30,6 +30,9 @@ struct client {
 	struct tls *tls;
 	struct peer **peers;
 	size_t peer_count;
+	char *key_file;       /* or NULL */
+	struct peer *dropped; /* through next_dropped */
+	struct timer reap;
 
 	struct staging staging;
 	size_t admitted;      /* ios, of all peers */
@@ -46,6 +49,8 @@ struct foreign {
 
 struct peer {
 	struct client *client;
+	unsigned references;
+	struct peer *next_dropped;
 	struct peer_status status;
 	struct foreign *foreign; /* NULL unless it is a region */
 	struct address address;
@@ -79,7 +84,7 @@ struct peer {
 	uint64_t next_handle;
 
 	struct io *queued, *admitted;
-	size_t admitted_count, transfers;
+	size_t transfers;
 	uint64_t last_progress;
 	bool stall_treated; /* by connecting again, since the last completion */
 	bool backlog;       /* some io has met EAGAIN */
@@ -171,11 +176,13 @@ struct file {
 	uint64_t restarts; /* the peer's, when it was opened */
 	struct handle *handles;
 	unsigned writers;
+	uint64_t generation; /* the newest that we have heard of */
 
 	/* With a grant, the length is at least `length` until the peer recalls it. */
 	uint64_t grant; /* or 0 */
 	uint64_t length, mapped;
-	bool writable, fixed, fragile;
+	bool writable, fixed, fragile, watched;
+	uint32_t tag;
 	struct mapped_extent *extents;
 	size_t extent_count, extent_capacity;
 	uint64_t recalled; /* the grant to give up once no io is transferring, or 0 */
@@ -192,6 +199,7 @@ struct file {
 struct handle {
 	struct file *file;
 	uint64_t number;
+	uint64_t seen;
 	bool write;
 	unsigned references;
 	struct handle *prev, *next;
@@ -211,8 +219,9 @@ struct io {
 	uint64_t offset;
 	size_t size, asked;
 	struct slot *slot;
-	char *data;  /* in the slot */
-	char *spill; /* a waiting write's data, when its slot was needed */
+	struct region *region; /* the caller's, or NULL if it goes through a slot */
+	char *data;            /* in the one or the other */
+	char *spill;           /* a waiting write's data, when its slot was needed */
 
 	bool admitted; /* to its peer's share of the slots */
 	uint64_t started;
@@ -245,6 +254,8 @@ json_t *foreign_answer(const struct peer *peer, const json_t *request);
 /* peer.c */
 int peer_init(struct peer *peer, struct client *client, const struct peer_settings *settings,
               const char *key_file, struct error *error);
+/* Leaves the peer for good, and ends what is under way with `status`. */
+void peer_leave(struct peer *peer, int status);
 void peer_destroy(struct peer *peer);
 /* The candidate becomes the connection, unless the old one has recovered. */
 bool peer_greeted(struct peer *peer, const char *instance);
@@ -311,6 +322,8 @@ void io_abandon(struct io *io);
 void io_end_transfer(struct io *io, bool landed);
 
 /* transfer.c */
+/* What a write to it carries on the present connection, or 0. */
+uint32_t file_tag(const struct file *file);
 void io_transfer(struct io *io);
 void ios_repost(void *context);
 

@@ -198,6 +198,8 @@ void io_end_transfer(struct io *io, bool landed)
 	io->transferring = false;
 	file->transferring--;
 	handle->references++;
+	if (landed && io->write && file->watched && !file_tag(file))
+		peer_notify(file->peer, json_pack("{sssI}", "op", "wrote", NODE(file->node)));
 	if (landed && extends) {
 		ask(io, extend_request(io, io->grant, end), 0, on_extended);
 	} else if (landed) {
@@ -241,7 +243,19 @@ static void start(struct io wanted)
 
 void handle_read(struct handle *handle, uint64_t offset, size_t size, struct waiter *waiter)
 {
+	handle_catch_up(handle);
 	start((struct io){ .handle = handle, .waiter = waiter, .offset = offset, .size = size });
+}
+
+void handle_transfer(struct handle *handle, const struct direct *direct, struct waiter *waiter)
+{
+	start((struct io){ .handle = handle,
+	                   .waiter = waiter,
+	                   .write = direct->write,
+	                   .offset = direct->offset,
+	                   .size = direct->size,
+	                   .region = direct->region,
+	                   .data = direct->memory });
 }
 
 void handle_write(struct handle *handle, enum write_mode mode, uint64_t offset, struct slot *slot,

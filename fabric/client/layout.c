@@ -82,6 +82,8 @@ int layout_accept(struct file *file, const struct call *call, const struct layou
 	file->writable = layout->writable;
 	file->fixed = layout->fixed;
 	file->fragile = layout->fragile;
+	file->watched = layout->watched;
+	file->tag = layout->tag;
 	status = add_extents(file, layout);
 	if (!file->writers)
 		layout_end_writing(file);

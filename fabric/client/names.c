@@ -155,6 +155,11 @@ void peer_space(struct peer *peer, struct waiter *waiter)
 	ask(peer, json_pack("{ss}", "op", "space"), decode_space, waiter);
 }
 
+void peer_barrier(struct peer *peer, struct waiter *waiter)
+{
+	ask(peer, json_pack("{ss}", "op", "ping"), NULL, waiter);
+}
+
 /* Checks the entries, and measures their names. Rising cookies mean that a listing ends. */
 static int measure_entries(const json_t *entries, uint64_t after, size_t *name_bytes)
 {

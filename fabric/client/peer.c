@@ -315,6 +315,7 @@ int peer_init(struct peer *peer, struct client *client, const struct peer_settin
 	uint8_t id[(sizeof(peer->id) - 1) / 2];
 
 	peer->client = client;
+	peer->references = 1;
 	peer->address = settings->address;
 	peer->status.address = address_format(&settings->address);
 	peer->status.root = (struct attributes){
@@ -339,16 +340,21 @@ int peer_init(struct peer *peer, struct client *client, const struct peer_settin
 	return key_load(&peer->key, settings->key_file ? settings->key_file : key_file, error);
 }
 
-void peer_destroy(struct peer *peer)
+void peer_leave(struct peer *peer, int status)
 {
 	files_report_modified(peer);
 	peer_notify(peer, json_pack("{ss}", "op", "bye"));
 	peer->status.state = PEER_DOWN;
-	fail_everything(peer, -ESHUTDOWN);
-	files_free(peer);
+	fail_everything(peer, status);
 	timer_stop(&peer->redial);
-	timer_stop(&peer->unblock);
 	timer_stop(&peer->tick);
+}
+
+void peer_destroy(struct peer *peer)
+{
+	peer_leave(peer, -ESHUTDOWN);
+	files_free(peer);
+	timer_stop(&peer->unblock);
 	explicit_bzero(&peer->key, sizeof(peer->key));
 	free(peer->foreign);
 	free((char *)peer->status.name);

@@ -10,6 +10,9 @@
 
 #define STALL_TIME (20 * MILLISECOND)
 #define SILENCE_TIME (250 * MILLISECOND)
+/* Where there are no slots. Deadlines start at admission, so a long queue is not taken for a fault.
+ */
+#define DIRECT_SHARE 64
 
 /*
  * The kernel copies to a caller's buffer at half speed, on some processors, when both lie alike
@@ -36,8 +39,9 @@ void client_return_slot(struct client *client, struct slot *slot)
 
 static void drop_slot(struct io *io)
 {
-	if (io->slot)
-		staging_release(&io->handle->file->peer->client->staging, io->slot);
+	if (!io->slot)
+		return;
+	staging_release(&io->handle->file->peer->client->staging, io->slot);
 	io->slot = NULL;
 	io->data = NULL;
 }
@@ -56,7 +60,7 @@ static void leave_list(struct peer *peer, struct io *io)
 {
 	if (io->admitted) {
 		DL_DELETE(peer->admitted, io);
-		peer->admitted_count--;
+		peer->status.slots--;
 		peer->client->admitted--;
 		io->admitted = false;
 		return;
@@ -87,7 +91,9 @@ static bool within_share(const struct peer *peer)
 {
 	const struct client *client = peer->client;
 
-	return peer->admitted_count + client->admitted + 1 < client->staging.count;
+	if (!client->staging.count)
+		return peer->status.slots < DIRECT_SHARE;
+	return peer->status.slots + client->admitted + 1 < client->staging.count;
 }
 
 static struct io *next_admissible(const struct peer *peer)
@@ -98,7 +104,7 @@ static struct io *next_admissible(const struct peer *peer)
 		return NULL;
 	DL_FOREACH(peer->queued, io)
 		if (!io->asking && !(io->write && (io->handle->file->orphans || peer->erasing)) &&
-		    (io->slot || peer->client->staging.free_count))
+		    (io->data || peer->client->staging.free_count))
 			break;
 	return io;
 }
@@ -115,12 +121,12 @@ static void admit(struct peer *peer, struct io *io)
 	}
 	DL_APPEND(peer->admitted, io);
 	io->admitted = true;
-	peer->admitted_count++;
+	peer->status.slots++;
 	client->admitted++;
 	if (!io->deadline)
 		io->deadline = clock_now() + client->timeout;
 
-	if (!io->slot) {
+	if (!io->data) {
 		io->slot = staging_acquire(&client->staging);
 		io->data = io->slot->payload - (io->write ? 0 : READ_SHIFT);
 	}
@@ -157,7 +163,7 @@ void share_admit(struct client *client)
 		;
 	client->admitting = false;
 
-	if (client->wanting)
+	if (client->wanting && client->staging.count)
 		timer_ensure(&client->shortage, STALL_TIME);
 	if (client->slot_wanted && client->staging.free_count) {
 		client->slot_wanted = false;

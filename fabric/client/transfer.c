@@ -52,6 +52,11 @@ static void give_notice(struct peer *peer)
 	peer_notify(peer, json_pack("{ss}", "op", "busy"));
 }
 
+uint32_t file_tag(const struct file *file)
+{
+	return transport_info(file->peer->connection->transport)->carries_tags ? file->tag : 0;
+}
+
 static int post_piece(struct io *io, struct piece *piece, struct remote remote, size_t size)
 {
 	const struct file *file = io->handle->file;
@@ -60,10 +65,11 @@ static int post_piece(struct io *io, struct piece *piece, struct remote remote, 
 
 	*transfer = (struct transfer){
 		.write = io->write,
-		.region = &file->peer->client->staging.region,
+		.region = io->region ? io->region : &file->peer->client->staging.region,
 		.memory = io->data + io->posted,
 		.size = size,
 		.remote = remote,
+		.tag = io->write ? file_tag(file) : 0,
 		.done = on_transferred,
 	};
 	if (file->fragile && !io->write && transport_info(connection->transport)->needs_guard) {

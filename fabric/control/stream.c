@@ -13,6 +13,7 @@
 
 struct tls {
 	SSL_CTX *context;
+	BIO_METHOD *sender;
 	const struct key *keys;
 	size_t key_count;
 };
@@ -65,6 +66,33 @@ static unsigned find_key(SSL *ssl, const char *identity, unsigned char *secret, 
 	return 0;
 }
 
+/* OpenSSL's own sockets use write(), which would raise SIGPIPE in a program that links us. */
+static int send_record(BIO *bio, const char *data, int size)
+{
+	ssize_t sent = send(stream_fd(BIO_get_data(bio)), data, (size_t)size, MSG_NOSIGNAL);
+
+	BIO_clear_retry_flags(bio);
+	if (sent < 0 && BIO_sock_should_retry(-1))
+		BIO_set_retry_write(bio);
+	return (int)sent;
+}
+
+static long control_sender(BIO *bio UNUSED, int command, long number UNUSED, void *data UNUSED)
+{
+	return command == BIO_CTRL_FLUSH;
+}
+
+static bool set_sender(struct stream *stream)
+{
+	BIO *bio = BIO_new(stream->tls->sender);
+
+	if (bio) {
+		BIO_set_data(bio, stream);
+		SSL_set0_wbio(stream->ssl, bio);
+	}
+	return bio;
+}
+
 static struct tls *tls_new(const SSL_METHOD *method)
 {
 	struct tls *tls = calloc(1, sizeof(*tls));
@@ -72,7 +100,10 @@ static struct tls *tls_new(const SSL_METHOD *method)
 	if (!tls)
 		return NULL;
 	tls->context = SSL_CTX_new(method);
-	if (!tls->context || !SSL_CTX_set_min_proto_version(tls->context, TLS1_3_VERSION) ||
+	tls->sender = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "dmafs");
+	if (!tls->context || !tls->sender || !BIO_meth_set_write(tls->sender, send_record) ||
+	    !BIO_meth_set_ctrl(tls->sender, control_sender) ||
+	    !SSL_CTX_set_min_proto_version(tls->context, TLS1_3_VERSION) ||
 	    !SSL_CTX_set_ciphersuites(tls->context, "TLS_AES_128_GCM_SHA256")) {
 		tls_free(tls);
 		return NULL;
@@ -112,8 +143,10 @@ struct tls *tls_for_server(const struct key *keys, size_t count)
 
 void tls_free(struct tls *tls)
 {
-	if (tls)
-		SSL_CTX_free(tls->context);
+	if (!tls)
+		return;
+	SSL_CTX_free(tls->context);
+	BIO_meth_free(tls->sender);
 	free(tls);
 }
 
@@ -168,12 +201,20 @@ static void stalled(struct stream *stream, int result)
 	ERR_clear_error();
 }
 
+/* SSL_get_error() would take an error that a program has left on its own thread for ours. */
+static SSL *prepared(const struct stream *stream)
+{
+	if (ERR_peek_error())
+		ERR_clear_error();
+	return stream->ssl;
+}
+
 static void flush(struct stream *stream)
 {
 	while (stream->secured && !stream->status && evbuffer_get_length(stream->output)) {
 		size_t size = MIN(evbuffer_get_length(stream->output), RECORD_SIZE);
-		int sent = SSL_write(stream->ssl, evbuffer_pullup(stream->output, (ssize_t)size),
-		                     (int)size);
+		int sent = SSL_write(prepared(stream),
+		                     evbuffer_pullup(stream->output, (ssize_t)size), (int)size);
 
 		if (sent <= 0) {
 			stalled(stream, sent);
@@ -219,7 +260,7 @@ static void receive(struct stream *stream)
 	char record[RECORD_SIZE];
 
 	for (unsigned i = 0; i < RECORDS_PER_TURN; i++) {
-		int size = SSL_read(stream->ssl, record, sizeof(record));
+		int size = SSL_read(prepared(stream), record, sizeof(record));
 
 		if (size <= 0) {
 			stalled(stream, size);
@@ -295,8 +336,9 @@ static struct stream *stream_new(struct loop *loop, struct tls *tls, int fd)
 	stream->input = evbuffer_new();
 	stream->output = evbuffer_new();
 	stream->ssl = SSL_new(tls->context);
-	if (!stream->input || !stream->output || !stream->ssl || !SSL_set_fd(stream->ssl, fd) ||
-	    !SSL_set_app_data(stream->ssl, stream) || event_add(&stream->readable, NULL)) {
+	if (!stream->input || !stream->output || !stream->ssl || !SSL_set_rfd(stream->ssl, fd) ||
+	    !set_sender(stream) || !SSL_set_app_data(stream->ssl, stream) ||
+	    event_add(&stream->readable, NULL)) {
 		stream_close(stream);
 		errno = ENOMEM;
 		return NULL;

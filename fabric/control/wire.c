@@ -181,16 +181,24 @@ int wire_extent_decode(const json_t *json, struct wire_extent *extent)
 
 json_t *wire_layout_encode(const struct layout *layout)
 {
-	return json_pack("{sIsIsIsIsO*sO*sO*sO}", "grant", (json_int_t)layout->grant, "length",
-	                 (json_int_t)layout->length, "capacity", (json_int_t)layout->capacity,
-	                 "from", (json_int_t)layout->from, "writable",
-	                 layout->writable ? json_true() : NULL, "fixed",
-	                 layout->fixed ? json_true() : NULL, "fragile",
-	                 layout->fragile ? json_true() : NULL, "extents", layout->extents);
+	return json_pack(
+		"{sIsIsIsIsO*sO*sO*so*sO}", "grant", (json_int_t)layout->grant, "length",
+		(json_int_t)layout->length, "capacity", (json_int_t)layout->capacity, "from",
+		(json_int_t)layout->from, "writable", layout->writable ? json_true() : NULL,
+		"fixed", layout->fixed ? json_true() : NULL, "fragile",
+		layout->fragile ? json_true() : NULL, "tag",
+		layout->watched ? json_integer(layout->tag) : NULL, "extents", layout->extents);
 }
 
 int wire_layout_decode(const json_t *json, struct layout *layout)
 {
+	const json_t *tag = json_object_get(json, "tag");
+	uint64_t number = 0;
+
+	if (tag && wire_number_decode(tag, UINT32_MAX, &number))
+		return -EPROTO;
+	layout->watched = tag;
+	layout->tag = (uint32_t)number;
 	layout->writable = json_is_true(json_object_get(json, "writable"));
 	layout->fixed = json_is_true(json_object_get(json, "fixed"));
 	layout->fragile = json_is_true(json_object_get(json, "fragile"));

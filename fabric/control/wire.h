@@ -61,6 +61,8 @@ struct layout {
 	bool writable;
 	bool fixed;   /* the length never changes */
 	bool fragile; /* a mapped file, which can shrink under a transfer */
+	bool watched; /* its owner is to hear of each write */
+	uint32_t tag; /* for those writes to carry, or 0 if they cannot */
 	const json_t *extents;
 };
 

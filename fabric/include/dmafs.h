@@ -56,8 +56,9 @@ void dmafs_server_stop(struct dmafs_server *server);
 int dmafs_expose(struct dmafs_server *server, const char *name, void *memory, size_t size,
                  unsigned flags, struct dmafs_buffer **buffer);
 /*
- * Ends the buffer. When this returns, nothing can touch the memory. It waits for the transfers
- * that are under way, and cuts off a client that takes more than a third of the timeout.
+ * Ends the buffer. Whatever this returns, nothing can touch the memory afterwards. It waits for
+ * the transfers that are under way, and cuts off a client that takes more than a third of the
+ * timeout.
  */
 int dmafs_withdraw(struct dmafs_buffer *buffer);
 

@@ -1,4 +1,4 @@
-/* The buffers that a peer declares: zeroed memory, and mapped files. */
+/* The buffers that a peer declares: zeroed memory, mapped files, and a program's own memory. */
 #include "fabric/server/internal.h"
 
 #include "fabric/base/memory.h"
@@ -20,14 +20,13 @@ static int map_memory(struct buffer *buffer, uint64_t size, struct error *error)
 		return fail(error, -ENOMEM,
 		            "%" PRIu64 " MiB is more than the %" PRIu64 " MiB of memory available",
 		            size / MIB, server->memory_left / MIB);
-	server->memory_left -= size;
-	buffer->kind = BUFFER_DECLARED;
 	if (!size)
 		return 0;
 	region->memory = memory_map(size, 0);
-	region->size = size;
 	if (!region->memory)
 		return fail(error, -ENOMEM, "cannot get %" PRIu64 " MiB of memory: %m", size / MIB);
+	region->size = size;
+	server->memory_left -= size;
 	return 0;
 }
 
@@ -49,7 +48,7 @@ static int map_file(struct buffer *buffer, const char *path, struct error *error
 		return fail(error, -errno, "cannot open /dev/zero: %m");
 
 	buffer->kind = BUFFER_FILE;
-	LL_PREPEND2(server->files, buffer, backing->next_file);
+	buffer->fixed = true;
 	timer_ensure(&server->file_check, FILE_CHECK_INTERVAL);
 	if (!file.st_size)
 		return 0;
@@ -61,69 +60,163 @@ static int map_file(struct buffer *buffer, const char *path, struct error *error
 	return 0;
 }
 
-static int back(struct buffer *buffer, const struct buffer_settings *settings, struct error *error)
+/* Gives a buffer that has neither memory nor a name yet. */
+static int begin(struct server *server, const char *name, bool writable, struct buffer **made,
+                 struct error *error)
+{
+	int status = name_check(name);
+	struct backing *backing;
+	struct node *node;
+
+	if (!status && directory_find(server->root, name))
+		status = -EEXIST;
+	if (status)
+		return fail(error, status, "buffer %s: %s", name, strerror(-status));
+	backing = calloc(1, sizeof(*backing));
+	node = backing ? node_create(server, S_IFREG | (writable ? 0644 : 0444), NULL) : NULL;
+	if (!node) {
+		free(backing);
+		return fail(error, -ENOMEM, "out of memory");
+	}
+	node->declared = true;
+	*made = backing->buffer = node->buffer;
+	backing->fd = -1;
+	DL_APPEND(server->declared, backing);
+	node->buffer->kind = BUFFER_DECLARED;
+	node->buffer->backing = backing;
+	node->buffer->writable = writable;
+	return 0;
+}
+
+static int use_memory(struct buffer *buffer, struct error *error)
 {
 	struct network *network = buffer->server->network;
-	struct region *region;
-	int status;
+	struct region *region = &buffer->backing->region;
+	int status = 0;
 
-	buffer->backing = calloc(1, sizeof(*buffer->backing));
-	if (!buffer->backing)
-		return fail(error, -ENOMEM, "out of memory");
-	buffer->backing->fd = -1;
-	buffer->writable = settings->writable;
-	region = &buffer->backing->region;
-	status = settings->file ? map_file(buffer, settings->file, error)
-	                        : map_memory(buffer, settings->size, error);
-	if (status || !region->size)
-		return status;
+	if (!region->size)
+		return 0;
 	if (extents_add(buffer, (struct span){ region, region->memory, region->size }))
 		return fail(error, -ENOMEM, "out of memory");
 	buffer->length = region->size;
-
 	for (size_t i = 0; i < network_count(network) && !status; i++)
 		status = transport_reserve(network_choice(network, i), region,
 		                           buffer->writable ? ACCESS_WRITE : ACCESS_READ, error);
 	return status;
 }
 
+/* `status` is that of getting its memory. The buffer is freed if anything has failed. */
+static int publish(struct buffer *buffer, const char *name, int status, struct error *error)
+{
+	struct server *server = buffer->server;
+
+	if (!status)
+		status = use_memory(buffer, error);
+	if (!status && directory_link(server->root, buffer->node, name))
+		status = fail(error, -ENOMEM, "out of memory");
+	if (status) {
+		node_release(server, buffer->node);
+		error_format(error, "buffer %s: %s", name, error->text);
+	}
+	return status;
+}
+
 int server_declare(struct server *server, const struct buffer_settings *settings,
                    struct error *error)
 {
-	struct node *node;
-	int status = name_check(settings->name);
+	struct buffer *buffer;
+	int status = begin(server, settings->name, settings->writable, &buffer, error);
 
-	if (!status && directory_find(server->root, settings->name))
-		status = -EEXIST;
 	if (status)
-		return fail(error, status, "buffer %s: %s", settings->name, strerror(-status));
-	node = node_create(server, S_IFREG | (settings->writable ? 0644 : 0444), NULL);
-	if (!node)
-		return fail(error, -ENOMEM, "out of memory");
-	node->declared = true;
+		return status;
+	status = settings->file ? map_file(buffer, settings->file, error)
+	                        : map_memory(buffer, settings->size, error);
+	return publish(buffer, settings->name, status, error);
+}
 
-	status = back(node->buffer, settings, error);
-	if (!status && directory_link(server->root, node, settings->name))
+int server_lend(struct server *server, const struct loan *loan, struct buffer **lent,
+                struct error *error)
+{
+	struct buffer *buffer;
+	int status = begin(server, loan->name, loan->writable, &buffer, error);
+
+	if (status)
+		return status;
+	buffer->kind = BUFFER_LENT;
+	buffer->fixed = !loan->resizable;
+	buffer->backing->region = (struct region){ .memory = loan->memory, .size = loan->size };
+	if (loan->tells_of_writes && tag_assign(buffer->backing))
 		status = fail(error, -ENOMEM, "out of memory");
-	if (status) {
-		node_release(server, node);
-		error_format(error, "buffer %s: %s", settings->name, error->text);
-	}
-	return status;
+	status = publish(buffer, loan->name, status, error);
+	if (status)
+		return status;
+	buffer->backing->tell = loan->tell;
+	buffer->backing->owner = loan->owner;
+	*lent = buffer;
+	return 0;
+}
+
+struct buffer *server_find(struct server *server, const char *name)
+{
+	const struct node *node = directory_find(server->root, name);
+
+	return node && node->declared ? node->buffer : NULL;
+}
+
+/* With the node gone, whatever is asked of it through a descriptor gives ESTALE. */
+static void end_withdrawn(struct buffer *buffer)
+{
+	while (buffer->holds)
+		hold_free(buffer->holds);
+	buffer->node->lingers = false;
+	node_release(buffer->server, buffer->node);
+}
+
+void server_withdraw(struct buffer *buffer)
+{
+	struct server *server = buffer->server;
+	struct backing *backing = buffer->backing;
+
+	directory_unlink(buffer->node);
+	buffer->node->lingers = backing->withdrawn = true;
+	DL_DELETE(server->declared, backing);
+	DL_APPEND(server->withdrawn, backing);
+	buffer_retire(buffer);
+	if (!buffer->holds)
+		end_withdrawn(buffer);
+}
+
+void backings_end_withdrawn(void *context)
+{
+	struct server *server = context;
+	struct backing *backing, *next;
+
+	DL_FOREACH_SAFE(server->withdrawn, backing, next)
+		if (!buffer_is_granted(backing->buffer))
+			end_withdrawn(backing->buffer);
 }
 
 void backing_free(struct buffer *buffer)
 {
 	struct backing *backing = buffer->backing;
+	struct server *server = buffer->server;
 
 	if (!backing)
 		return;
-	if (buffer->kind == BUFFER_FILE)
-		LL_DELETE2(buffer->server->files, buffer, backing->next_file);
+	if (backing->withdrawn)
+		DL_DELETE(server->withdrawn, backing);
+	else
+		DL_DELETE(server->declared, backing);
+	if (backing->tag)
+		HASH_DEL(server->tagged, backing);
 	region_revoke(&backing->region);
-	memory_unmap(backing->region.memory, backing->region.size);
+	if (buffer->kind != BUFFER_LENT)
+		memory_unmap(backing->region.memory, backing->region.size);
+	if (buffer->kind == BUFFER_DECLARED)
+		server->memory_left += backing->region.size;
 	if (backing->fd >= 0)
 		close(backing->fd);
+	buffer_tell(buffer, BUFFER_GONE);
 	free(backing);
 }
 
@@ -154,16 +247,15 @@ static void cut_off_users(struct buffer *buffer)
 void backings_check(void *context)
 {
 	struct server *server = context;
-	struct buffer *buffer;
+	struct backing *backing;
 
-	LL_FOREACH2(server->files, buffer, backing->next_file)
-	{
-		bool shrunk = backing_check(buffer);
+	DL_FOREACH(server->declared, backing) {
+		bool shrunk = backing_check(backing->buffer);
 
-		if (shrunk && !buffer->backing->shrunk)
-			cut_off_users(buffer);
-		buffer->backing->shrunk = shrunk;
+		if (shrunk && !backing->shrunk)
+			cut_off_users(backing->buffer);
+		backing->shrunk = shrunk;
+		if (backing->buffer->kind == BUFFER_FILE)
+			timer_ensure(&server->file_check, FILE_CHECK_INTERVAL);
 	}
-	if (server->files)
-		timer_start(&server->file_check, FILE_CHECK_INTERVAL);
 }

@@ -19,6 +19,7 @@ struct buffer *buffer_create(struct server *server, struct node *node)
 		buffer->server = server;
 		buffer->node = node;
 		buffer->writable = true;
+		buffer->generation = 1;
 	}
 	return buffer;
 }
@@ -69,6 +70,8 @@ static void zero_step(struct buffer *buffer)
 		return;
 	}
 
+	if (buffer->change.by_client)
+		buffer_tell(buffer, BUFFER_WRITTEN);
 	buffer->state = BUFFER_IDLE;
 	buffer->tail_dirty = false;
 	buffer->reach = 0;
@@ -103,21 +106,30 @@ static void start_zeroing(struct buffer *buffer)
 		if (buffer->length <= before)
 			buffer->allocated = 0;
 	}
-	buffer->reach = MAX(buffer->reach, before);
+	/* Where no client can raise the length, what lies past it is the owner's business. */
+	buffer->reach = buffer->writable ? MAX(buffer->reach, before) : 0;
 	buffer->tail_from = MIN(buffer->length, before);
 	zero_step(buffer);
 }
 
-void buffer_advance(struct buffer *buffer)
+bool buffer_is_granted(const struct buffer *buffer)
 {
-	struct hold *hold;
+	const struct hold *hold;
 
-	if (buffer->state != BUFFER_RECALLING)
-		return;
 	DL_FOREACH(buffer->holds, hold)
 		if (hold->granted)
-			return;
-	start_zeroing(buffer);
+			return true;
+	return false;
+}
+
+void buffer_advance(struct buffer *buffer)
+{
+	if (buffer->state != BUFFER_RECALLING || buffer_is_granted(buffer))
+		return;
+	if (buffer->backing && buffer->backing->withdrawn)
+		timer_ensure(&buffer->server->withdrawal, 0);
+	else
+		start_zeroing(buffer);
 }
 
 void buffer_settle(struct buffer *buffer, struct change change)
@@ -127,9 +139,34 @@ void buffer_settle(struct buffer *buffer, struct change change)
 	buffer->state = BUFFER_RECALLING;
 	buffer->change = change;
 	DL_FOREACH(buffer->holds, hold)
-		if (hold->granted)
+		if (hold->granted && !hold->recalled)
 			hold_recall(hold);
 	buffer_advance(buffer);
+}
+
+void buffer_retire(struct buffer *buffer)
+{
+	leave_zeroing_queue(buffer);
+	buffer_settle(buffer, (struct change){ 0 });
+}
+
+uint64_t buffer_length(const struct buffer *buffer)
+{
+	return buffer->length;
+}
+
+bool buffer_is_idle(const struct buffer *buffer)
+{
+	return buffer->state == BUFFER_IDLE;
+}
+
+/* Clients take a length as a lower bound, so it can rise with no recall. */
+void buffer_set_length(struct buffer *buffer, uint64_t length)
+{
+	if (length >= buffer->length)
+		buffer->length = length;
+	else
+		buffer_settle(buffer, (struct change){ .resize = true, .length = length });
 }
 
 /* Any change zeroes the tail, so one that is under way will do. */
@@ -144,6 +181,7 @@ void buffer_discard(struct buffer *buffer)
 {
 	requests_wake(buffer->server, &buffer->waiters);
 	requests_wake(buffer->server, &buffer->lock_waiters);
+	requests_wake(buffer->server, &buffer->watchers);
 	if (buffer->kind != BUFFER_POOLED) {
 		buffer_free(buffer);
 		return;

@@ -90,9 +90,12 @@ static int open_endpoint(struct connection *connection, const struct attach *att
 			            attach->provider);
 		status = network_transport(server->network, i, local.any.sa_family, &transport,
 		                           error);
-		if (!status)
-			status = endpoint_open(transport, &local, server->data_ports,
-			                       &connection->endpoint, error);
+		if (status)
+			return status;
+		transport_listen(transport, tag_landed, server);
+		connection->carries_tags = transport_info(transport)->carries_tags;
+		status = endpoint_open(transport, &local, server->data_ports, &connection->endpoint,
+		                       error);
 		if (!status)
 			status = endpoint_connect(connection->endpoint, &attach->address, &remote,
 			                          error);

@@ -105,8 +105,10 @@ void extents_prefault(const struct buffer *buffer, uint64_t from)
 
 static void zero_span(const struct buffer *buffer, char *memory, uint64_t size)
 {
+	/* Dropping a program's pages would not zero a shared mapping, and might undo its pinning.
+	 */
 	if (buffer->kind != BUFFER_FILE) {
-		memory_zero(memory, size, buffer->server->pins);
+		memory_zero(memory, size, buffer->server->pins || buffer->kind == BUFFER_LENT);
 		return;
 	}
 	/* Left to the kernel, which gives EFAULT where a store to a shrunk file gives SIGBUS. */

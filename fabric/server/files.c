@@ -21,6 +21,7 @@ static int await_idle(struct request *request, struct buffer *buffer)
 static int make_change(struct request *request, struct buffer *buffer, struct change change)
 {
 	request->changed = buffer->node->id;
+	change.by_client = true;
 	node_modified(buffer->node);
 	buffer_settle(buffer, change);
 	return await_idle(request, buffer);
@@ -96,7 +97,7 @@ int file_resize(struct request *request, struct node *node, uint64_t length)
 
 	if (request->changed == node->id)
 		return await_idle(request, buffer);
-	if (buffer->kind == BUFFER_FILE)
+	if (buffer->fixed)
 		return length == buffer->length ? 0 : refuse_fixed(request, node);
 	if (length > limit)
 		return -EFBIG;
@@ -161,6 +162,10 @@ int file_open(struct request *request, struct node *node)
 	if (write && !node->buffer->capacity)
 		take_room_ahead(node->buffer, 0);
 	status = put_layout(request, hold, 0);
+	/* Most files never leave their first generation. */
+	if (!status && node->buffer->generation > 1)
+		status = request_put(request, "generation",
+		                     json_integer((json_int_t)node->buffer->generation));
 	if (status)
 		hold_close(hold, write);
 	return status;
@@ -184,6 +189,8 @@ int serve_close(struct request *request)
 		return status;
 	if (!(write ? hold->writers : hold->readers))
 		return -EBADF;
+	if (write)
+		buffer_tell(hold->buffer, BUFFER_CLOSED);
 	hold_close(hold, write);
 	return 0;
 }
@@ -270,6 +277,9 @@ int serve_extend(struct request *request)
 		return -EAGAIN;
 	if (length)
 		node_modified(buffer->node);
+	/* The write's own tag came before its bytes were inside the length. */
+	if (length > buffer->length)
+		buffer_tell(buffer, BUFFER_WRITTEN);
 	buffer->length = MAX(buffer->length, length);
 	return 0;
 }
@@ -317,7 +327,7 @@ int serve_allocate(struct request *request)
 	if (request->changed)
 		return refuse_shrunk(request, buffer);
 	change.resize = !keep_length && offset + size > buffer->length;
-	if (change.resize && buffer->kind == BUFFER_FILE)
+	if (change.resize && buffer->fixed)
 		return refuse_fixed(request, buffer->node);
 
 	if (request_flag(request, "reserve") || change.resize) {
@@ -362,11 +372,14 @@ int serve_sync(struct request *request)
 	struct hold *hold;
 	int fd, status = request_hold(request, &hold);
 
-	if (status || hold->buffer->kind != BUFFER_FILE || !hold->buffer->writable)
+	if (status)
 		return status;
 	if (request->changed)
 		return request->job_status;
-	if (!request->session->may_write)
+	if (hold->writers)
+		buffer_tell(hold->buffer, BUFFER_SYNCED);
+	if (hold->buffer->kind != BUFFER_FILE || !hold->buffer->writable ||
+	    !request->session->may_write)
 		return 0;
 	fd = fcntl(hold->buffer->backing->fd, F_DUPFD_CLOEXEC, 0);
 	if (fd < 0)

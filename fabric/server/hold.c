@@ -119,7 +119,7 @@ json_t *hold_grant(struct hold *hold, uint64_t from)
 		.capacity = buffer->capacity,
 		.from = hold->granted ? MIN(from, to) : 0,
 		.writable = hold->writers,
-		.fixed = buffer->kind == BUFFER_FILE,
+		.fixed = buffer->fixed,
 		.fragile = buffer->kind == BUFFER_FILE,
 		.extents = extents,
 	};
@@ -132,6 +132,10 @@ json_t *hold_grant(struct hold *hold, uint64_t from)
 		json = wire_layout_encode(&layout);
 		json_decref(extents);
 		return json;
+	}
+	if (buffer->backing && buffer->backing->tag && hold->writers) {
+		layout.watched = true;
+		layout.tag = hold->session->connection->carries_tags ? buffer->backing->tag : 0;
 	}
 	from = layout.from;
 	if (!list_extents(hold, &from, to, extents)) {

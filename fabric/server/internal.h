@@ -21,9 +21,10 @@
 
 #define SESSIONS_MAX 1024
 #define HANDSHAKES_MAX 1024
-#define OPENS_MAX 65536    /* a session */
-#define LOCKS_MAX 16384    /* a session, and a file */
-#define REQUESTS_MAX 16384 /* waiting, a session */
+#define OPENS_MAX 65536                /* a session */
+#define LOCKS_MAX 16384                /* a session, and a file */
+#define REQUESTS_MAX 16384             /* waiting, a session */
+#define PATIENT_MAX (REQUESTS_MAX / 2) /* of those, for locks and generations */
 #define DEPTH_MAX 1024
 #define FILES_AT_LEAST (1U << 20)
 #define LINK_BYTES_MAX (256 * MIB) /* in all symbolic links */
@@ -65,8 +66,10 @@ struct server {
 	struct request *space_waiters;
 	struct timer zero_step, tidy;
 
-	struct buffer *files; /* those that map a file */
-	struct timer file_check;
+	struct backing *declared, *withdrawn;
+	struct backing *tagged; /* by tag */
+	uint32_t last_tag;
+	struct timer file_check, withdrawal;
 	int zero_fd;
 
 	struct request *ready; /* woken, and yet to run again */
@@ -77,9 +80,10 @@ struct connection {
 	struct server *server;
 	struct stream *stream;
 	struct address_text remote;
-	struct timer deadline;          /* of the handshake */
-	struct session *session;        /* NULL during the handshake */
-	struct endpoint *endpoint;      /* likewise */
+	struct timer deadline;     /* of the handshake */
+	struct session *session;   /* NULL during the handshake */
+	struct endpoint *endpoint; /* likewise */
+	bool carries_tags;
 	struct connection *prev, *next; /* in server->handshakes */
 };
 
@@ -141,6 +145,7 @@ enum buffer_kind {
 	BUFFER_POOLED,
 	BUFFER_DECLARED,
 	BUFFER_FILE,
+	BUFFER_LENT,
 };
 
 /* While a buffer is not idle, no client is told its layout. */
@@ -152,6 +157,7 @@ enum buffer_state {
 
 /* What happens to a buffer once no client can reach it. */
 struct change {
+	bool by_client;
 	bool resize;
 	bool only_grow; /* a write may pass `length` while the recall lasts */
 	uint64_t length;
@@ -164,6 +170,7 @@ struct buffer {
 	struct node *node; /* NULL once it only waits to be zeroed */
 	enum buffer_kind kind;
 	bool writable;
+	bool fixed; /* in length */
 	uint64_t length;
 	uint64_t capacity;  /* the sum of its extents */
 	uint64_t allocated; /* fallocate keeps this much, whatever the length */
@@ -183,15 +190,24 @@ struct buffer {
 	size_t lock_count;
 	struct request *lock_waiters;
 
+	uint64_t generation;
+	struct request *watchers; /* for it to rise */
+
 	struct backing *backing; /* NULL if pooled */
 };
 
-/* The memory of a buffer that the peer declared. */
+/* The memory of a buffer that the peer declared, or that a program lent. */
 struct backing {
+	struct buffer *buffer;
 	struct region region;
-	int fd;      /* of the file, or -1 */
-	bool shrunk; /* the file is now shorter than the buffer */
-	struct buffer *next_file;
+	int fd;         /* of the file, or -1 */
+	bool shrunk;    /* the file is now shorter than the buffer */
+	bool withdrawn; /* its buffer stays in BUFFER_RECALLING until it is freed */
+	void (*tell)(void *owner, enum buffer_event event); /* or NULL */
+	void *owner;
+	uint32_t tag;                /* that writes to it carry, or 0 */
+	struct backing *prev, *next; /* in server->declared or server->withdrawn */
+	UT_hash_handle hh;
 };
 
 struct hold {
@@ -220,6 +236,7 @@ struct request {
 	unsigned rounds;  /* of taking room back from other files */
 	struct job *job;
 	int job_status;
+	bool cancellable;       /* it waits, and has begun nothing */
 	struct lock_range lock; /* that it waits for, if it is among lock_waiters */
 	struct buffer *lock_buffer;
 	struct request **queue;
@@ -293,6 +310,9 @@ struct buffer *buffer_create(struct server *server, struct node *node);
 void buffer_settle(struct buffer *buffer, struct change change);
 /* A write past the length has failed, or its client has gone. */
 void buffer_scrub(struct buffer *buffer);
+/* Recalls the buffer for good, whatever was under way. */
+void buffer_retire(struct buffer *buffer);
+bool buffer_is_granted(const struct buffer *buffer);
 /* A hold has given up its layout. */
 void buffer_advance(struct buffer *buffer);
 /* Its node is gone. It is freed once its memory is zero. */
@@ -304,7 +324,14 @@ void buffers_zero_step(void *context);
 /* Returns -EIO if the file behind the buffer has shrunk. */
 int backing_check(struct buffer *buffer);
 void backings_check(void *context);
+void backings_end_withdrawn(void *context);
 void backing_free(struct buffer *buffer);
+
+/* events.c */
+void buffer_tell(struct buffer *buffer, enum buffer_event event);
+/* Has the writes to this buffer carry a tag. */
+int tag_assign(struct backing *backing);
+void tag_landed(void *context, uint32_t tag);
 
 /* hold.c */
 int hold_open(struct session *session, struct buffer *buffer, bool write, struct hold **opened);
@@ -322,7 +349,7 @@ void hold_free(struct hold *hold);
 /* lock.c */
 void locks_drop(struct hold *hold);
 
-/* The handlers, in names.c, files.c and lock.c. */
+/* The handlers, in names.c, files.c, events.c and lock.c. */
 int serve_lookup(struct request *request);
 int serve_stat(struct request *request);
 int serve_set(struct request *request);
@@ -342,6 +369,8 @@ int serve_recalled(struct request *request);
 int serve_allocate(struct request *request);
 int serve_sync(struct request *request);
 int serve_lock(struct request *request);
+int serve_watch(struct request *request);
+int serve_wrote(struct request *request);
 
 /* files.c, for the handlers in names.c. Both may park. */
 int file_open(struct request *request, struct node *node);

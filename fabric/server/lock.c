@@ -181,7 +181,7 @@ static int try_lock(struct request *request, struct hold *hold, const struct loc
 		return -EAGAIN;
 	if (would_deadlock(request, conflict))
 		return -EDEADLK;
-	if (request->session->request_count > REQUESTS_MAX / 2)
+	if (request->session->request_count > PATIENT_MAX)
 		return -ENOLCK;
 	request->lock_buffer = hold->buffer;
 	return request_park(request, &hold->buffer->lock_waiters);

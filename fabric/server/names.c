@@ -348,12 +348,12 @@ int serve_ping(struct request *request)
 	space.free_bytes = pool_free(server->pool);
 	space.files = MAX(files, server->pool ? server->nodes_max : 0);
 	space.free_files = space.files - files;
-	/* Declared buffers come first in the root, and are never removed. */
-	for (const struct node *node = server->root->directory->by_name; node && node->declared;
-	     node = node->by_name.next) {
-		space.bytes += node->buffer->capacity;
-		if (node->buffer->writable)
-			space.free_bytes += node->buffer->capacity - node->buffer->length;
+	for (const struct backing *backing = server->declared; backing; backing = backing->next) {
+		const struct buffer *buffer = backing->buffer;
+
+		space.bytes += buffer->capacity;
+		if (buffer->writable)
+			space.free_bytes += buffer->capacity - buffer->length;
 	}
 	return request_put(request, "space", wire_space_encode(&space));
 }

@@ -145,7 +145,7 @@ json_t *node_attributes(const struct node *node)
 		attributes.length = buffer->length;
 		attributes.reserved = roundup(MAX(buffer->length, buffer->allocated), page_size());
 		/* Its owner may change it at any time, and rsync must never skip it. */
-		if (buffer->kind == BUFFER_FILE) {
+		if (buffer->kind == BUFFER_FILE || buffer->kind == BUFFER_LENT) {
 			clock_gettime(CLOCK_REALTIME, &attributes.mtime);
 			attributes.ctime = attributes.mtime;
 		}

@@ -13,7 +13,6 @@ struct operation {
 
 static void finish(struct request *request, int status);
 
-/* Only a wait for a lock can be given up: any other has begun something. */
 static int serve_cancel(struct request *request)
 {
 	struct request *waiting;
@@ -22,7 +21,7 @@ static int serve_cancel(struct request *request)
 	if (wire_member_decode(request->message, "request", OFFSET_MAX, &id))
 		return -EPROTO;
 	DL_FOREACH2(request->session->requests, waiting, session_next) {
-		if (waiting->id == id && waiting->lock_buffer) {
+		if (waiting->id == id && (waiting->lock_buffer || waiting->cancellable)) {
 			finish(waiting, -EINTR);
 			break;
 		}
@@ -47,7 +46,8 @@ static const struct operation operations[] = {
 	{ "sync", serve_sync, false },     { "lock", serve_lock, false },
 	{ "scrub", serve_scrub, true },    { "recalled", serve_recalled, false },
 	{ "cancel", serve_cancel, false }, { "ping", serve_ping, false },
-	{ "busy", serve_busy, false },
+	{ "busy", serve_busy, false },     { "watch", serve_watch, false },
+	{ "wrote", serve_wrote, true },
 };
 
 static void unpark(struct request *request)

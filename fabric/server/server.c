@@ -128,8 +128,10 @@ static void tidy(void *context)
 {
 	struct server *server = context;
 
-	if (server->pool)
-		pool_tidy(server->pool);
+	/* Without a pool there is little to give back, and the heap may be another program's. */
+	if (!server->pool)
+		return;
+	pool_tidy(server->pool);
 	malloc_trim(0);
 }
 
@@ -151,8 +153,10 @@ static int start(struct server *server, const struct fabric_settings *fabric,
                  const struct server_settings *settings, struct error *error)
 {
 	int family = AF_INET;
-	int status = load_keys(server, fabric->key_file, settings->read_key_file, error);
+	int status = settings->needs_bounds ? network_check_bounds(fabric, error) : 0;
 
+	if (!status)
+		status = load_keys(server, fabric->key_file, settings->read_key_file, error);
 	if (!status)
 		status = make_identity(server, error);
 	if (!status)
@@ -188,6 +192,7 @@ int server_create(struct loop *loop, const struct fabric_settings *fabric,
 	timer_init(&server->zero_step, loop, buffers_zero_step, server);
 	timer_init(&server->tidy, loop, tidy, server);
 	timer_init(&server->file_check, loop, backings_check, server);
+	timer_init(&server->withdrawal, loop, backings_end_withdrawn, server);
 	timer_init(&server->ready_timer, loop, requests_run_ready, server);
 
 	status = start(server, fabric, settings, error);
@@ -228,6 +233,7 @@ void server_destroy(struct server *server)
 	timer_stop(&server->zero_step);
 	timer_stop(&server->tidy);
 	timer_stop(&server->file_check);
+	timer_stop(&server->withdrawal);
 	timer_stop(&server->ready_timer);
 	explicit_bzero(server->keys, sizeof(server->keys));
 	free(server);

@@ -30,6 +30,8 @@ struct transport {
 	bool wants_progress;
 	size_t in_flight;
 	struct transfer *finished;
+	void (*landed)(void *context, uint32_t tag); /* or NULL */
+	void *listener;
 	size_t endpoints_max; /* that the memlock limit has room for, or 0 for any number */
 };
 

@@ -146,6 +146,15 @@ int network_open(struct loop *loop, const struct fabric_settings *settings, int 
 	return 0;
 }
 
+int network_check_bounds(const struct fabric_settings *settings, struct error *error)
+{
+	if (!strstr(settings->provider, "ucx"))
+		return 0;
+	return fail(error, -EPERM,
+	            "provider ucx enforces no bounds, and would open all of this program's memory "
+	            "to its clients: choose another");
+}
+
 void network_drop(struct network *network, size_t index)
 {
 	network->count--;

@@ -142,6 +142,12 @@ const struct transport_info *transport_info(const struct transport *transport)
 	return &transport->info;
 }
 
+void transport_listen(struct transport *transport, void (*landed)(void *, uint32_t), void *context)
+{
+	transport->landed = landed;
+	transport->listener = context;
+}
+
 int endpoint_open(struct transport *transport, const union socket_address *local,
                   struct port_range ports, struct endpoint **opened, struct error *error)
 {

@@ -27,6 +27,7 @@ struct transport_info {
 	bool pins;         /* registered pages must stay where they are */
 	bool needs_guard;  /* see struct transfer */
 	bool needs_notice; /* see endpoint_expect() */
+	bool carries_tags; /* see struct transfer */
 	bool unprotected;  /* the other side can reach memory that it has no key for */
 	/* What an endpoint takes of the memlock limit. If 0, registrations take nothing either. */
 	uint64_t endpoint_pinned;
@@ -62,6 +63,7 @@ struct transfer {
 	char *memory;
 	size_t size;
 	struct remote remote;
+	uint32_t tag; /* unless 0, a write brings it to the target's listener as it lands */
 	/*
 	 * If the target's memory faults while it sends, tcp drops the rest of that reply and
 	 * carries on, and the next reply passes for it. A guarded read also fetches one word from
@@ -93,6 +95,10 @@ enum environment_use {
 void transport_prepare_environment(enum environment_use use);
 
 const struct transport_info *transport_info(const struct transport *transport);
+
+/* `landed` gets the tag of each write that has one. It may not call the transport. */
+void transport_listen(struct transport *transport, void (*landed)(void *context, uint32_t tag),
+                      void *context);
 
 /* Registers `region` now if this transport shares registrations, to learn early if it cannot. */
 int transport_reserve(struct transport *transport, struct region *region, enum access access,

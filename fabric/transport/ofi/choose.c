@@ -169,6 +169,10 @@ void ofi_describe(const struct fi_info *info, const struct transport_request *re
 	to->uses_virtual_addressing = mode & FI_MR_VIRT_ADDR;
 	to->pins = !sockets;
 	to->needs_notice = quirks->flags & QUIRK_SILENT_WAIT;
+	/* Under FI_RX_CQ_DATA each would use up a posted receive, and we post none. */
+	to->carries_tags = info->domain_attr->cq_data_size >= sizeof(uint32_t) &&
+	                   !((info->mode | info->rx_attr->mode) & FI_RX_CQ_DATA) &&
+	                   !(quirks->flags & QUIRK_NO_WRITE_DATA);
 	to->endpoint_pinned = to->pins ? ofi_endpoint_pinned(info) : 0;
 	to->needs_guard = sockets && !to->requires_local_mr && info->tx_attr->iov_limit > 1 &&
 	                  info->tx_attr->rma_iov_limit > 1;

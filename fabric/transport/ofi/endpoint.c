@@ -219,12 +219,14 @@ int ofi_post(struct endpoint *base, struct transfer *transfer, const struct regi
 		.rma_iov = remotes,
 		.rma_iov_count = transfer->guarded ? 2 : 1,
 		.context = transfer->context,
+		.data = transfer->tag,
 	};
 
 	/* Without FI_DELIVERY_COMPLETE a write completes before it lands. */
 	if (transfer->write)
-		return ofi_errno(
-			fi_writemsg(endpoint->ep, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE));
+		return ofi_errno(fi_writemsg(endpoint->ep, &message,
+		                             FI_COMPLETION | FI_DELIVERY_COMPLETE |
+		                                     (transfer->tag ? FI_REMOTE_CQ_DATA : 0)));
 	if (transfer->guarded)
 		return ofi_errno(fi_readmsg(endpoint->ep, &message, FI_COMPLETION));
 	return ofi_errno(fi_read(endpoint->ep, transfer->memory, transfer->size, descriptors[0],

@@ -40,8 +40,12 @@ static const struct setting {
 	{ "FI_TCP_PREFETCH_RBUF_SIZE", "0", true, false },
 };
 
+/* In the dmafs program a variable that differs is its user's choice. Elsewhere nobody chose. */
+static bool prepared;
+
 void transport_prepare_environment(enum environment_use use)
 {
+	prepared = true;
 	for (const struct setting *row = settings; row < settings + ARRAY_SIZE(settings); row++)
 		if (row->value && (use == USE_MAPPED_FILES || !row->for_mapped_files) &&
 		    (use != USE_FOREIGN_RXM || !row->must_match))
@@ -55,7 +59,7 @@ int ofi_check_environment(const struct quirks *quirks, bool target, const struct
 
 	if (!target || !(quirks->flags & QUIRK_CACHE_VOIDS_RIGHTS))
 		return 0;
-	if (!count)
+	if (!count || (!prepared && strcmp(count, "0") != 0))
 		return fail(error, -EPERM,
 		            "%s cannot protect memory while libfabric caches registrations: "
 		            "set " CACHE_COUNT "=0",

@@ -53,6 +53,8 @@ enum quirk_flag {
 	QUIRK_WEAK_KEYS = 1 << 8,
 	/* FI_MSG costs each endpoint tens of MiB of pinned buffers. */
 	QUIRK_COSTLY_MESSAGES = 1 << 9,
+	/* It reports room for immediate data, but only its messages carry any. */
+	QUIRK_NO_WRITE_DATA = 1 << 10,
 };
 
 /* One provider, and how it differs from the others. */

@@ -43,7 +43,7 @@ static bool open_with_wait(const struct ofi_transport *transport, struct ofi_que
 
 int ofi_open_queue(struct ofi_transport *transport, struct ofi_queue *queue, int *wait_fd)
 {
-	struct fi_cq_attr attributes = { .size = OFI_QUEUE_SIZE, .format = FI_CQ_FORMAT_CONTEXT };
+	struct fi_cq_attr attributes = { .size = OFI_QUEUE_SIZE, .format = FI_CQ_FORMAT_DATA };
 
 	DL_APPEND(transport->queues, queue);
 	if (transport->quirks->flags & QUIRK_STICKY_WAIT) {
@@ -85,9 +85,17 @@ void ofi_close_queue(struct ofi_transport *transport, struct ofi_queue *queue)
 /* An entry with no context reports something that we did not post. */
 static void finish(struct transport *transport, void *context, int status)
 {
-	if (context)
+	if (context && !transport->target)
 		transport_finish(transport, CONTAINER_OF(context, struct transfer, context),
 		                 status);
+}
+
+static void take_entry(struct transport *transport, const struct fi_cq_data_entry *entry)
+{
+	if (transport->landed && (entry->flags & FI_REMOTE_CQ_DATA))
+		transport->landed(transport->listener, (uint32_t)entry->data);
+	else
+		finish(transport, entry->op_context, 0);
 }
 
 static bool read_error(struct transport *transport, struct fid_cq *cq)
@@ -102,7 +110,7 @@ static bool read_error(struct transport *transport, struct fid_cq *cq)
 
 static void read_queue(struct transport *transport, struct fid_cq *cq, bool drain)
 {
-	struct fi_cq_entry entries[BATCH];
+	struct fi_cq_data_entry entries[BATCH];
 	ssize_t count;
 
 	do {
@@ -111,7 +119,7 @@ static void read_queue(struct transport *transport, struct fid_cq *cq, bool drai
 		errno = 0;
 		count = fi_cq_read(cq, entries, BATCH);
 		for (ssize_t i = 0; i < count; i++)
-			finish(transport, entries[i].op_context, 0);
+			take_entry(transport, &entries[i]);
 	} while (count == BATCH || (drain && count > 0) ||
 	         (count == -FI_EAVAIL && read_error(transport, cq)));
 }

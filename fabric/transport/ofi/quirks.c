@@ -10,7 +10,7 @@ static const struct quirks table[] = {
 	/* efa has a registration cache too, but not under FI_MR_LOCAL, which we always offer. */
 	{ "efa-direct", "efa", "efa-direct", "efa-direct", QUIRK_KNOWS_INITIATOR },
 	{ "efa", "efa", NULL, NULL, QUIRK_KNOWS_INITIATOR | QUIRK_SHM_PATH | QUIRK_SILENT_WAIT },
-	{ "cxi", "cxi", NULL, NULL, QUIRK_WEAK_KEYS | QUIRK_COSTLY_MESSAGES },
+	{ "cxi", "cxi", NULL, NULL, QUIRK_WEAK_KEYS | QUIRK_COSTLY_MESSAGES | QUIRK_NO_WRITE_DATA },
 	{ NULL, "tcp;ofi_rxm", NULL, NULL, QUIRK_SOCKETS },
 	{ NULL, "net;ofi_rxm", NULL, NULL, QUIRK_SOCKETS },
 	{ NULL, "sockets", NULL, NULL, QUIRK_SOCKETS },

@@ -1,0 +1,70 @@
+/* What the files behind the public client share. All of it is touched from inside the runner. */
+#pragma once
+
+#include "fabric/base/hash.h"
+#include "fabric/library/guest.h"
+#include "fabric/library/program.h"
+#include "fabric/library/runner.h"
+
+#include <errno.h>
+
+struct dmafs_client {
+	struct runner runner;
+	struct client *client;
+	struct dmafs_peer *peers;
+	void *registered;         /* a tsearch() tree of struct registered */
+	struct errand *completed; /* oldest first */
+	size_t started;           /* errands whose completion has not been taken */
+};
+
+struct dmafs_peer {
+	struct dmafs_client *client;
+	struct peer *peer;
+	struct dmafs_file *files;
+	struct dmafs_peer *prev, *next;
+};
+
+struct dmafs_file {
+	struct dmafs_peer *peer;
+	struct handle *handle;
+	uint64_t node;
+	bool readable, writable;
+	size_t errands; /* under way */
+	struct dmafs_file *prev, *next;
+	char path[];
+};
+
+/* A call that a thread waits for. */
+struct answer {
+	struct waiter waiter;
+	bool given;
+	struct result result;
+	struct error advice;
+};
+
+/* connecting.c */
+/* Gives the waiter to make the call with. */
+struct waiter *answer_expect(struct answer *answer);
+int answer_await(struct dmafs_peer *peer, struct answer *answer);
+/* Says why `action` failed on `path`. `advice` is the peer's, or empty. Returns `status`. */
+int peer_explain(const struct dmafs_peer *peer, const char *action, const char *path, int status,
+                 const char *advice, struct error *error);
+/* Leaves the runner, and reports the answer's failure, if `status` is one. Returns `status`. */
+int leave_with(struct dmafs_peer *peer, const char *action, const char *path, int status,
+               const struct answer *answer);
+
+/* opening.c */
+void file_discard(struct dmafs_file *file);
+
+/* memory.c */
+struct registered {
+	struct region region;
+	size_t users;
+};
+
+/* The registration that holds all of this, or NULL. */
+struct registered *registered_find(struct dmafs_client *client, const void *memory, size_t size);
+void registered_free_all(struct dmafs_client *client);
+
+/* errands.c */
+void completions_free(struct dmafs_client *client);

@@ -1,0 +1,208 @@
+/* The public client and its peers. */
+#include "fabric/library/client.h"
+
+#include "fabric/base/address.h"
+#include "fabric/base/thread.h"
+
+static int start(struct dmafs_client *client, const struct fabric_settings *fabric,
+                 struct error *error)
+{
+	int status = runner_init(&client->runner, true, error);
+	sigset_t mask;
+
+	if (status)
+		return status;
+	/* A provider may start threads, which must not take the program's signals. */
+	mask = signals_hold();
+	status = client_create(&client->runner.loop, fabric, NO_STAGING, NULL, 0, &client->client,
+	                       error);
+	signals_release(&mask);
+	return status ? status : runner_start(&client->runner, error);
+}
+
+int library_client_start(const struct fabric_settings *fabric, struct dmafs_client **started)
+{
+	struct dmafs_client *client = calloc(1, sizeof(*client));
+	struct error error;
+	int status;
+
+	if (!client)
+		return guest_fail(-ENOMEM, "out of memory");
+	status = start(client, fabric, &error);
+	if (status)
+		dmafs_client_stop(client);
+	else
+		*started = client;
+	return guest_report(status, &error);
+}
+
+int dmafs_client_start(const char *options, struct dmafs_client **client)
+{
+	static const struct option_group groups[] = { { fabric_options, 0 }, { 0 } };
+	struct fabric_settings fabric = { 0 };
+	int status = guest_options(groups, &fabric, options);
+
+	if (!status)
+		status = library_client_start(&fabric, client);
+	options_free(groups, &fabric);
+	return status;
+}
+
+/* Files are closed first, so that the peer hears of each writer's close. */
+static void drop(struct dmafs_peer *peer)
+{
+	struct dmafs_file *file, *next;
+
+	DL_FOREACH_SAFE(peer->files, file, next)
+		if (!file->errands)
+			file_discard(file);
+	peer_hold(peer->peer);
+	client_drop_peer(peer->peer);
+	DL_FOREACH_SAFE(peer->files, file, next)
+		file_discard(file);
+	peer_put(peer->peer);
+	DL_DELETE(peer->client->peers, peer);
+	free(peer);
+}
+
+void dmafs_client_stop(struct dmafs_client *client)
+{
+	struct dmafs_peer *peer, *next;
+
+	if (!client)
+		return;
+	runner_stop(&client->runner);
+	DL_FOREACH_SAFE(client->peers, peer, next)
+		drop(peer);
+	completions_free(client);
+	registered_free_all(client);
+	client_destroy(client->client);
+	runner_destroy(&client->runner);
+	free(client);
+}
+
+static bool has_settled(const void *peer)
+{
+	return peer_status(peer)->state != PEER_CONNECTING;
+}
+
+static int reach(struct dmafs_peer *peer, const struct peer_settings *settings, struct error *error)
+{
+	struct dmafs_client *client = peer->client;
+	int status = client_add_peer(client->client, settings, &peer->peer, error);
+	const struct peer_status *known;
+
+	if (status)
+		return status;
+	runner_wait(&client->runner, has_settled, peer->peer);
+	known = peer_status(peer->peer);
+	if (known->state == PEER_UP) {
+		DL_APPEND(client->peers, peer);
+		return 0;
+	}
+	error_format(error, "cannot reach %s: %s", known->name, known->last_error.text);
+	client_drop_peer(peer->peer);
+	return -EHOSTDOWN;
+}
+
+int library_connect(struct dmafs_client *client, const struct peer_settings *settings,
+                    struct dmafs_peer **connected)
+{
+	struct dmafs_peer *peer = calloc(1, sizeof(*peer));
+	struct error error;
+	int status;
+
+	if (!peer)
+		return guest_fail(-ENOMEM, "out of memory");
+	peer->client = client;
+	runner_enter(&client->runner);
+	status = reach(peer, settings, &error);
+	runner_leave(&client->runner);
+	if (status)
+		free(peer);
+	else
+		*connected = peer;
+	return guest_report(status, &error);
+}
+
+int dmafs_connect(struct dmafs_client *client, const char *address, struct dmafs_peer **peer)
+{
+	struct peer_settings settings = { .name = (char *)address };
+	struct error error;
+
+	if (!address)
+		return guest_fail(-EINVAL, "a peer needs an address: HOST[:PORT]");
+	if (address_parse(address, &settings.address, &error))
+		return guest_report(-EINVAL, &error);
+	return library_connect(client, &settings, peer);
+}
+
+void dmafs_disconnect(struct dmafs_peer *peer)
+{
+	struct runner *runner = peer ? &peer->client->runner : NULL;
+
+	if (!runner)
+		return;
+	runner_enter(runner);
+	drop(peer);
+	runner_leave(runner);
+}
+
+void library_describe(struct dmafs_peer *peer, struct peer_status *status,
+                      struct transport_info *transport)
+{
+	struct dmafs_client *client = peer->client;
+
+	runner_enter(&client->runner);
+	*status = *peer_status(peer->peer);
+	*transport = *(status->transport ? status->transport : client_transport(client->client));
+	runner_leave(&client->runner);
+}
+
+static void on_answer(struct waiter *waiter, const struct result *result)
+{
+	struct answer *answer = CONTAINER_OF(waiter, struct answer, waiter);
+
+	answer->given = true;
+	answer->result = *result;
+	if (result->advice)
+		error_format(&answer->advice, "%s", result->advice);
+}
+
+struct waiter *answer_expect(struct answer *answer)
+{
+	answer->waiter = (struct waiter){ .done = on_answer };
+	answer->given = false;
+	*answer->advice.text = '\0';
+	return &answer->waiter;
+}
+
+int answer_await(struct dmafs_peer *peer, struct answer *answer)
+{
+	runner_wait(&peer->client->runner, is_set, &answer->given);
+	return answer->result.status;
+}
+
+int peer_explain(const struct dmafs_peer *peer, const char *action, const char *path, int status,
+                 const char *advice, struct error *error)
+{
+	const struct peer_status *known = peer_status(peer->peer);
+
+	if (status == -EHOSTDOWN || status == -ETIMEDOUT)
+		advice = known->last_error.text;
+	else if (status == -ESTALE)
+		advice = "the peer has restarted or withdrawn it, so open it again";
+	return fail(error, status, "cannot %s %.400s on %s: %s%s%s", action, path, known->name,
+	            strerror(-status), *advice ? ": " : "", advice);
+}
+
+int leave_with(struct dmafs_peer *peer, const char *action, const char *path, int status,
+               const struct answer *answer)
+{
+	struct error error;
+
+	if (status)
+		peer_explain(peer, action, path, status, answer->advice.text, &error);
+	runner_leave(&peer->client->runner);
+	return guest_report(status, &error);
+}

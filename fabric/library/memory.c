@@ -1,0 +1,99 @@
+/* The memory that a program has registered for its transfers. */
+#include "fabric/library/client.h"
+
+#include <search.h>
+
+/* Two that overlap count as the same. None is empty. */
+static int compare(const void *one, const void *other)
+{
+	const struct region *left = one, *right = other;
+	uintptr_t left_start = (uintptr_t)left->memory, right_start = (uintptr_t)right->memory;
+
+	if (left_start < right_start)
+		return right_start - left_start >= left->size ? -1 : 0;
+	return left_start - right_start >= right->size;
+}
+
+static struct registered *find_overlap(struct dmafs_client *client, const void *memory, size_t size)
+{
+	struct registered *const *found =
+		tfind(&(struct region){ (char *)memory, size, NULL }, &client->registered, compare);
+
+	return found ? *found : NULL;
+}
+
+struct registered *registered_find(struct dmafs_client *client, const void *memory, size_t size)
+{
+	struct registered *found = find_overlap(client, memory, 1);
+
+	if (found &&
+	    size <= found->region.size - ((uintptr_t)memory - (uintptr_t)found->region.memory))
+		return found;
+	return NULL;
+}
+
+static void registered_free(void *item)
+{
+	struct registered *registered = item;
+
+	region_revoke(&registered->region);
+	free(registered);
+}
+
+void registered_free_all(struct dmafs_client *client)
+{
+	tdestroy(client->registered, registered_free);
+}
+
+static int add(struct dmafs_client *client, void *memory, size_t size, struct error *error)
+{
+	struct registered *made;
+	int status;
+
+	if (!memory || !size || size > UINTPTR_MAX - (uintptr_t)memory)
+		return fail(error, -EINVAL, "%zu bytes at %p are not memory to register", size,
+		            memory);
+	if (find_overlap(client, memory, size))
+		return fail(error, -EEXIST, "some of the %zu bytes at %p are registered already",
+		            size, memory);
+	made = malloc(sizeof(*made));
+	if (!made)
+		return fail(error, -ENOMEM, "out of memory");
+	*made = (struct registered){ .region = { .memory = memory, .size = size } };
+	status = client_reserve(client->client, &made->region, error);
+	if (!status && !tsearch(made, &client->registered, compare))
+		status = fail(error, -ENOMEM, "out of memory");
+	if (status)
+		registered_free(made);
+	return status;
+}
+
+int dmafs_register(struct dmafs_client *client, void *memory, size_t size)
+{
+	struct error error;
+	int status;
+
+	runner_enter(&client->runner);
+	status = add(client, memory, size, &error);
+	runner_leave(&client->runner);
+	return guest_report(status, &error);
+}
+
+int dmafs_unregister(struct dmafs_client *client, void *memory)
+{
+	struct registered *found;
+	int status = 0;
+
+	runner_enter(&client->runner);
+	found = find_overlap(client, memory, 1);
+	if (!found || found->region.memory != memory) {
+		status = guest_fail(-ENOENT, "no registration starts at %p", memory);
+	} else if (found->users) {
+		status = guest_fail(-EBUSY, "a transfer is using the memory at %p", memory);
+	} else {
+		tdelete(found, &client->registered, compare);
+		registered_free(found);
+	}
+	runner_leave(&client->runner);
+	return status;
+}

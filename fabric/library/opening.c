@@ -1,0 +1,266 @@
+/* The public client's paths and open files. */
+#include "fabric/library/client.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <unistd.h>
+
+/* Another client may make or remove the name between our lookup and our open. */
+#define OPEN_ATTEMPTS 8
+
+/* A path's last name, which is empty for the top, and the directory that holds it. */
+struct place {
+	uint64_t parent;
+	char name[NAME_MAX + 1];
+};
+
+static int look_up(struct dmafs_peer *peer, const struct place *place, struct answer *answer)
+{
+	if (*place->name)
+		peer_lookup(peer->peer, place->parent, place->name, answer_expect(answer));
+	else
+		peer_stat(peer->peer, place->parent, answer_expect(answer));
+	return answer_await(peer, answer);
+}
+
+/* Enters the runner. */
+static int find_place(struct dmafs_peer *peer, const char *path, struct place *place,
+                      struct answer *answer)
+{
+	runner_enter(&peer->client->runner);
+	*place = (struct place){ .parent = ROOT_NODE };
+	answer_expect(answer);
+	for (size_t size; *(path += strspn(path, "/")); path += size) {
+		int status = *place->name ? look_up(peer, place, answer) : 0;
+
+		size = strcspn(path, "/");
+		if (status || size > NAME_MAX)
+			return status ? status : -ENAMETOOLONG;
+		if (*place->name)
+			place->parent = answer->result.attributes.node;
+		snprintf(place->name, sizeof(place->name), "%.*s", (int)size, path);
+		if (!strcmp(place->name, "."))
+			*place->name = '\0';
+	}
+	return 0;
+}
+
+/* Enters the runner, and leaves the node's attributes in the answer. */
+static int find(struct dmafs_peer *peer, const char *path, struct answer *answer)
+{
+	struct place place;
+	int status = find_place(peer, path, &place, answer);
+
+	return status ? status : look_up(peer, &place, answer);
+}
+
+/* Gives -EAGAIN if the name came or went meanwhile. */
+static int open_once(struct dmafs_file *file, const struct place *place, int flags, unsigned mode,
+                     struct answer *answer)
+{
+	struct dmafs_peer *peer = file->peer;
+	bool exclusive = (flags & O_CREAT) && (flags & O_EXCL);
+	int status = look_up(peer, place, answer);
+
+	if (!status && !exclusive) {
+		file->node = answer->result.attributes.node;
+		peer_open(peer->peer, file->node, flags, answer_expect(answer));
+		status = answer_await(peer, answer);
+		return status == -ESTALE ? -EAGAIN : status;
+	}
+	if (status != -ENOENT || !(flags & O_CREAT))
+		return status ? status : -EEXIST;
+	peer_create(peer->peer,
+	            &(struct new_node){ place->parent, place->name, S_IFREG | (mode & ALLPERMS),
+	                                geteuid(), getegid(), NULL },
+	            flags, answer_expect(answer));
+	status = answer_await(peer, answer);
+	file->node = answer->result.attributes.node;
+	return status == -EEXIST && !exclusive ? -EAGAIN : status;
+}
+
+int dmafs_open(struct dmafs_peer *peer, const char *path, int flags, unsigned mode,
+               struct dmafs_file **file)
+{
+	int access = flags & O_ACCMODE, status;
+	struct dmafs_file *made;
+	struct answer answer;
+	struct place place;
+
+	if (!path || access == O_ACCMODE || (flags & ~(O_ACCMODE | O_CREAT | O_EXCL | O_TRUNC)))
+		return guest_fail(-EINVAL, "dmafs_open takes a path, and no flags but O_RDONLY, "
+		                           "O_WRONLY or O_RDWR, O_CREAT, O_EXCL and O_TRUNC");
+	made = malloc(sizeof(*made) + strlen(path) + 1);
+	if (!made)
+		return guest_fail(-ENOMEM, "out of memory");
+	*made = (struct dmafs_file){ .peer = peer,
+		                     .readable = access != O_WRONLY,
+		                     .writable = access != O_RDONLY };
+	memcpy(made->path, path, strlen(path) + 1);
+
+	status = find_place(peer, path, &place, &answer);
+	if (!status)
+		status = -EAGAIN;
+	for (unsigned i = 0; i < OPEN_ATTEMPTS && status == -EAGAIN; i++)
+		status = open_once(made, &place, flags, mode, &answer);
+	if (status) {
+		free(made);
+	} else {
+		made->handle = answer.result.handle;
+		DL_APPEND(peer->files, made);
+		*file = made;
+	}
+	return leave_with(peer, "open", path, status == -EAGAIN ? -ESTALE : status, &answer);
+}
+
+void file_discard(struct dmafs_file *file)
+{
+	if (file->handle)
+		handle_close(file->handle);
+	DL_DELETE(file->peer->files, file);
+	free(file);
+}
+
+static bool has_no_errands(const void *file)
+{
+	return !((const struct dmafs_file *)file)->errands;
+}
+
+int dmafs_close(struct dmafs_file *file)
+{
+	struct dmafs_peer *peer = file->peer;
+	struct runner *runner = &peer->client->runner;
+	struct answer answer;
+	struct error error;
+	int status = 0;
+
+	runner_enter(runner);
+	runner_wait(runner, has_no_errands, file);
+	handle_close(file->handle);
+	file->handle = NULL;
+	/* A close has no reply, but the next call's shows that the owner has been told. */
+	if (file->writable) {
+		peer_barrier(peer->peer, answer_expect(&answer));
+		status = answer_await(peer, &answer);
+	}
+	if (status)
+		peer_explain(peer, "close", file->path, status, "", &error);
+	file_discard(file);
+	runner_leave(runner);
+	return guest_report(status, &error);
+}
+
+/* Leaves the runner once the call on `file` is answered. */
+static int conclude(struct dmafs_file *file, const char *action, struct answer *answer)
+{
+	return leave_with(file->peer, action, file->path, answer_await(file->peer, answer), answer);
+}
+
+int dmafs_file_get_length(struct dmafs_file *file, uint64_t *length)
+{
+	struct answer answer;
+	int status;
+
+	runner_enter(&file->peer->client->runner);
+	peer_stat(file->peer->peer, file->node, answer_expect(&answer));
+	status = conclude(file, "get the length of", &answer);
+	if (!status)
+		*length = answer.result.attributes.length;
+	return status;
+}
+
+int dmafs_file_set_length(struct dmafs_file *file, uint64_t length)
+{
+	struct new_attributes wanted = { .length = &length, .through = file->handle };
+	struct answer answer;
+
+	if (!file->writable)
+		return guest_fail(-EBADF, "%s is not open for writing", file->path);
+	if (length > OFFSET_MAX)
+		return guest_fail(-EFBIG, "%s cannot be longer than 2^63 - 1 bytes", file->path);
+	runner_enter(&file->peer->client->runner);
+	peer_set(file->peer->peer, file->node, &wanted, answer_expect(&answer));
+	return conclude(file, "set the length of", &answer);
+}
+
+int dmafs_sync(struct dmafs_file *file)
+{
+	struct answer answer;
+
+	runner_enter(&file->peer->client->runner);
+	handle_sync(file->handle, answer_expect(&answer));
+	return conclude(file, "sync", &answer);
+}
+
+int dmafs_wait(struct dmafs_file *file, int timeout_ms, uint64_t *generation)
+{
+	struct runner *runner = &file->peer->client->runner;
+	struct answer answer;
+	int status;
+
+	runner_enter(runner);
+	handle_watch(file->handle, *generation, answer_expect(&answer));
+	/* However short the wait, a rise that came before it is not missed: so we ask once more. */
+	if (!runner_wait_for(runner, is_set, &answer.given, timeout_ms)) {
+		waiter_abandon(&answer.waiter);
+		handle_watch(file->handle, 0, answer_expect(&answer));
+	}
+	status = conclude(file, "wait for", &answer);
+	if (status)
+		return status;
+	if (answer.result.generation <= *generation)
+		return guest_fail(-EAGAIN, "%s has not changed in %d ms", file->path, timeout_ms);
+	*generation = answer.result.generation;
+	return 0;
+}
+
+int library_stat(struct dmafs_peer *peer, const char *path, struct attributes *attributes)
+{
+	struct answer answer;
+	int status = find(peer, path, &answer);
+
+	if (!status)
+		*attributes = answer.result.attributes;
+	return leave_with(peer, "find", path, status, &answer);
+}
+
+int library_list(struct dmafs_peer *peer, const char *path, uint64_t after,
+                 struct listing **listing)
+{
+	struct answer answer;
+	int status = find(peer, path, &answer);
+
+	if (!status) {
+		peer_list(peer->peer, answer.result.attributes.node, after, answer_expect(&answer));
+		status = answer_await(peer, &answer);
+	}
+	if (!status)
+		*listing = answer.result.listing;
+	return leave_with(peer, "list", *path ? path : "the buffers", status, &answer);
+}
+
+int library_space(struct dmafs_peer *peer, struct space *space)
+{
+	struct answer answer;
+	int status;
+
+	runner_enter(&peer->client->runner);
+	peer_space(peer->peer, answer_expect(&answer));
+	status = answer_await(peer, &answer);
+	if (!status)
+		*space = answer.result.space;
+	return leave_with(peer, "get", "the free space", status, &answer);
+}
+
+int library_remove(struct dmafs_peer *peer, const char *path)
+{
+	struct answer answer;
+	struct place place;
+	int status = find_place(peer, path, &place, &answer);
+
+	if (!status) {
+		peer_remove(peer->peer, place.parent, place.name, false, answer_expect(&answer));
+		status = answer_await(peer, &answer);
+	}
+	return leave_with(peer, "remove", path, status, &answer);
+}

@@ -1,0 +1,270 @@
+/* The public calls that expose a program's memory. */
+#include "fabric/base/hash.h"
+#include "fabric/base/thread.h"
+#include "fabric/include/dmafs.h"
+#include "fabric/library/guest.h"
+#include "fabric/library/runner.h"
+#include "fabric/server/server.h"
+
+#include <errno.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+_Static_assert(DMAFS_EVENT_WRITTEN == BUFFER_WRITTEN && DMAFS_EVENT_SYNCED == BUFFER_SYNCED &&
+                       DMAFS_EVENT_CLOSED == BUFFER_CLOSED,
+               "events are passed on as they are");
+
+struct dmafs_server {
+	struct runner runner;
+	struct server *server;
+	int event_fd;
+
+	/* Its own lock, so that taking an event does not stop the transfers. */
+	pthread_mutex_t events_guard;
+	struct dmafs_buffer *eventful; /* oldest first */
+};
+
+struct dmafs_buffer {
+	struct dmafs_server *server;
+	struct buffer *buffer;
+	size_t size;
+	unsigned flags;
+	bool *gone; /* where dmafs_withdraw() waits, or NULL */
+
+	unsigned events; /* under events_guard, as are the links */
+	struct dmafs_buffer *prev, *next;
+};
+
+struct settings {
+	struct fabric_settings fabric;
+	struct server_settings server;
+};
+
+static const struct option_group groups[] = {
+	{ fabric_options, offsetof(struct settings, fabric) },
+	{ server_options, offsetof(struct settings, server) },
+	{ 0 },
+};
+
+static int start(struct dmafs_server *server, struct settings *settings, struct error *error)
+{
+	int status = runner_init(&server->runner, false, error);
+	sigset_t mask;
+
+	if (status)
+		return status;
+	server->event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (server->event_fd < 0)
+		return fail(error, -errno, "cannot make a descriptor for events: %m");
+	settings->server.needs_bounds = true;
+	/* A provider may start threads, which must not take the program's signals. */
+	mask = signals_hold();
+	status = server_create(&server->runner.loop, &settings->fabric, &settings->server,
+	                       &server->server, error);
+	signals_release(&mask);
+	return status ? status : runner_start(&server->runner, error);
+}
+
+int dmafs_server_start(const char *options, struct dmafs_server **server)
+{
+	struct dmafs_server *made = malloc(sizeof(*made));
+	struct settings settings = { 0 };
+	struct error error;
+	int status = made ? guest_options(groups, &settings, options)
+	                  : guest_fail(-ENOMEM, "out of memory");
+
+	if (status) {
+		free(made);
+	} else {
+		*made = (struct dmafs_server){ .event_fd = -1,
+			                       .events_guard = PTHREAD_MUTEX_INITIALIZER };
+		status = guest_report(start(made, &settings, &error), &error);
+		if (status)
+			dmafs_server_stop(made);
+		else
+			*server = made;
+	}
+	options_free(groups, &settings);
+	return status;
+}
+
+const char *dmafs_server_address(const struct dmafs_server *server)
+{
+	return server_address(server->server);
+}
+
+void dmafs_server_stop(struct dmafs_server *server)
+{
+	if (!server)
+		return;
+	runner_stop(&server->runner);
+	server_destroy(server->server);
+	runner_destroy(&server->runner);
+	if (server->event_fd >= 0)
+		close(server->event_fd);
+	pthread_mutex_destroy(&server->events_guard);
+	free(server);
+}
+
+/* With events_guard. The descriptor is readable exactly while the list is not empty. */
+static unsigned take_events(struct dmafs_buffer *buffer)
+{
+	struct dmafs_server *server = buffer->server;
+	unsigned events = buffer->events;
+
+	if (!events)
+		return 0;
+	buffer->events = 0;
+	DL_DELETE(server->eventful, buffer);
+	if (!server->eventful)
+		eventfd_read(server->event_fd, &(eventfd_t){ 0 });
+	return events;
+}
+
+static void add_event(struct dmafs_buffer *buffer, unsigned event)
+{
+	struct dmafs_server *server = buffer->server;
+
+	if (!server->eventful)
+		eventfd_write(server->event_fd, 1);
+	if (!buffer->events)
+		DL_APPEND(server->eventful, buffer);
+	buffer->events |= event;
+}
+
+static void on_event(void *owner, enum buffer_event event)
+{
+	struct dmafs_buffer *buffer = owner;
+
+	pthread_mutex_lock(&buffer->server->events_guard);
+	if (event == BUFFER_GONE)
+		take_events(buffer);
+	else
+		add_event(buffer, event);
+	pthread_mutex_unlock(&buffer->server->events_guard);
+	if (event != BUFFER_GONE)
+		return;
+	if (buffer->gone)
+		*buffer->gone = true;
+	free(buffer);
+}
+
+int dmafs_server_event_fd(struct dmafs_server *server, int *fd)
+{
+	*fd = server->event_fd;
+	return 0;
+}
+
+int dmafs_server_next_event(struct dmafs_server *server, struct dmafs_buffer **buffer,
+                            unsigned *events)
+{
+	int cancel_state;
+	bool found;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	pthread_mutex_lock(&server->events_guard);
+	found = server->eventful;
+	if (found) {
+		*buffer = server->eventful;
+		*events = take_events(server->eventful);
+	}
+	pthread_mutex_unlock(&server->events_guard);
+	pthread_setcancelstate(cancel_state, NULL);
+	return found ? 0 : guest_fail(-EAGAIN, "there is no event");
+}
+
+static int check_exposure(const char *name, const void *memory, size_t size, unsigned flags)
+{
+	if (!name)
+		return guest_fail(-EINVAL, "a buffer needs a name");
+	if (flags & ~(DMAFS_WRITABLE | DMAFS_RESIZABLE | DMAFS_WRITE_EVENTS))
+		return guest_fail(-EINVAL, "buffer %s: the flags %#x are not all known to %s", name,
+		                  flags, "libdmafs " DMAFS_VERSION);
+	if ((flags & DMAFS_WRITE_EVENTS) && !(flags & DMAFS_WRITABLE))
+		return guest_fail(-EINVAL, "buffer %s: DMAFS_WRITE_EVENTS needs DMAFS_WRITABLE",
+		                  name);
+	if (size && (!memory || size > INT64_MAX || size > UINTPTR_MAX - (uintptr_t)memory))
+		return guest_fail(-EINVAL, "buffer %s: %zu bytes at %p are not memory", name, size,
+		                  memory);
+	return 0;
+}
+
+int dmafs_expose(struct dmafs_server *server, const char *name, void *memory, size_t size,
+                 unsigned flags, struct dmafs_buffer **buffer)
+{
+	int status = check_exposure(name, memory, size, flags);
+	struct dmafs_buffer *made = status ? NULL : malloc(sizeof(*made));
+	struct loan loan = { .name = name,
+		             .memory = memory,
+		             .size = size,
+		             .writable = flags & DMAFS_WRITABLE,
+		             .resizable = flags & DMAFS_RESIZABLE,
+		             .tells_of_writes = flags & DMAFS_WRITE_EVENTS,
+		             .tell = on_event,
+		             .owner = made };
+	struct error error;
+
+	if (!made)
+		return status ? status : guest_fail(-ENOMEM, "out of memory");
+	*made = (struct dmafs_buffer){ .server = server, .size = size, .flags = flags };
+	runner_enter(&server->runner);
+	status = server_lend(server->server, &loan, &made->buffer, &error);
+	/* Before any event can name it. */
+	if (!status && buffer)
+		*buffer = made;
+	runner_leave(&server->runner);
+	if (status)
+		free(made);
+	return guest_report(status, &error);
+}
+
+int dmafs_withdraw(struct dmafs_buffer *buffer)
+{
+	struct runner *runner = &buffer->server->runner;
+	bool gone = false;
+
+	runner_enter(runner);
+	buffer->gone = &gone;
+	server_withdraw(buffer->buffer);
+	runner_wait(runner, is_set, &gone);
+	runner_leave(runner);
+	return 0;
+}
+
+int dmafs_buffer_get_length(struct dmafs_buffer *buffer, size_t *length)
+{
+	runner_enter(&buffer->server->runner);
+	*length = buffer_length(buffer->buffer);
+	runner_leave(&buffer->server->runner);
+	return 0;
+}
+
+static bool is_idle(const void *buffer)
+{
+	return buffer_is_idle(buffer);
+}
+
+int dmafs_buffer_set_length(struct dmafs_buffer *buffer, size_t length)
+{
+	struct runner *runner = &buffer->server->runner;
+
+	if (!(buffer->flags & DMAFS_RESIZABLE))
+		return guest_fail(-EPERM, "the length is fixed: expose it with DMAFS_RESIZABLE");
+	if (length > buffer->size)
+		return guest_fail(-EFBIG, "a length of %zu is more than the %zu bytes exposed",
+		                  length, buffer->size);
+	runner_enter(runner);
+	runner_wait(runner, is_idle, buffer->buffer);
+	buffer_set_length(buffer->buffer, length);
+	runner_wait(runner, is_idle, buffer->buffer);
+	runner_leave(runner);
+	return 0;
+}
+
+int dmafs_announce(struct dmafs_buffer *buffer)
+{
+	runner_enter(&buffer->server->runner);
+	buffer_announce(buffer->buffer);
+	runner_leave(&buffer->server->runner);
+	return 0;
+}
