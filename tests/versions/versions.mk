@@ -8,26 +8,30 @@ VERSIONS_TESTS := -g versions -g regions data/two-mounts data/length data/provid
 	pool/exerciser pool/rename tools/python-mmap locks/waiting access/raw-writes-need-the-right \
 	faults/restart-gives-estale faults/shrunk-file-gives-errors faults/waiting-caller-can-be-killed \
 	faults/late-write-never-lands faults/half-made-connection-harms-nothing
-VERSIONS_BUILD := $(BUILD)/versions
 # Outside $(BUILD), where whatever ends in .d is taken for a makefile.
+VERSIONS_BUILD := $(BUILD)-versions
 VERSIONS_PREFIX := $(abspath $(BUILD))-conda
 
-.PHONY: check-versions
+.PHONY: check-versions versions-programs
 
 $(VERSIONS_PREFIX)/installed: tests/versions/versions.mk
 	@command -v micromamba >/dev/null || \
 		{ echo "check-versions needs micromamba, which is not on the PATH." >&2; exit 1; }
 	$(RM) -r $(VERSIONS_BUILD) $(VERSIONS_PREFIX)
-	micromamba create --yes --prefix $(VERSIONS_PREFIX) \
+	micromamba create --quiet --yes --prefix $(VERSIONS_PREFIX) \
 		--override-channels --channel conda-forge $(VERSIONS_PACKAGES)
 	printf '%s\n' 'libdir=$(@D)/lib' 'Name: libfabric' 'Description: without headers' \
 		'Version: 2.6' 'Libs: -L$${libdir} -l:libfabric.so.1' >$(@D)/lib/pkgconfig/libfabric.pc
 	touch $@
 
 # dlopen follows the program's run path too, so the tests' other tools keep the system's libraries.
+VERSIONS_MAKE = PKG_CONFIG_PATH=$(VERSIONS_PREFIX)/lib/pkgconfig $(MAKE) BUILD=$(VERSIONS_BUILD) \
+	CFLAGS='-O1 -Werror' LDFLAGS=-Wl,--enable-new-dtags,-rpath,$(VERSIONS_PREFIX)/lib
+
+versions-programs: $(VERSIONS_PREFIX)/installed
+	+$(VERSIONS_MAKE) test-programs
+
 # With auto_unmount, libfuse 3.18 needs its own fusermount3, which the package cannot make setuid.
-check-versions: all $(VERSIONS_PREFIX)/installed
-	PKG_CONFIG_PATH=$(VERSIONS_PREFIX)/lib/pkgconfig $(MAKE) BUILD=$(VERSIONS_BUILD) \
-		CFLAGS='-O1 -Werror' LDFLAGS=-Wl,--enable-new-dtags,-rpath,$(VERSIONS_PREFIX)/lib \
-		OLD_DMAFS=$(abspath $(BUILD)/dmafs) \
-		CHECK='$(or $(CHECK),-j 3 $(VERSIONS_TESTS))' check-shell
+check-versions: all versions-programs
+	BUILD=$(VERSIONS_BUILD) OLD_DMAFS=$(abspath $(BUILD)/dmafs) \
+		tests/check $(or $(CHECK),$(VERSIONS_TESTS))
