@@ -20,6 +20,11 @@
 #define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first)))
 #define UNUSED __attribute__((unused))
 
+static inline struct timespec timespec_of(uint64_t time)
+{
+	return (struct timespec){ (time_t)(time / SECOND), (long)(time % SECOND) };
+}
+
 static inline uint64_t clock_now(void)
 {
 	struct timespec now;

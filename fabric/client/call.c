@@ -22,8 +22,12 @@ static int conclude(struct call *call, int status, const json_t *reply)
 		                 .advice = json_string_value(json_object_get(reply, "message")) };
 	int verdict = call->decode ? call->decode(call, reply, &result) : 0;
 
-	if (verdict)
+	if (!verdict && reply)
+		verdict = lease_take(call, reply, &result);
+	if (verdict) {
+		lease_drop(&call->peer->lease);
 		result.status = verdict == -EPROTO ? -EIO : verdict;
+	}
 	waiter_finish(call->waiter, &result);
 	if (call->handle)
 		handle_put(call->handle);
@@ -34,6 +38,10 @@ static int conclude(struct call *call, int status, const json_t *reply)
 static int finish(struct call *call, int status, const json_t *reply)
 {
 	HASH_DEL(call->peer->calls, call);
+	if (call_changes(call)) {
+		call->peer->lease.changing--;
+		call->peer->lease.until = 0;
+	}
 	if (call->erasing && !--call->peer->erasing)
 		timer_ensure(&call->peer->unblock, 0);
 	status = conclude(call, status, reply);
@@ -81,6 +89,7 @@ static void send_call(struct call *call)
 		return;
 	}
 	call->sent = true;
+	call->sent_at = clock_now();
 	call->connection = peer->connections;
 	if (peer->foreign) {
 		json_t *reply = foreign_answer(peer, call->message);
@@ -119,6 +128,7 @@ void call_start(struct call wanted)
 		conclude(&wanted, -ENOMEM, NULL);
 		return;
 	}
+	peer->lease.changing += call_changes(call);
 	if (call->waiter)
 		call->waiter->call = call;
 	files_report_modified(peer);

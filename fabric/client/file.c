@@ -86,15 +86,14 @@ int handle_check(const struct handle *handle)
 
 static int decode_opened(struct call *call, const json_t *reply, struct result *result)
 {
-	bool write = json_is_true(json_object_get(call->message, "write"));
-	uint64_t node = 0, generation = 1;
+	bool write = call->flags & CALL_WRITER;
+	uint64_t node = call->node, generation = 1;
 	struct layout layout;
 	int status = 0;
 
 	if (result->status)
 		return 0;
-	wire_member_decode(call->message, "node", OFFSET_MAX, &node);
-	if (json_object_get(call->message, "name")) {
+	if (call->name) {
 		if (decode_attributes(call, reply, result) || !S_ISREG(result->attributes.mode))
 			return -EPROTO;
 		node = result->attributes.node;
@@ -117,37 +116,38 @@ static int decode_opened(struct call *call, const json_t *reply, struct result *
 	return status;
 }
 
-static void start_open(struct peer *peer, json_t *message, int flags, struct waiter *waiter)
+static void start_open(struct call call, int flags)
 {
-	if (json_object_set_new(message, "write", json_boolean((flags & O_ACCMODE) != O_RDONLY)) ||
-	    ((flags & O_TRUNC) && json_object_set_new(message, "truncate", json_true())) ||
-	    ((flags & O_EXCL) && json_object_set_new(message, "exclusive", json_true())) ||
-	    ((flags & O_CREAT) && json_object_set_new(message, "open", json_true()))) {
-		json_decref(message);
-		message = NULL;
+	bool write = (flags & O_ACCMODE) != O_RDONLY;
+
+	if (json_object_set_new(call.message, "write", json_boolean(write)) ||
+	    ((flags & O_TRUNC) && json_object_set_new(call.message, "truncate", json_true())) ||
+	    ((flags & O_EXCL) && json_object_set_new(call.message, "exclusive", json_true())) ||
+	    ((flags & O_CREAT) && json_object_set_new(call.message, "open", json_true()))) {
+		json_decref(call.message);
+		call.message = NULL;
 	}
-	call_start((struct call){
-		.peer = peer,
-		.flags = (flags & (O_CREAT | O_TRUNC) ? 0 : CALL_REPEATABLE) |
-	                 (flags & O_TRUNC ? CALL_ERASES : 0),
-		.message = message,
-		.decode = decode_opened,
-		.waiter = waiter,
-	});
+	call.flags = (flags & (O_CREAT | O_TRUNC) ? 0 : CALL_REPEATABLE) |
+	             (flags & O_TRUNC ? CALL_ERASES : 0) | (write ? CALL_WRITER : 0);
+	call.decode = decode_opened;
+	call_start(call);
 }
 
 void peer_open(struct peer *peer, uint64_t node, int flags, struct waiter *waiter)
 {
-	start_open(peer, json_pack("{sssI}", "op", "open", NODE(node)),
-	           flags & (O_ACCMODE | O_TRUNC), waiter);
+	start_open((struct call){ .peer = peer,
+	                          .message = json_pack("{sssI}", "op", "open", NODE(node)),
+	                          .node = node,
+	                          .waiter = waiter },
+	           flags & (O_ACCMODE | O_TRUNC));
 }
 
 void peer_create(struct peer *peer, const struct new_node *node, int flags, struct waiter *waiter)
 {
-	json_t *message = make_request(node, waiter);
+	struct call call = { .peer = peer, .waiter = waiter };
 
-	if (message)
-		start_open(peer, message, flags | O_CREAT, waiter);
+	if (describe_making(&call, node))
+		start_open(call, flags | O_CREAT);
 }
 
 void handle_allocate(struct handle *handle, int mode, uint64_t offset, uint64_t size,
@@ -239,6 +239,7 @@ void files_report_modified(struct peer *peer)
 
 		DL_DELETE(peer->modified, file);
 		file->prev = NULL;
+		lease_interrupt(&peer->lease);
 		peer_notify(peer,
 		            json_pack("{sssIsb}", "op", "set", NODE(file->node), "mtime", true));
 	}

@@ -47,6 +47,16 @@ struct foreign {
 	struct transport *transport;
 };
 
+struct lease {
+	uint64_t number;
+	uint64_t until;       /* it holds before this time */
+	uint64_t last_taken;  /* what is not in use is dropped, to give the memory back */
+	uint64_t interrupted; /* when a change of ours left that gets no reply */
+	unsigned changing;    /* calls under way that may change a node */
+	struct known *by_node, *by_name, *oldest;
+	unsigned char *filter; /* or NULL */
+};
+
 struct peer {
 	struct client *client;
 	unsigned references;
@@ -79,6 +89,7 @@ struct peer {
 	unsigned last_advice; /* its hash */
 	uint64_t last_advice_time;
 
+	struct lease lease;
 	struct file *files; /* by node */
 	struct file *modified;
 	uint64_t next_handle;
@@ -133,6 +144,7 @@ enum call_flag {
 	CALL_LOCKS = 1 << 3,      /* waits for abandoned writes, which its lock may have covered */
 	CALL_UNLOCKS = 1 << 4,    /* is sent even through a handle that has lost a lock */
 	CALL_ERASES = 1 << 5,     /* may zero data, so if abandoned, later writes wait for it */
+	CALL_WRITER = 1 << 6,     /* opens for writing */
 };
 
 struct call {
@@ -140,7 +152,10 @@ struct call {
 	uint64_t id, deadline;
 	unsigned flags;
 	json_t *message;
+	uint64_t node; /* that it is about, or the directory of `name`, where the reply needs it */
+	const char *name; /* in the message, or NULL */
 	bool sent;
+	uint64_t sent_at;
 	bool erasing;          /* counted in peer->erasing */
 	uint64_t connection;   /* peer->connections, when it was sent */
 	struct waiter *waiter; /* or NULL */
@@ -153,6 +168,11 @@ struct call {
 	void *context;
 	UT_hash_handle hh;
 };
+
+static inline bool call_changes(const struct call *call)
+{
+	return !(call->flags & (CALL_REPEATABLE | CALL_LOCKS));
+}
 
 struct mapped_extent {
 	uint64_t offset, size;
@@ -227,6 +247,7 @@ struct io {
 	uint64_t started;
 	uint64_t deadline; /* from its first admission */
 	bool asking;       /* it has a call under way */
+	bool asks_turn;    /* and that is for the turn to append */
 	bool transferring;
 	uint64_t grant; /* that it transfers under */
 	uint64_t turn;  /* the grant that it has the turn to append under, or 0 */
@@ -283,10 +304,21 @@ void calls_fail(struct peer *peer, int status);
 /* Ends the slow calls that are late, and returns the earliest deadline of any. */
 uint64_t calls_check(struct peer *peer, uint64_t now);
 
+/* lease.c */
+/* Takes in what the decoded reply brings, if it has a lease. Returns 0 or -EPROTO. */
+int lease_take(const struct call *call, const json_t *reply, const struct result *result);
+/* Due when a change leaves that gets no reply. */
+void lease_interrupt(struct lease *lease);
+void lease_drop(struct lease *lease);
+/* These return false, and leave the waiter alone, if the peer has to be asked. */
+bool lease_lookup(struct peer *peer, uint64_t parent, const char *name, struct waiter *waiter);
+bool lease_stat(struct peer *peer, uint64_t node, struct waiter *waiter);
+
 /* names.c */
 int decode_attributes(struct call *call, const json_t *reply, struct result *result);
-/* Returns NULL, having failed the waiter, if a name in it cannot be sent. */
-json_t *make_request(const struct new_node *node, struct waiter *waiter);
+/* Fills in the call's message, node and name. Returns false, having failed its waiter, if it
+ * cannot. */
+bool describe_making(struct call *call, const struct new_node *node);
 
 /* file.c */
 void handle_put(struct handle *handle);

@@ -116,7 +116,7 @@ static int on_mapped(struct call *call, const json_t *reply, struct result *resu
 		verdict = wire_layout_decode(json_object_get(reply, "layout"), &layout);
 	if (!result->status && !verdict) {
 		verdict = layout_accept(io->handle->file, call, &layout);
-		if (json_is_true(json_object_get(call->message, "append"))) {
+		if (io->asks_turn) {
 			io->turn = layout.grant;
 			io->offset = layout.length;
 		}
@@ -132,12 +132,12 @@ static void ask_for_layout(struct io *io)
 {
 	const struct file *file = io->handle->file;
 	bool continues = file->grant && (file->writable || !file->writers);
-	bool append = io->mode == WRITE_APPEND && !io->turn;
 
+	io->asks_turn = io->mode == WRITE_APPEND && !io->turn;
 	ask(io,
 	    json_pack("{sssIsIsIsIsb}", "op", "map", NODE(file->node), "from",
 	              (json_int_t)(continues ? file->mapped : 0), "offset", (json_int_t)io->offset,
-	              "size", (json_int_t)(may_extend(io) ? io->size : 0), "append", append),
+	              "size", (json_int_t)(may_extend(io) ? io->size : 0), "append", io->asks_turn),
 	    CALL_REPEATABLE, on_mapped);
 }
 

@@ -5,16 +5,14 @@
 
 int decode_attributes(struct call *call, const json_t *reply, struct result *result)
 {
-	const json_t *asked = json_object_get(call->message, "node");
-
 	if (result->status)
 		return 0;
 	if (wire_attributes_decode(json_object_get(reply, "attributes"), &result->attributes))
 		return -EPROTO;
 	/* What is found by name cannot be the root, and what is asked for by number is itself. */
-	if (json_object_get(call->message, "name"))
+	if (call->name)
 		return result->attributes.node == ROOT_NODE ? -EPROTO : 0;
-	return result->attributes.node == (uint64_t)json_integer_value(asked) ? 0 : -EPROTO;
+	return result->attributes.node == call->node ? 0 : -EPROTO;
 }
 
 static bool refuse_name(const char *name, struct waiter *waiter)
@@ -36,23 +34,36 @@ static void ask(struct peer *peer, json_t *message, typeof(decode_attributes) *d
 	                          .waiter = waiter });
 }
 
-static void change(struct peer *peer, json_t *message, typeof(decode_attributes) *decode,
-                   struct waiter *waiter)
+/* The name has to last as long as the call, so the call gets the message's copy. */
+static void set_place(struct call *call, uint64_t parent, json_t *message)
 {
-	call_start((struct call){
-		.peer = peer, .message = message, .decode = decode, .waiter = waiter });
+	call->message = message;
+	call->node = parent;
+	call->name = json_string_value(json_object_get(message, "name"));
 }
 
 void peer_lookup(struct peer *peer, uint64_t parent, const char *name, struct waiter *waiter)
 {
-	if (!refuse_name(name, waiter))
-		ask(peer, json_pack("{sssIss}", "op", "lookup", NODE(parent), "name", name),
-		    decode_attributes, waiter);
+	struct call call = { .peer = peer,
+		             .flags = CALL_REPEATABLE,
+		             .decode = decode_attributes,
+		             .waiter = waiter };
+
+	if (refuse_name(name, waiter) || lease_lookup(peer, parent, name, waiter))
+		return;
+	set_place(&call, parent, json_pack("{sssIss}", "op", "lookup", NODE(parent), "name", name));
+	call_start(call);
 }
 
 void peer_stat(struct peer *peer, uint64_t node, struct waiter *waiter)
 {
-	ask(peer, json_pack("{sssI}", "op", "stat", NODE(node)), decode_attributes, waiter);
+	if (!lease_stat(peer, node, waiter))
+		call_start((struct call){ .peer = peer,
+		                          .flags = CALL_REPEATABLE,
+		                          .message = json_pack("{sssI}", "op", "stat", NODE(node)),
+		                          .node = node,
+		                          .decode = decode_attributes,
+		                          .waiter = waiter });
 }
 
 static json_t *time_or_now(const struct timespec *time)
@@ -80,55 +91,61 @@ void peer_set(struct peer *peer, uint64_t node, const struct new_attributes *wan
 	call_start((struct call){ .peer = peer,
 	                          .flags = wanted->length ? CALL_ERASES : 0,
 	                          .message = message,
+	                          .node = node,
 	                          .handle = wanted->through,
 	                          .decode = decode_attributes,
 	                          .waiter = waiter });
 }
 
-json_t *make_request(const struct new_node *node, struct waiter *waiter)
+bool describe_making(struct call *call, const struct new_node *node)
 {
 	int status = name_check(node->name);
-	json_t *message = NULL;
 
 	if (!status && node->target)
 		status = text_check(node->target);
-	if (!status)
-		message = json_pack("{sssIsssIsIsIss*}", "op", "make", NODE(node->parent), "name",
-		                    node->name, "mode", (json_int_t)node->mode, "uid",
-		                    (json_int_t)node->uid, "gid", (json_int_t)node->gid, "target",
-		                    node->target);
-	if (!message)
-		waiter_fail(waiter, status ? status : -ENOMEM);
-	return message;
+	if (status) {
+		waiter_fail(call->waiter, status);
+		return false;
+	}
+	set_place(call, node->parent,
+	          json_pack("{sssIsssIsIsIss*}", "op", "make", NODE(node->parent), "name",
+	                    node->name, "mode", (json_int_t)node->mode, "uid",
+	                    (json_int_t)node->uid, "gid", (json_int_t)node->gid, "target",
+	                    node->target));
+	return true;
 }
 
 void peer_make(struct peer *peer, const struct new_node *node, struct waiter *waiter)
 {
-	json_t *message = make_request(node, waiter);
+	struct call call = { .peer = peer, .decode = decode_attributes, .waiter = waiter };
 
-	if (message)
-		change(peer, message, decode_attributes, waiter);
+	if (describe_making(&call, node))
+		call_start(call);
 }
 
 void peer_remove(struct peer *peer, uint64_t parent, const char *name, bool directory,
                  struct waiter *waiter)
 {
-	if (!refuse_name(name, waiter))
-		change(peer,
-		       json_pack("{sssIsssb}", "op", "remove", NODE(parent), "name", name,
-		                 "directory", directory),
-		       NULL, waiter);
+	struct call call = { .peer = peer, .waiter = waiter };
+
+	if (refuse_name(name, waiter))
+		return;
+	set_place(&call, parent,
+	          json_pack("{sssIsssb}", "op", "remove", NODE(parent), "name", name, "directory",
+	                    directory));
+	call_start(call);
 }
 
 void peer_rename(struct peer *peer, uint64_t parent, const char *name, uint64_t new_parent,
                  const char *new_name, bool replace, struct waiter *waiter)
 {
 	if (!refuse_name(name, waiter) && !refuse_name(new_name, waiter))
-		change(peer,
-		       json_pack("{sssIsssIsssb}", "op", "rename", NODE(parent), "name", name,
-		                 "to_node", (json_int_t)new_parent, "to_name", new_name,
-		                 "exclusive", !replace),
-		       NULL, waiter);
+		call_start((struct call){
+			.peer = peer,
+			.message = json_pack("{sssIsssIsssb}", "op", "rename", NODE(parent), "name",
+		                             name, "to_node", (json_int_t)new_parent, "to_name",
+		                             new_name, "exclusive", !replace),
+			.waiter = waiter });
 }
 
 static int decode_target(struct call *call UNUSED, const json_t *reply, struct result *result)

@@ -56,6 +56,7 @@ static void close_connection(struct peer *peer)
 	peer->status.transport = NULL;
 	peer->connections++;
 	timer_stop(&peer->repost);
+	lease_drop(&peer->lease);
 	layouts_void(peer);
 	share_withdraw(peer);
 }
@@ -294,6 +295,8 @@ static void tick(void *context)
 			close_candidate(peer);
 		files_report_modified(peer);
 		peer_ping(peer);
+		if (now > peer->lease.last_taken + SECOND)
+			lease_drop(&peer->lease);
 	}
 	timer_start(&peer->tick, MIN(heartbeat_interval(timeout), deadline - now));
 }

@@ -18,6 +18,7 @@
 #define OFFSET_MAX ((uint64_t)INT64_MAX)
 #define OWNER_UNSET UINT32_MAX /* belongs to whoever mounted it */
 #define LAYOUT_EXTENTS_MAX 256 /* in one message */
+#define LEASE_TIME MILLISECOND
 
 /* A peer's guard table is this many words, and word i holds guard_word(seed, i). */
 #define GUARD_WORDS 1024

@@ -58,13 +58,11 @@ static void await_entry(struct runner *runner, struct visitor *visitor)
 static bool may_take_over(struct runner *runner, uint64_t *visits)
 {
 	bool visited = runner->callers_run && runner->visits != *visits;
-	uint64_t until = clock_now() + REST_TIME;
+	struct timespec until = timespec_of(clock_now() + REST_TIME);
 
 	*visits = runner->visits;
 	if (visited) {
-		pthread_cond_clockwait(
-			&runner->vacant, &runner->guard, CLOCK_MONOTONIC,
-			&(struct timespec){ (time_t)(until / SECOND), (long)(until % SECOND) });
+		pthread_cond_clockwait(&runner->vacant, &runner->guard, CLOCK_MONOTONIC, &until);
 		return false;
 	}
 	if (!runner->occupied)

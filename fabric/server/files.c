@@ -281,6 +281,7 @@ int serve_extend(struct request *request)
 	if (length > buffer->length)
 		buffer_tell(buffer, BUFFER_WRITTEN);
 	buffer->length = MAX(buffer->length, length);
+	request->subject = (struct subject){ .complete = true, .node = buffer->node };
 	return 0;
 }
 
@@ -335,6 +336,7 @@ int serve_allocate(struct request *request)
 		if (status)
 			return status;
 		buffer->allocated = MAX(buffer->allocated, offset + size);
+		node_changed(buffer->node);
 	}
 	if (!zero && !change.resize)
 		return 0;

@@ -32,6 +32,11 @@
 /* Memory goes back to the system this long after the last was freed. */
 #define TIDY_DELAY (500 * MILLISECOND)
 
+/* The latest time that any session has, and the latest that any other has. */
+struct latest {
+	uint64_t session, time, others_time;
+};
+
 struct server {
 	struct loop *loop;
 	uint64_t timeout;
@@ -47,6 +52,7 @@ struct server {
 	struct connection *handshakes; /* oldest first */
 	size_t handshake_count;
 	struct session *sessions; /* by client */
+	uint64_t sessions_made;
 
 	struct network *network;
 	struct port_range data_ports;
@@ -58,6 +64,8 @@ struct server {
 	uint64_t next_node, nodes_max, link_bytes;
 	struct node *replaced; /* see node_linger() */
 	struct timer replaced_timer;
+	uint64_t changes; /* to nodes that can be leased */
+	struct latest lease_ends, quiet_from;
 
 	struct pool *pool; /* or NULL */
 	uint64_t memory_left;
@@ -89,6 +97,7 @@ struct connection {
 
 struct session {
 	struct server *server;
+	uint64_t number;
 	char client[CLIENT_ID_SIZE];
 	struct address_text remote;
 	bool may_write;
@@ -101,6 +110,7 @@ struct session {
 	struct request *requests;
 	size_t open_count, lock_count, request_count;
 	uint64_t next_grant;
+	uint64_t told; /* of the server's changes, under a lease */
 	UT_hash_handle hh;
 };
 
@@ -114,11 +124,14 @@ struct directory {
 	struct listed *list; /* by cookie */
 	size_t list_size, list_capacity;
 	uint64_t last_cookie;
+	uint64_t told_from, told_to; /* the cookies that the last lookup brought */
+	unsigned ahead;              /* and how many entries beyond its own */
 	uint32_t subdirectories;
 	uint32_t height; /* at least that of the directories below it */
 };
 
 struct node {
+	struct server *server;
 	uint64_t id;
 	uint32_t mode, uid, gid;
 	bool declared;
@@ -226,11 +239,19 @@ struct hold {
 /* A handler that cannot finish parks its request, and runs again from the top when woken. */
 #define PARKED 1
 
+/* What a handler that has succeeded looked at or changed. Its reply then describes all of that. */
+struct subject {
+	bool complete; /* there was nothing else */
+	bool looked_up;
+	const struct node *node, *changed_directory; /* or NULL */
+};
+
 struct request {
 	struct session *session;
 	const struct operation *operation;
 	uint64_t id;
 	json_t *message, *reply;
+	struct subject subject;
 	uint64_t changed; /* the node that an earlier run began its work on, or 0 */
 	uint64_t ticket;  /* see request_await_space() */
 	unsigned rounds;  /* of taking room back from other files */
@@ -271,6 +292,12 @@ int request_hold(const struct request *request, struct hold **hold);
 bool request_flag(const struct request *request, const char *name);
 /* Returns `status`, and has the reply carry advice for the client's log. */
 int request_refuse(struct request *request, int status, const char *format, ...) PRINTF_LIKE(3, 4);
+
+/* lease.c */
+/* Due after a session's request has changed a node, before any reply. */
+void leases_wait_out(struct session *changer);
+/* Adds a lease to the reply if it may. `changes` are those that this run of it has made. */
+void lease_offer(struct request *request, uint64_t changes);
 
 /* node.c */
 struct node *node_create(struct server *server, uint32_t mode, const char *target);

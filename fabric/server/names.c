@@ -41,7 +41,11 @@ static int find_existing(const struct request *request, struct place *place)
 
 static int put_attributes(struct request *request, const struct node *node)
 {
-	return request_put(request, "attributes", node_attributes(node));
+	int status = request_put(request, "attributes", node_attributes(node));
+
+	request->subject.node = node;
+	request->subject.complete = !status;
+	return status;
 }
 
 int serve_lookup(struct request *request)
@@ -49,6 +53,7 @@ int serve_lookup(struct request *request)
 	struct place place;
 	int status = find_existing(request, &place);
 
+	request->subject = (struct subject){ .complete = status == -ENOENT, .looked_up = !status };
 	return status ? status : put_attributes(request, place.node);
 }
 
@@ -261,6 +266,7 @@ int serve_make(struct request *request)
 	}
 	if (!status && open)
 		status = file_open(request, place.node);
+	request->subject.changed_directory = place.parent;
 	return status ? status : put_attributes(request, place.node);
 }
 
@@ -291,6 +297,7 @@ int serve_remove(struct request *request)
 		return status;
 	directory_unlink(place.node);
 	node_release(request->session->server, place.node);
+	request->subject = (struct subject){ .complete = true, .changed_directory = place.parent };
 	return 0;
 }
 

@@ -8,6 +8,7 @@
 void node_changed(struct node *node)
 {
 	clock_gettime(CLOCK_REALTIME, &node->ctime);
+	node->server->changes += !node->declared && node->id != ROOT_NODE;
 }
 
 void node_modified(struct node *node)
@@ -49,6 +50,7 @@ struct node *node_create(struct server *server, uint32_t mode, const char *targe
 
 	if (!node)
 		return NULL;
+	node->server = server;
 	node->id = server->root ? server->next_node++ : ROOT_NODE;
 	node->mode = mode;
 	node->uid = node->gid = OWNER_UNSET;

@@ -158,6 +158,7 @@ static bool may_wait(const struct request *request)
 static void run(struct request *request)
 {
 	struct session *session = request->session;
+	uint64_t changes = session->server->changes;
 	int status;
 
 	unpark(request);
@@ -167,6 +168,11 @@ static void run(struct request *request)
 		status = -EACCES;
 	else
 		status = request->operation->serve(request);
+	changes = session->server->changes - changes;
+	if (changes)
+		leases_wait_out(session);
+	if (request->subject.complete && request->id)
+		lease_offer(request, changes);
 
 	if (status == -EPROTO)
 		session_end(session, "it sent a malformed request");

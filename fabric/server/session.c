@@ -25,6 +25,7 @@ struct session *session_create(struct server *server, const char *client, bool m
 	if (!session)
 		return NULL;
 	session->server = server;
+	session->number = ++server->sessions_made;
 	session->may_write = may_write;
 	snprintf(session->client, sizeof(session->client), "%s", client);
 	timer_init(&session->lease, server->loop, on_lease, session);
