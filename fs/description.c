@@ -102,6 +102,8 @@ static void describe_peer(struct subject *subject, const struct peer_status *pee
 		  METRIC("errors_total", "Reads and writes that failed.") },
 		{ NUMBER("reconnects", FACT_COUNTER, peer->reconnects),
 		  METRIC("reconnects_total", "Connections after the first.") },
+		{ NUMBER("slots", FACT_GAUGE, peer->slots),
+		  METRIC("slots", "Staging slots that the peer's reads and writes hold.") },
 		{ LATENCY("read_latency", &peer->read_latency),
 		  METRIC("read_latency_seconds", "Time taken by the reads that succeeded.") },
 		{ LATENCY("write_latency", &peer->write_latency),

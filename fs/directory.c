@@ -36,7 +36,7 @@ static uint64_t parent_number(const struct fs *fs, const struct inode *inode, ui
 {
 	if (inode->key.node == ROOT_NODE)
 		return FUSE_ROOT_ID;
-	return parent == ROOT_NODE ? root_number_of(fs, inode->key.peer) : parent;
+	return parent == ROOT_NODE ? inode_find(fs, inode->key.peer, ROOT_NODE)->number : parent;
 }
 
 static void list_fetched(fuse_req_t request, const struct inode *inode,
@@ -84,6 +84,8 @@ static void on_readdir(fuse_req_t request, fuse_ino_t id, size_t size, off_t off
 
 	if (!inode->key.peer) {
 		root_list(request, size, offset);
+	} else if (is_dropped(inode)) {
+		fuse_reply_err(request, ESTALE);
 	} else if (offset && covers(directory->listing, cookie)) {
 		list_fetched(request, inode, directory->listing, size, offset);
 	} else {

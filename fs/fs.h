@@ -14,5 +14,10 @@ int fs_mount(struct loop *loop, struct client *client, const struct mount_settin
              const char *path, void (*ready)(void *context), void *context, struct fs **mounted,
              struct error *error);
 
+/* While it is mounted, the client's peers are added and dropped through these. */
+int fs_add_peer(struct fs *fs, const struct peer_settings *settings, struct error *error);
+/* Its name goes at once, and what is open on it gives ESTALE. */
+void fs_drop_peer(struct fs *fs, struct peer *peer);
+
 /* Destroy the client first, so that what still waits on it is answered. */
 void fs_unmount(struct fs *fs);

@@ -1,7 +1,7 @@
 /* The inodes that the kernel knows of, and what stat says of them. */
 #include "fs/internal.h"
 
-struct inode *inode_get(struct fs *fs, struct peer *peer, uint64_t node)
+struct inode *inode_find(const struct fs *fs, struct peer *peer, uint64_t node)
 {
 	struct inode *inode;
 	struct inode_key key;
@@ -10,40 +10,57 @@ struct inode *inode_get(struct fs *fs, struct peer *peer, uint64_t node)
 	key.peer = peer;
 	key.node = node;
 	HASH_FIND(hh, fs->inodes, &key, sizeof(key), inode);
+	return inode;
+}
+
+struct inode *inode_get(struct fs *fs, struct peer *peer, uint64_t node)
+{
+	struct inode *inode = inode_find(fs, peer, node);
+
 	if (!inode) {
 		inode = calloc(1, sizeof(*inode));
 		if (!inode)
 			return NULL;
-		memcpy(&inode->key, &key, sizeof(key));
-		inode->number = node;
-		inode->restarts = peer ? peer_status(peer)->restarts : 0;
-		if (!hash_add(hh, fs->inodes, &inode->key, sizeof(key), inode)) {
+		inode->key.peer = peer;
+		inode->key.node = inode->number = node;
+		if (!hash_add(hh, fs->inodes, &inode->key, sizeof(inode->key), inode)) {
 			free(inode);
 			return NULL;
+		}
+		if (peer) {
+			peer_hold(peer);
+			inode->restarts = peer_status(peer)->restarts;
 		}
 	}
 	inode->lookups++;
 	return inode;
 }
 
+static void inode_free(struct fs *fs, struct inode *inode)
+{
+	HASH_DEL(fs->inodes, inode);
+	free(inode->text);
+	free(inode);
+}
+
 void inode_forget(struct fs *fs, struct inode *inode, uint64_t lookups)
 {
-	/* The root and the peers' directories are not counted, and stay. */
+	/* The root is not counted, and stays. */
 	if (!inode->lookups)
 		return;
 	inode->lookups -= MIN(lookups, inode->lookups);
 	if (inode->lookups)
 		return;
-	HASH_DEL(fs->inodes, inode);
-	free(inode->text);
-	free(inode);
+	if (inode->key.peer)
+		peer_put(inode->key.peer);
+	inode_free(fs, inode);
 }
 
 void inodes_free(struct fs *fs)
 {
 	while (fs->inodes)
 		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): freeing takes it off the list */
-		inode_forget(fs, fs->inodes, UINT64_MAX);
+		inode_free(fs, fs->inodes);
 }
 
 static uint32_t shown_owner(uint32_t forced, uint32_t kept, uint32_t ours)

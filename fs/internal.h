@@ -2,7 +2,7 @@
  * One loop takes the kernel's requests and answers them, in any order. An operation either
  * replies at once or becomes a struct pending, which waits on the client.
  *
- * The kernel is told to cache no name and no file's attributes below a peer, so nothing ever has
+ * The kernel is told to cache no name and no file's attributes below a peer, so none ever has
  * to be invalidated, and what one mount changes the next call on another sees.
  */
 #pragma once
@@ -20,7 +20,7 @@
 /* The kernel knows an inode by its address, but for the root. */
 struct inode {
 	struct inode_key {
-		struct peer *peer; /* NULL for the root and for a status file */
+		struct peer *peer; /* held; NULL for the root and for a status file */
 		uint64_t node;
 	} key;
 	uint64_t number;
@@ -47,7 +47,8 @@ struct fs {
 	struct slot *slot;     /* holds the request being handled; a write takes it */
 	uint64_t kernel_flags; /* that its INIT offered, until we have replied */
 
-	struct inode root, *peers; /* one for each peer's directory */
+	struct inode root;
+	uint64_t peers_entered;    /* ever, so that no two have one number */
 	uint32_t peer_directories; /* a region is a file */
 	struct inode *inodes;      /* all others, by key */
 	uint64_t snapshots;
@@ -91,6 +92,11 @@ static inline struct inode *inode_of(fuse_req_t request, fuse_ino_t id)
 	return id == FUSE_ROOT_ID ? &fs_of(request)->root : (struct inode *)(uintptr_t)id;
 }
 
+static inline bool is_dropped(const struct inode *inode)
+{
+	return inode->key.peer && peer_status(inode->key.peer)->dropped;
+}
+
 static inline struct handle *handle_of(const struct fuse_file_info *file)
 {
 	return (struct handle *)(uintptr_t)file->fh;
@@ -103,9 +109,11 @@ void pending_watch(void *context);
 void reply_done(struct pending *pending, const struct result *result);
 
 /* inode.c */
+struct inode *inode_find(const struct fs *fs, struct peer *peer, uint64_t node);
 /* Finds or makes the inode, and counts a lookup of it. NULL: out of memory. */
 struct inode *inode_get(struct fs *fs, struct peer *peer, uint64_t node);
 void inode_forget(struct fs *fs, struct inode *inode, uint64_t lookups);
+/* Leaves their peers to client_destroy(). */
 void inodes_free(struct fs *fs);
 struct stat inode_stat(const struct fs *fs, struct inode *inode,
                        const struct attributes *attributes);
@@ -114,13 +122,9 @@ struct stat inode_local_stat(const struct fs *fs, struct inode *inode);
 
 /* root.c */
 int root_init(struct fs *fs);
-/* After inodes_free(). */
-void root_free(struct fs *fs);
 void root_look_up(fuse_req_t request, const char *name);
 void root_list(fuse_req_t request, size_t size, off_t after);
 void root_statfs(fuse_req_t request);
-/* The inode number of a peer's directory. */
-uint64_t root_number_of(const struct fs *fs, const struct peer *peer);
 
 /* Each of these files fills in its own operations. */
 void add_name_operations(struct fuse_lowlevel_ops *operations);

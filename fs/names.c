@@ -75,7 +75,9 @@ static void on_getattr(fuse_req_t request, fuse_ino_t id, struct fuse_file_info 
 	struct inode *inode = inode_of(request, id);
 	struct waiter *waiter;
 
-	if (is_local(inode)) {
+	if (is_dropped(inode)) {
+		fuse_reply_err(request, ESTALE);
+	} else if (is_local(inode)) {
 		struct stat stat = inode_local_stat(fs_of(request), inode);
 
 		fuse_reply_attr(request, &stat,

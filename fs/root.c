@@ -1,4 +1,10 @@
-/* The top of the mount: the status files, and a name for each peer. It never waits for one. */
+/*
+ * The top of the mount: the status files, and a name for each peer. It never waits for one.
+ *
+ * The kernel keeps a peer's name, and taking it back would need the root's lock, which a caller
+ * may hold while it waits for us. There is no need: a dropped peer's inode gives ESTALE, on which
+ * the kernel looks the name up again within the same system call.
+ */
 #include "fs/internal.h"
 
 #include "fs/description.h"
@@ -16,26 +22,68 @@ static const struct status_file {
 #define NUMBER_FIRST_STATUS (FUSE_ROOT_ID + 1)
 #define NUMBER_FIRST_PEER (NUMBER_FIRST_STATUS + ARRAY_SIZE(status_files))
 
-int root_init(struct fs *fs)
-{
-	fs->root.number = FUSE_ROOT_ID;
-	clock_gettime(CLOCK_REALTIME, &fs->root.made);
-	fs->peers = calloc(client_peer_count(fs->client), sizeof(*fs->peers));
-	if (!fs->peers)
-		return -ENOMEM;
-	for (size_t i = 0; i < client_peer_count(fs->client); i++) {
-		struct peer *peer = client_peer(fs->client, i);
+/* In seconds. It ends a dropped name for the few calls that ask the inode nothing, as O_PATH. */
+#define NAME_LIFETIME 1
 
-		fs->peers[i] = (struct inode){ .key = { peer, ROOT_NODE },
-			                       .number = NUMBER_FIRST_PEER + i };
-		fs->peer_directories += S_ISDIR(peer_status(peer)->root.mode);
-	}
+/* The root counts as one lookup of a peer's inode for as long as it has the name. */
+static int enter_peer(struct fs *fs, struct peer *peer)
+{
+	struct inode *inode = inode_get(fs, peer, ROOT_NODE);
+
+	if (!inode)
+		return -ENOMEM;
+	inode->number = NUMBER_FIRST_PEER + fs->peers_entered++;
+	fs->peer_directories += S_ISDIR(peer_status(peer)->root.mode);
 	return 0;
 }
 
-void root_free(struct fs *fs)
+int root_init(struct fs *fs)
 {
-	free(fs->peers);
+	int status = 0;
+
+	fs->root.number = FUSE_ROOT_ID;
+	clock_gettime(CLOCK_REALTIME, &fs->root.made);
+	for (size_t i = 0; i < client_peer_count(fs->client) && !status; i++)
+		status = enter_peer(fs, client_peer(fs->client, i));
+	return status;
+}
+
+/* With a negative offset the kernel touches no page, and so cannot wait for one of our replies. */
+static void expire_attributes(const struct fs *fs, fuse_ino_t id)
+{
+	fuse_lowlevel_notify_inval_inode(fs->session, id, -1, 0);
+}
+
+static void mark_changed(struct fs *fs)
+{
+	clock_gettime(CLOCK_REALTIME, &fs->root.made);
+	expire_attributes(fs, FUSE_ROOT_ID);
+}
+
+int fs_add_peer(struct fs *fs, const struct peer_settings *settings, struct error *error)
+{
+	struct peer *peer;
+	int status = client_add_peer(fs->client, settings, &peer, error);
+
+	if (status)
+		return status;
+	if (enter_peer(fs, peer)) {
+		client_drop_peer(peer);
+		return fail(error, -ENOMEM, "out of memory");
+	}
+	mark_changed(fs);
+	return 0;
+}
+
+void fs_drop_peer(struct fs *fs, struct peer *peer)
+{
+	struct inode *inode = inode_find(fs, peer, ROOT_NODE);
+
+	fs->peer_directories -= S_ISDIR(peer_status(peer)->root.mode);
+	client_drop_peer(peer);
+	expire_attributes(fs, (uintptr_t)inode);
+	inode_forget(fs, inode, 1);
+	mark_changed(fs);
 }
 
 static bool write_status(const struct fs *fs, const struct status_file *file, struct inode *inode)
@@ -89,11 +137,14 @@ void root_look_up(fuse_req_t request, const char *name)
 			reply_found(request, take_snapshot(fs, i), 0);
 			return;
 		}
-	for (size_t i = 0; i < client_peer_count(fs->client); i++)
-		if (!strcmp(name, peer_status(fs->peers[i].key.peer)->name)) {
-			reply_found(request, &fs->peers[i], FOR_EVER);
+	for (size_t i = 0; i < client_peer_count(fs->client); i++) {
+		struct peer *peer = client_peer(fs->client, i);
+
+		if (!strcmp(name, peer_status(peer)->name)) {
+			reply_found(request, inode_get(fs, peer, ROOT_NODE), NAME_LIFETIME);
 			return;
 		}
+	}
 	fuse_reply_err(request, ENOENT);
 }
 
@@ -112,9 +163,10 @@ void root_list(fuse_req_t request, size_t size, off_t after)
 	for (size_t i = 0; room && i < ARRAY_SIZE(status_files); i++)
 		room = add_name(&reply, status_files[i].name, NUMBER_FIRST_STATUS + i, S_IFREG);
 	for (size_t i = 0; room && i < client_peer_count(fs->client); i++) {
-		const struct peer *peer = client_peer(fs->client, i);
+		struct peer *peer = client_peer(fs->client, i);
 
-		room = add_name(&reply, peer_status(peer)->name, root_number_of(fs, peer),
+		room = add_name(&reply, peer_status(peer)->name,
+		                inode_find(fs, peer, ROOT_NODE)->number,
 		                peer_status(peer)->root.mode);
 	}
 	fuse_reply_buf(request, reply.buffer, reply.used);
@@ -132,13 +184,4 @@ void root_statfs(fuse_req_t request)
 		add_space(&total, peer->state == PEER_DOWN ? &(struct space){ 0 } : &peer->space);
 	}
 	fuse_reply_statfs(request, &total);
-}
-
-uint64_t root_number_of(const struct fs *fs, const struct peer *peer)
-{
-	const struct inode *top = fs->peers;
-
-	while (top->key.peer != peer)
-		top++;
-	return top->number;
 }

@@ -257,6 +257,5 @@ void fs_unmount(struct fs *fs)
 	watches_free(fs);
 	directories_free(fs);
 	inodes_free(fs);
-	root_free(fs);
 	free(fs);
 }

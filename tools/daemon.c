@@ -1,7 +1,10 @@
 #include "tools/daemon.h"
 
+#include "tools/notify.h"
+
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,6 +14,7 @@
 
 static int parent_pipe = -1; /* open while a parent waits for us */
 static bool detached;
+static char start_directory[PATH_MAX]; /* empty if it had no name */
 
 static void write_line(void *context UNUSED, int level, const char *line)
 {
@@ -22,12 +26,32 @@ static void write_line(void *context UNUSED, int level, const char *line)
 
 const struct log program_log = { write_line, NULL };
 
-static void on_signal(evutil_socket_t number UNUSED, short what UNUSED, void *context)
+/* In the background we are not the process that a service manager started. */
+static void notify(enum service_state state)
+{
+	if (!detached)
+		notify_manager(state, &program_log);
+}
+
+static void on_stop(evutil_socket_t number UNUSED, short what UNUSED, void *context)
 {
 	struct daemon *daemon = context;
 
 	daemon->told_to_stop = true;
 	loop_stop(&daemon->loop);
+}
+
+static void on_hangup(evutil_socket_t number UNUSED, short what UNUSED, void *context)
+{
+	struct daemon *daemon = context;
+
+	if (!daemon->reload) {
+		daemon->told_to_reload = true;
+		return;
+	}
+	notify(SERVICE_RELOADING);
+	daemon->reload(daemon->context);
+	notify(SERVICE_READY);
 }
 
 static void raise_limit(int resource)
@@ -46,7 +70,7 @@ int daemon_init(struct daemon *daemon, struct error *error)
 
 	*daemon = (struct daemon){ 0 };
 	signal(SIGPIPE, SIG_IGN);
-	/* Losing the terminal must not lose the memory, or leave a dead mount. */
+	/* This holds until the loop takes it over, and again when the loop is gone. */
 	signal(SIGHUP, SIG_IGN);
 	/* Each connection takes a few descriptors, and on a card some pinned memory. */
 	raise_limit(RLIMIT_NOFILE);
@@ -55,10 +79,12 @@ int daemon_init(struct daemon *daemon, struct error *error)
 	if (loop_init(&daemon->loop, program_log))
 		return fail(error, -ENOMEM, "cannot make an event loop");
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
-		evsignal_assign(&daemon->signals[i], daemon->loop.base, numbers[i], on_signal,
+		evsignal_assign(&daemon->signals[i], daemon->loop.base, numbers[i], on_stop,
 		                daemon);
 		evsignal_add(&daemon->signals[i], NULL);
 	}
+	evsignal_assign(&daemon->hangup, daemon->loop.base, SIGHUP, on_hangup, daemon);
+	evsignal_add(&daemon->hangup, NULL);
 	return 0;
 }
 
@@ -66,6 +92,7 @@ void daemon_destroy(struct daemon *daemon)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(daemon->signals); i++)
 		evsignal_del(&daemon->signals[i]);
+	evsignal_del(&daemon->hangup);
 	loop_destroy(&daemon->loop);
 }
 
@@ -104,10 +131,10 @@ int daemon_fork(struct error *error)
 	_exit(WEXITSTATUS(status) ? WEXITSTATUS(status) : EXIT_FAILURE);
 }
 
-void daemon_detach(void)
+static void detach(void)
 {
-	if (parent_pipe < 0)
-		return;
+	if (!getcwd(start_directory, sizeof(start_directory)))
+		*start_directory = '\0';
 	setsid();
 	openlog("dmafs", LOG_PID, LOG_DAEMON);
 	detached = true;
@@ -116,4 +143,27 @@ void daemon_detach(void)
 		log_print(&program_log, LOG_WARNING, "going to the background: %m");
 	close(parent_pipe);
 	parent_pipe = -1;
+}
+
+const char *daemon_start_directory(void)
+{
+	return detached ? start_directory : NULL;
+}
+
+void daemon_ready(struct daemon *daemon, void (*reload)(void *), void *context)
+{
+	if (parent_pipe >= 0)
+		detach();
+	notify(SERVICE_READY);
+	daemon->reload = reload;
+	daemon->context = context;
+	/* From the loop, and not from inside whatever made us ready. */
+	if (daemon->told_to_reload)
+		event_active(&daemon->hangup, EV_SIGNAL, 1);
+}
+
+void daemon_stopping(const struct daemon *daemon)
+{
+	if (daemon->reload)
+		notify(SERVICE_STOPPING);
 }

@@ -6,8 +6,11 @@
 
 struct daemon {
 	struct loop loop;
-	struct event signals[2];
-	bool told_to_stop; /* by SIGTERM or SIGINT, which also stop the loop */
+	struct event signals[2], hangup;
+	bool told_to_stop;             /* by SIGTERM or SIGINT, which also stop the loop */
+	bool told_to_reload;           /* by a SIGHUP that came before it was ready */
+	void (*reload)(void *context); /* NULL until it is ready */
+	void *context;
 };
 
 /* Goes to stderr, or to syslog once the process is in the background. */
@@ -17,9 +20,18 @@ int daemon_init(struct daemon *daemon, struct error *error);
 void daemon_destroy(struct daemon *daemon);
 
 /*
+ * Says so to whoever waits: the parent, or else the service manager. From then on each SIGHUP
+ * calls `reload`, as does one that came earlier.
+ */
+void daemon_ready(struct daemon *daemon, void (*reload)(void *context), void *context);
+/* Tells the service manager. Call it when the loop has ended, before the slow work of closing. */
+void daemon_stopping(const struct daemon *daemon);
+
+/*
  * Returns only in a child. The parent waits, and exits with 0 when the child calls
- * daemon_detach(), or as the child does. Until then the child has the terminal for its warnings.
+ * daemon_ready(), or as the child does. Until then the child has the terminal for its warnings.
  * Call it before the fabric is opened.
  */
 int daemon_fork(struct error *error);
-void daemon_detach(void);
+/* The working directory that it left for the background, or NULL if it has not. */
+const char *daemon_start_directory(void);

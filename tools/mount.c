@@ -2,6 +2,7 @@
 #include "fs/fs.h"
 #include "tools/commands.h"
 #include "tools/daemon.h"
+#include "tools/reload.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -11,7 +12,8 @@
 struct mount {
 	struct daemon daemon;
 	struct client *client;
-	const char *path;
+	struct fs *fs;
+	struct reload reload;
 };
 
 static size_t count_peers(const struct client *client, enum peer_state state)
@@ -52,8 +54,8 @@ static void on_ready(void *context)
 {
 	struct mount *mount = context;
 
-	daemon_detach();
-	log_print(&program_log, LOG_INFO, "mounted on %s", mount->path);
+	daemon_ready(&mount->daemon, reload_run, &mount->reload);
+	log_print(&program_log, LOG_INFO, "mounted on %s", mount->reload.mountpoint);
 }
 
 static enum environment_use use_of(const struct config *config)
@@ -68,11 +70,25 @@ static enum environment_use use_of(const struct config *config)
 	return USE_ORDINARY;
 }
 
+static int apply_reload(struct reload *reload, struct config *next, struct error *error)
+{
+	struct mount *mount = CONTAINER_OF(reload, struct mount, reload);
+	int status = reload_peers(reload, mount->fs, mount->client, next, error);
+
+	if (!status && use_of(next) == USE_FOREIGN_RXM && use_of(reload->first) != USE_FOREIGN_RXM)
+		log_print(&program_log, LOG_WARNING,
+		          "a region on rxm may not connect until the mount is restarted, because "
+		          "libfabric reads rxm's settings only once");
+	return status;
+}
+
 static int run(const struct config *config, const char *path, struct error *error)
 {
-	struct mount mount = { .path = path };
+	struct mount mount = { .reload = { .command = COMMAND_MOUNT,
+		                           .first = config,
+		                           .mountpoint = path,
+		                           .apply = apply_reload } };
 	struct loop *loop = &mount.daemon.loop;
-	struct fs *fs = NULL;
 	int status = daemon_init(&mount.daemon, error);
 
 	if (status)
@@ -83,12 +99,14 @@ static int run(const struct config *config, const char *path, struct error *erro
 	if (!status)
 		status = reach_peers(&mount, config->mount.allow_offline, error);
 	if (!status)
-		status = fs_mount(loop, mount.client, &config->mount, path, on_ready, &mount, &fs,
-		                  error);
+		status = fs_mount(loop, mount.client, &config->mount, path, on_ready, &mount,
+		                  &mount.fs, error);
 	if (!status)
 		loop_run(loop);
+	daemon_stopping(&mount.daemon);
 	client_destroy(mount.client);
-	fs_unmount(fs);
+	fs_unmount(mount.fs);
+	reload_destroy(&mount.reload);
 	daemon_destroy(&mount.daemon);
 	return status;
 }

@@ -4,12 +4,19 @@
 #include "fabric/transport/transport.h"
 #include "tools/commands.h"
 #include "tools/daemon.h"
+#include "tools/reload.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+struct service {
+	struct daemon daemon;
+	struct server *server;
+	struct reload reload;
+};
 
 /* Renamed into place, so that whoever finds the file finds all of it. */
 static int write_ready_file(const char *path, const char *address, struct error *error)
@@ -28,9 +35,15 @@ static int write_ready_file(const char *path, const char *address, struct error 
 	return status;
 }
 
-static int serve(struct loop *loop, struct server *server, const struct config *config,
-                 struct error *error)
+static int apply_reload(struct reload *reload, struct config *next, struct error *error)
 {
+	return reload_buffers(reload, CONTAINER_OF(reload, struct service, reload)->server, next,
+	                      error);
+}
+
+static int serve(struct service *service, const struct config *config, struct error *error)
+{
+	struct server *server = service->server;
 	int status = 0;
 
 	for (size_t i = 0; i < config->buffer_count && !status; i++)
@@ -39,8 +52,10 @@ static int serve(struct loop *loop, struct server *server, const struct config *
 		status = write_ready_file(config->ready_file, server_address(server), error);
 	if (status)
 		return status;
-	log_print(&loop->log, LOG_INFO, "serving on %s", server_address(server));
-	loop_run(loop);
+	log_print(&program_log, LOG_INFO, "serving on %s", server_address(server));
+	daemon_ready(&service->daemon, reload_run, &service->reload);
+	loop_run(&service->daemon.loop);
+	daemon_stopping(&service->daemon);
 	if (config->ready_file)
 		unlink(config->ready_file);
 	return 0;
@@ -60,9 +75,11 @@ static void count_buffer(struct server_settings *settings, const struct buffer_s
 int command_serve(const struct config *config, struct error *error)
 {
 	struct server_settings settings = config->server;
-	struct server *server = NULL;
-	bool maps_files = false;
-	struct daemon daemon;
+	struct service service = {
+		.reload = { .command = COMMAND_SERVE, .first = config, .apply = apply_reload },
+	};
+	/* A reload may bring the first one, and libfabric reads its environment only once. */
+	bool maps_files = config->file != NULL;
 	int status;
 
 	for (size_t i = 0; i < config->buffer_count; i++) {
@@ -70,13 +87,15 @@ int command_serve(const struct config *config, struct error *error)
 		count_buffer(&settings, &config->buffers[i]);
 	}
 	transport_prepare_environment(maps_files ? USE_MAPPED_FILES : USE_ORDINARY);
-	status = daemon_init(&daemon, error);
+	status = daemon_init(&service.daemon, error);
 	if (status)
 		return status;
-	status = server_create(&daemon.loop, &config->fabric, &settings, &server, error);
+	status = server_create(&service.daemon.loop, &config->fabric, &settings, &service.server,
+	                       error);
 	if (!status)
-		status = serve(&daemon.loop, server, config, error);
-	server_destroy(server);
-	daemon_destroy(&daemon);
+		status = serve(&service, config, error);
+	server_destroy(service.server);
+	reload_destroy(&service.reload);
+	daemon_destroy(&service.daemon);
 	return status;
 }

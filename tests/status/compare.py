@@ -45,6 +45,7 @@ for peer in info["peers"]:
         return samples[f'dmafs_peer_{metric}{{peer="{name}"{more}}}']
 
     assert sample("state", f',state="{peer["state"]}"') == 1
+    assert sample("slots") == peer["slots"]
     for key in "reads writes read_bytes written_bytes messages errors reconnects".split():
         assert sample(f"{key}_total") == peer[key], key
     for kind in "read", "write":
