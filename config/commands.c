@@ -19,8 +19,12 @@ const struct command_row command_rows[COMMAND_COUNT] = {
 	                      "Ends a mount." },
 	[COMMAND_CP] = { "cp", " SOURCE DEST", "DEST",
 	                 "copy a file to or from a peer, with no mount",
-	                 "Copies between a local file and dmafs://HOST[:PORT]/PATH, with no "
-	                 "mount.\n"
+	                 "Copies one file to, from or between peers, with no mount. Each operand "
+	                 "is\n"
+	                 "dmafs://HOST[:PORT]/PATH, a local path, or - for standard input or "
+	                 "output.\n"
+	                 "DEST may be a directory. It is written in place, and cut to length "
+	                 "last.\n"
 	                 "With -c, HOST may be the NAME of a [peer NAME] section." },
 	[COMMAND_WAIT] = { "wait", " FILE", "FILE", "wait until a buffer changes",
 	                   "Waits until the buffer's generation passes N, and prints it. Its "
@@ -34,7 +38,9 @@ const struct command_row command_rows[COMMAND_COUNT] = {
 	                  "Shows each peer's state, rates and latency, every second, until q or "
 	                  "Ctrl-C." },
 	[COMMAND_BENCH] = { "bench", " PEER", "PEER", "measure the fabric to a peer",
-	                    "Measures latency and bandwidth to a peer, with no mount." },
+	                    "Measures latency and bandwidth to a peer, with no mount. It writes "
+	                    "only\n"
+	                    "to a temporary file of its own, if the peer has a pool." },
 	[COMMAND_DOCTOR] = { "doctor", " [PEER]", NULL, "find out why a mount fails",
 	                     "Checks what a mount needs on this machine and, given PEER, the "
 	                     "connection\n"

@@ -11,6 +11,8 @@
 /* What main() is when the program is run as mount.dmafs. Returns one of mount(8)'s statuses. */
 int mount_helper_main(int argc, char **argv);
 
+int command_bench(const struct config *config, struct error *error);
+int command_cp(const struct config *config, struct error *error);
 int command_mount(const struct config *config, struct error *error);
 int command_unmount(const struct config *config, struct error *error);
 int command_serve(const struct config *config, struct error *error);

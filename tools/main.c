@@ -16,6 +16,8 @@ static int (*const runners[COMMAND_COUNT])(const struct config *config, struct e
 	[COMMAND_SERVE] = command_serve,
 	[COMMAND_MOUNT] = command_mount,
 	[COMMAND_UNMOUNT] = command_unmount,
+	[COMMAND_CP] = command_cp,
+	[COMMAND_BENCH] = command_bench,
 	[COMMAND_KEYGEN] = command_keygen,
 };
 /* clang-format on */
