@@ -51,14 +51,58 @@ def dd_onto(source: Path, target: Path) -> Command:
     return ["dd", f"if={source}", f"of={target}", "bs=1M", "conv=notrunc"]
 
 
+@dataclass(frozen=True)
+class Peer:
+    program: Path
+    process: Process
+    address: str
+
+    def url(self, path: str) -> str:
+        return f"dmafs://{self.address}/{path}"
+
+    def cp(self, source: str | Path, target: str | Path) -> Command:
+        return [self.program, "cp", "-o", "provider=tcp", source, target]
+
+
+def start_peers(workspace: Workspace, stack: ExitStack,
+                flags_of_each: Sequence[Sequence[str]]) -> list[Peer]:
+    """They start side by side, since each spends most of its start asleep in libfabric."""
+    program = workspace.built("dmafs")
+    started = []
+    for flags in flags_of_each:
+        ready = workspace.folder() / "ready"
+        command: Command = [program, "serve", "-o", "provider=tcp", "--listen", "127.0.0.1:0",
+                            "--ready-file", ready, *flags]
+        started.append((stack.enter_context(workspace.daemon(command, lambda: True)), command,
+                        ready))
+    for process, command, ready in started:
+        workspace.wait_until(ready.exists, process, command)
+    return [Peer(program, process, ready.read_text().strip()) for process, _, ready in started]
+
+
+@contextmanager
+def mount_peers(workspace: Workspace, peers: Mapping[str, Peer],
+                flags: str = "") -> Iterator[Mount]:
+    mountpoint = workspace.folder()
+    options = ",".join(filter(None, ["provider=tcp", workspace.options.mount_options]))
+    command: Command = [workspace.built("dmafs"), "mount",
+                        *(f"{name}={peer.address}" for name, peer in peers.items()), mountpoint,
+                        "-f", "-o", options, *flags.split()]
+    with workspace.mount(command, mountpoint) as daemon:
+        yield Mount(mountpoint, [daemon, *(peer.process for peer in peers.values())])
+
+
 class Filesystem(ABC):
     """Starts its servers when they are needed, and leaves it to `stack` to stop them."""
 
     name: str
     # The plausible settings for each of fio's patterns.
     settings: Mapping[str, Sequence[Setting]]
+    # Those for ordinary programs that read and that write, which do not ask for O_DIRECT.
+    for_commands: Mapping[str, Sequence[Setting]]
 
-    def __init__(self, workspace: Workspace, stack: ExitStack) -> None:
+    def __init__(self, workspace: Workspace, stack: ExitStack, size: int) -> None:
+        self._size = size
         self._workspace = workspace
         self._stack = stack
         self._mountpoint = workspace.folder()
@@ -71,7 +115,8 @@ class Filesystem(ABC):
         """Puts the random data at each server that these settings use."""
         for setting in {each.server_flags: each for each in settings}.values():
             with self.mount(setting) as mount:
-                self._workspace.run(dd_onto(self._workspace.data, mount.folder / DATA))
+                self._workspace.run(dd_onto(self._workspace.random_file(self._size),
+                                            mount.folder / DATA))
 
 
 class Dmafs(Filesystem):
@@ -80,24 +125,17 @@ class Dmafs(Filesystem):
     CACHE_OPEN = Setting(Access.CACHED, "-o cache=open")
     settings = dict.fromkeys(["read", "write", "randread", "randwrite"], [DEFAULT])
 
-    def __init__(self, workspace: Workspace, stack: ExitStack, pool: int = 0) -> None:
-        super().__init__(workspace, stack)
-        self._program = workspace.options.build.absolute() / "dmafs"
-        ready = workspace.folder() / "ready"
-        command = [str(self._program), "serve", "-o", "provider=tcp", "--listen", "127.0.0.1:0",
-                   "--ready-file", str(ready), "--buffer", f"{DATA}={workspace.options.size}"]
+    def __init__(self, workspace: Workspace, stack: ExitStack, size: int, pool: int = 0) -> None:
+        super().__init__(workspace, stack, size)
+        flags = ["--buffer", f"{DATA}={size}"]
         if pool:
-            command += ["--pool", f"{pool // MIB + 1}M"]
-        self._server = stack.enter_context(workspace.daemon(command, ready.exists))
-        self._address = ready.read_text().strip()
+            flags += ["--pool", f"{pool // MIB + 1}M"]
+        [self._peer] = start_peers(workspace, stack, [flags])
 
     @contextmanager
     def mount(self, setting: Setting) -> Iterator[Mount]:
-        options = ",".join(filter(None, ["provider=tcp", self._workspace.options.mount_options]))
-        command = [str(self._program), "mount", f"peer={self._address}", str(self._mountpoint),
-                   "-f", "-o", options, *setting.mount_flags.split()]
-        with self._workspace.mount(command, self._mountpoint) as daemon:
-            yield Mount(self._mountpoint / "peer", [daemon, self._server])
+        with mount_peers(self._workspace, {"peer": self._peer}, setting.mount_flags) as mount:
+            yield Mount(mount.folder / "peer", mount.processes)
 
 
 class Nbdfuse(Filesystem):
@@ -121,9 +159,10 @@ class Nbdfuse(Filesystem):
         "randread": _DIRECT + CACHED[:1],
         "randwrite": _DIRECT + CACHED[:1],
     }
+    for_commands = dict.fromkeys(["read", "write"], CACHED)
 
-    def __init__(self, workspace: Workspace, stack: ExitStack) -> None:
-        super().__init__(workspace, stack)
+    def __init__(self, workspace: Workspace, stack: ExitStack, size: int) -> None:
+        super().__init__(workspace, stack, size)
         self._servers: dict[str, tuple[Process, int]] = {}
 
     def _serve(self, flags: str) -> tuple[Process, int]:
@@ -131,7 +170,7 @@ class Nbdfuse(Filesystem):
         # nbdkit cannot tell which port it picked, so it inherits a socket as from systemd.
         activate = 'LISTEN_PID=$$ LISTEN_FDS=1 exec "$@" 3<&0 </dev/null'
         command = ["sh", "-c", activate, "sh", "nbdkit", "--exit-with-parent", "--pidfile",
-                   str(ready), "memory", f"size={self._workspace.options.size}", *flags.split()]
+                   str(ready), "memory", f"size={self._size}", *flags.split()]
         with socket.create_server(("127.0.0.1", 0)) as listener:
             daemon = self._workspace.daemon(command, ready.exists, listener.fileno())
             return self._stack.enter_context(daemon), listener.getsockname()[1]
@@ -175,6 +214,10 @@ class Sshfs(Filesystem):
             Setting(Access.DEFAULT, "-o direct_io,sshfs_sync -s"),
         ],
     }
+    for_commands = {
+        "read": [each for each in settings["read"] if each.access is not Access.O_DIRECT],
+        "write": [*settings["write"][:2], Setting(Access.CACHED, f"-o {_LARGE}")],
+    }
     FOR_SMALL_FILES = [
         Setting(Access.DEFAULT),
         Setting(Access.DEFAULT, "-s"),
@@ -182,15 +225,15 @@ class Sshfs(Filesystem):
         Setting(Access.DEFAULT, "-o dir_cache=no"),
     ]
 
-    def __init__(self, workspace: Workspace, stack: ExitStack) -> None:
-        super().__init__(workspace, stack)
-        self._export = workspace.folder()
-        stack.callback(shutil.rmtree, self._export)
+    def __init__(self, workspace: Workspace, stack: ExitStack, size: int) -> None:
+        super().__init__(workspace, stack, size)
+        self.export = workspace.folder()
+        stack.callback(shutil.rmtree, self.export)
 
     @contextmanager
     def mount(self, setting: Setting) -> Iterator[Mount]:
         with sftp.listen(self._workspace) as (port, processes):
-            command = ["sshfs", f"127.0.0.1:{self._export}", str(self._mountpoint), "-f",
+            command = ["sshfs", f"127.0.0.1:{self.export}", str(self._mountpoint), "-f",
                        "-o", f"directport={port}", *setting.mount_flags.split()]
             with self._workspace.mount(command, self._mountpoint) as daemon:
                 processes.append(daemon)

@@ -27,14 +27,14 @@ def describe(workspace: Workspace) -> str:
     """Runs each program that will be needed, so a missing one is found at the start."""
     options = workspace.options
     programs: dict[str, dict[str, Command]] = {
-        "dmafs": {"dmafs": [options.build.absolute() / "dmafs", "--version"]},
+        "dmafs": {"dmafs": [workspace.built("dmafs"), "--version"]},
         "nbdfuse": {name: [name, "--version"] for name in ("nbdfuse", "nbdkit")},
         "sshfs": {"sshfs": ["sshfs", "--version"]},
         "raw": {},
     }
     commands = {name: command for contender in options.contenders
                 for name, command in programs[contender].items()}
-    commands["libfabric"] = [options.build.absolute() / "tests/bench/raw", "--version"]
+    commands["libfabric"] = [workspace.built("tests/bench/raw"), "--version"]
     commands["libfuse"] = ["fusermount3", "--version"]
     commands["fio"] = ["fio", "--version"]
     versions = ", ".join(f"{name} {_version(workspace, command)}"

@@ -6,24 +6,36 @@ the ExitStack that it is given ends before the next suite begins.
 
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import ExitStack, closing
 
 import machine
 import options
 import report
 import suite_cached
+import suite_client
+import suite_commands
 import suite_copy
 import suite_files
 import suite_io
+import suite_scale
 from workloads import WORKLOADS
 from workspace import BenchError, Interrupted, Workspace
 
 SUITES: dict[str, Callable[[Workspace, ExitStack], list[report.Target]]] = {
     "io": suite_io.run,
-    "files": suite_files.run,
-    "copy": suite_copy.run,
+    "client": suite_client.run,
+    "commands": suite_commands.run,
     "cached": suite_cached.run,
+    "copy": suite_copy.run,
+    "scale": suite_scale.run,
+    "files": suite_files.run,
+}
+WORKLOADS_OF: dict[str, Collection[str]] = {
+    "io": WORKLOADS,
+    "client": suite_client.NAMES,
+    "commands": suite_commands.COMMANDS,
+    "scale": suite_scale.WORKLOADS,
 }
 CONTENDERS = ("dmafs", "nbdfuse", "sshfs", "raw")
 
@@ -42,7 +54,7 @@ def run_suites(workspace: Workspace) -> None:
 
 
 def main() -> int:
-    chosen = options.parse(SUITES, CONTENDERS, WORKLOADS)
+    chosen = options.parse(SUITES, CONTENDERS, WORKLOADS_OF)
     try:
         with closing(Workspace(chosen)) as workspace:
             run_suites(workspace)

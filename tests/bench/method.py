@@ -5,8 +5,8 @@ from functools import partial
 from typing import TypeVar
 
 import report
-from filesystems import Filesystem, Setting
-from workloads import Sample, Workload, run_fio
+from filesystems import DATA, Filesystem, Setting
+from workloads import Files, Sample, Workload, run_fio
 from workspace import Workspace
 
 Key = TypeVar("Key")
@@ -29,23 +29,31 @@ def interleave(title: str, runs: Mapping[Key, Callable[[], Result]],
 def _run_on_new_mount(workspace: Workspace, workload: Workload, filesystem: Filesystem,
                       setting: Setting, seconds: float) -> Sample:
     with filesystem.mount(setting) as mount:
-        return run_fio(workspace, workload, mount, setting.access, seconds)
+        return run_fio(workspace, workload, mount, setting.access, seconds,
+                       Files([DATA], workspace.options.size))
 
 
-def best_run(workspace: Workspace, workload: Workload, filesystem: Filesystem,
-             settings: Sequence[Setting]) -> tuple[Setting, Callable[[], Sample]]:
-    """The fastest of the settings, and a function that makes one full run with it."""
-    options = workspace.options
-    run = partial(_run_on_new_mount, workspace, workload, filesystem)
+def best_setting(title: str, unit: str, settings: Sequence[Setting],
+                 trial: Callable[[Setting], float]) -> Setting:
+    """The one whose trials give the highest rate."""
     rates: dict[Setting, list[float]] = {setting: [] for setting in settings}
     leaders = list(settings)
     # One short trial can be lucky, so the two leaders meet again.
     for survivors in (2, 1):
         if len(leaders) > 1:
             for setting in leaders:
-                rate = workload.rate(run(setting, options.trial_seconds))
-                rates[setting].append(rate)
-                report.progress(f"{workload.title}: {filesystem.name} with {setting}: "
-                                f"{report.number(rate)} {workload.unit}")
+                rates[setting].append(trial(setting))
+                report.progress(f"{title} with {setting}: "
+                                f"{report.number(rates[setting][-1])} {unit}")
             leaders = sorted(leaders, key=lambda setting: -sum(rates[setting]))[:survivors]
-    return leaders[0], partial(run, leaders[0], options.seconds)
+    return leaders[0]
+
+
+def best_run(workspace: Workspace, workload: Workload, filesystem: Filesystem,
+             settings: Sequence[Setting]) -> tuple[Setting, Callable[[], Sample]]:
+    """The fastest of the settings with fio, and a function that makes one full run with it."""
+    options = workspace.options
+    run = partial(_run_on_new_mount, workspace, workload, filesystem)
+    best = best_setting(f"{workload.title}: {filesystem.name}", workload.unit, settings,
+                        lambda setting: workload.rate(run(setting, options.trial_seconds)))
+    return best, partial(run, best, options.seconds)

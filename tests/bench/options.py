@@ -2,7 +2,7 @@
 
 import argparse
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,11 +20,18 @@ class Options:
     seconds: float
     trial_seconds: float
     size: int
+    command_size: int
+    large_size: int
+    peers: int
     files: list[int]
     large_rounds: int
     mount_options: str
     build: Path
     scratch: Path
+    chart: Path | None
+
+    def workloads_among(self, names: Collection[str]) -> list[str]:
+        return [name for name in names if name in self.workloads]
 
 
 def _names_from(known: Collection[str]) -> Callable[[str], list[str]]:
@@ -65,7 +72,7 @@ def _size(text: str) -> int:
 
 
 def parse(suites: Collection[str], contenders: Collection[str],
-          workloads: Collection[str]) -> Options:
+          workloads_of: Mapping[str, Collection[str]]) -> Options:
     parser = argparse.ArgumentParser(
         prog="bench",
         description="Measures dmafs beside its rivals over loopback. Markdown goes to standard "
@@ -81,14 +88,30 @@ def parse(suites: Collection[str], contenders: Collection[str],
 
     flag("--suites", _names_from(suites), ",".join(suites), "A,B", "what to measure")
     flag("--contenders", _names_from(contenders), ",".join(contenders), "A,B", "whom to measure")
-    flag("--workloads", _names_from(workloads), ",".join(workloads), "A,B", "for the io suite")
+    workloads = list(dict.fromkeys(name for names in workloads_of.values() for name in names))
+    parser.add_argument("--workloads", type=_names_from(workloads), default=workloads,
+                        metavar="A,B", help="which parts of a suite (default: all). " + " ".join(
+                            f"Of {suite}: {', '.join(names)}."
+                            for suite, names in workloads_of.items()))
     flag("--rounds", _count, "3", "N", "runs that each median is taken from")
     flag("--seconds", _seconds, "1", "S", "length of a run")
     flag("--trial-seconds", _seconds, "0.3", "S", "length of a trial of a rival's settings")
     flag("--size", _size, "1G", "SIZE", "size of the file")
+    flag("--command-size", _size, "256M", "SIZE", "size of the file in the commands suite")
+    flag("--large-size", _size, "10G", "SIZE", "size of the larger file in the scale suite")
+    flag("--peers", _count, "64", "N", "the larger number of peers in the scale suite")
     flag("--files", _two_counts, "10000,100000", "N,M", "numbers of small files")
     flag("--large-rounds", _count, "1", "N", "rounds with the larger number of files")
     flag("--mount-options", str, "", "K=V,...", "further options for dmafs mount")
     flag("--build", Path, "build", "DIR", "where make left the programs")
-    flag("--scratch", Path, "/dev/shm", "DIR", "a tmpfs with room for twice the file")
-    return Options(**vars(parser.parse_args()))
+    flag("--scratch", Path, "/dev/shm", "DIR", "a tmpfs with room for the files")
+    parser.add_argument("--chart", type=Path, metavar="FILE",
+                        help="write a chart of the io suite there, as SVG")
+    chosen = Options(**vars(parser.parse_args()))
+    if chosen.chart and ("io" not in chosen.suites or not chosen.chart.parent.is_dir()):
+        parser.error("--chart needs the io suite, and a file in a folder that exists")
+    if chosen.size < 8 * MIB:
+        parser.error("--size must be at least 8M")
+    if "scale" in chosen.suites and chosen.large_size <= chosen.size:
+        parser.error("--large-size must be larger than --size")
+    return chosen

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 ABSENT = "-"
+COSTS = ("p50, µs", "p99, µs", "CPU seconds per GiB")
 
 
 def progress(text: str) -> None:

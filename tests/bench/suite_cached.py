@@ -19,7 +19,7 @@ def run(workspace: Workspace, stack: ExitStack) -> list[Target]:
     runs = {}
     for kind, settings in ((Dmafs, [Dmafs.CACHE_OPEN]), (Nbdfuse, Nbdfuse.CACHED)):
         if kind.name in workspace.options.contenders:
-            filesystem = kind(workspace, stack)
+            filesystem = kind(workspace, stack, workspace.options.size)
             filesystem.load(settings)
             chosen[kind.name], runs[kind.name] = best_run(workspace, WORKLOAD, filesystem, settings)
     samples = interleave(WORKLOAD.title, runs, workspace.options.rounds)

@@ -1,6 +1,5 @@
 """What growing a file costs: cp into a pool, beside dd onto memory that is there already."""
 
-import time
 from contextlib import ExitStack
 from statistics import median
 
@@ -18,14 +17,12 @@ def _measure(workspace: Workspace, stack: ExitStack) -> dict[str, float]:
     """The median MB/s of each command."""
     size = workspace.options.size
     # The second half is for the room that a file takes ahead while it grows.
-    dmafs = Dmafs(workspace, stack, pool=2 * size)
+    dmafs = Dmafs(workspace, stack, size, pool=2 * size)
     dmafs.load([Dmafs.DEFAULT])
     folder = stack.enter_context(dmafs.mount(Dmafs.DEFAULT)).folder
 
     def rate(command: Command) -> float:
-        start = time.perf_counter()
-        workspace.run(command)
-        return size / (time.perf_counter() - start) / 1e6
+        return size / workspace.time(command) / 1e6
 
     def copy() -> float:
         result = rate(["cp", workspace.data, folder / "copy"])

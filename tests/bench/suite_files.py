@@ -1,14 +1,19 @@
-"""Many small files in one directory: of a dmafs pool, and of a tmpfs through sshfs."""
+"""Many small files in one directory: of a dmafs pool, and of a tmpfs through sshfs.
+
+The same number of files is timed in a directory that holds no others, and in one that is filled up
+to the larger number.
+"""
 
 import sys
 from collections.abc import Mapping
 from contextlib import ExitStack
 from functools import partial
+from pathlib import Path
 from statistics import median
 
 import file_phases
 import report
-from file_phases import FILE_SIZE, PHASES
+from file_phases import FILE_SIZE, FILL, PHASES
 from filesystems import Dmafs, Filesystem, Setting, Sshfs
 from method import interleave
 from options import KIB, MIB
@@ -19,15 +24,26 @@ TOTAL = "Total"
 TRIAL_FILES = 1000
 
 
+def _run_phase(workspace: Workspace, phase: str, top: Path, count: int, others: int) -> str:
+    return workspace.run([sys.executable, file_phases.__file__, phase, top / f"with-{others}",
+                          str(count), str(others)])
+
+
+def _fill(workspace: Workspace, filesystem: Filesystem, others: int) -> None:
+    if isinstance(filesystem, Sshfs):
+        _run_phase(workspace, FILL, filesystem.export, 0, others)
+    else:
+        with filesystem.mount(Dmafs.DEFAULT) as mount:
+            _run_phase(workspace, FILL, mount.folder, 0, others)
+
+
 def _life_cycle(workspace: Workspace, filesystem: Filesystem, settings: Mapping[str, Setting],
-                count: int) -> dict[str, float]:
+                count: int, others: int = 0) -> dict[str, float]:
     """Microseconds a file for each phase. Each has a new mount, and so has nothing cached."""
     costs = {}
     for phase in PHASES:
         with filesystem.mount(settings[phase]) as mount:
-            seconds = workspace.run([sys.executable, file_phases.__file__, phase,
-                                     mount.folder / "files", str(count)])
-        costs[phase] = float(seconds) / count * 1e6
+            costs[phase] = float(_run_phase(workspace, phase, mount.folder, count, others)) * 1e6
     return costs
 
 
@@ -44,15 +60,20 @@ def run(workspace: Workspace, stack: ExitStack) -> list[Target]:
     few, many = options.files
     entrants: dict[str, tuple[Filesystem, Mapping[str, Setting]]] = {}
     if Dmafs.name in options.contenders:
-        dmafs = Dmafs(workspace, stack, pool=many * 8 * KIB + 64 * MIB)
+        dmafs = Dmafs(workspace, stack, MIB, pool=many * 8 * KIB + 64 * MIB)
+        _fill(workspace, dmafs, 0)
         entrants[dmafs.name] = dmafs, dict.fromkeys(PHASES, Dmafs.DEFAULT)
     if Sshfs.name in options.contenders:
-        sshfs = Sshfs(workspace, stack)
+        sshfs = Sshfs(workspace, stack, 0)
+        _fill(workspace, sshfs, 0)
         entrants[sshfs.name] = sshfs, _best_settings(workspace, sshfs)
 
     costs: dict[tuple[str, int, str], float] = {}
     for count, rounds in ((few, options.rounds), (many, options.large_rounds)):
-        runs = {name: partial(_life_cycle, workspace, *entrant, count)
+        for filesystem, _ in entrants.values() if count > few else ():
+            report.progress(f"Small files: filling a directory of {filesystem.name}")
+            _fill(workspace, filesystem, count - few)
+        runs = {name: partial(_life_cycle, workspace, *entrant, few, count - few)
                 for name, entrant in entrants.items()}
         for name, cycles in interleave(f"{count:,} small files", runs, rounds).items():
             for phase in PHASES:
@@ -69,7 +90,8 @@ def run(workspace: Workspace, stack: ExitStack) -> list[Target]:
         columns = [(name, count) for name in entrants for count in options.files]
         report.paragraph("### Small files")
         report.paragraph(f"Microseconds per file of {FILE_SIZE:,} bytes, so lower is better. "
-                         f"Rounds with {many:,} files: {options.large_rounds}.")
+                         f"With {many:,} in the directory, all are listed and the last {few:,} "
+                         f"are timed. Rounds with that many: {options.large_rounds}.")
         report.table(
             ["Phase", *(f"{name}, {count:,}" for name, count in columns),
              f"dmafs, {many:,} / {few:,}",

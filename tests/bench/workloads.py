@@ -1,11 +1,14 @@
-"""Patterns of reads and writes, and one run of each through fio or the raw baseline."""
+"""Patterns of reads and writes, and one run of each through fio."""
 
 import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
-from filesystems import DATA, Access, Mount
-from options import KIB, MIB
+from filesystems import Access, Mount
+from options import GIB, KIB, MIB
 from workspace import BenchError, Workspace, cpu_seconds
 
 
@@ -16,6 +19,18 @@ class Sample:
     cpu_seconds: float  # Of the caller, the FUSE daemon and the servers.
     p50: float  # Seconds for one request.
     p99: float
+
+
+def median_costs(runs: Sequence[Sample]) -> tuple[float, float, float]:
+    """In the order and units of report.COSTS."""
+    return (median(run.p50 for run in runs) * 1e6, median(run.p99 for run in runs) * 1e6,
+            median(run.cpu_seconds / run.moved for run in runs) * GIB)
+
+
+@dataclass(frozen=True)
+class Files:
+    names: Sequence[str]  # In a mount. Requests go to each in turn.
+    size: int  # Of each.
 
 
 @dataclass(frozen=True)
@@ -55,44 +70,47 @@ def _loopback_bytes() -> int:
     raise BenchError("/proc/net/dev lists no loopback interface")
 
 
+@contextmanager
+def loopback_carries(what: str, counted: Callable[[], int]) -> Iterator[None]:
+    """Fails a run that a cache has served, or whose writes have not left."""
+    before = _loopback_bytes()
+    yield
+    carried = _loopback_bytes() - before
+    if not 0 < counted() <= carried:
+        raise BenchError(f"{what} counted {counted():,} bytes, but loopback carried {carried:,}")
+
+
 def run_fio(workspace: Workspace, workload: Workload, mount: Mount, access: Access,
-            seconds: float) -> Sample:
+            seconds: float | None, files: Files) -> Sample:
+    """With no `seconds` it makes one pass, which may extend the files."""
     # Each job keeps to its own part of the file, and through the page cache it makes one pass at
     # most, so no block is asked for twice. Writes are timed until fsync has returned.
-    share = workspace.options.size // workload.jobs
-    path = str(mount.folder / DATA).replace(":", r"\:")
+    share = files.size // workload.jobs
+    folder = str(mount.folder).replace(":", r"\:")
     command = [
-        "fio", "--output-format=json", "--name=bench", f"--filename={path}", "--thread",
-        "--ioengine=psync", "--iomem=mmap", "--allow_file_create=0", "--fallocate=none",
-        "--group_reporting", "--randrepeat=0", f"--rw={workload.pattern}",
-        f"--bs={workload.block}", f"--numjobs={workload.jobs}", f"--size={share}",
-        f"--offset_increment={share}", f"--runtime={round(seconds * 1000)}ms",
+        "fio", "--output-format=json", "--name=bench", f"--directory={folder}",
+        f"--filename={':'.join(files.names)}", "--thread", "--ioengine=psync", "--iomem=mmap",
+        "--allow_file_create=0", "--fallocate=none", "--group_reporting", "--randrepeat=0",
+        "--clocksource=clock_gettime", "--disk_util=0", f"--rw={workload.pattern}",
+        f"--bs={workload.block}", f"--numjobs={workload.jobs}",
+        f"--size={share * len(files.names)}", f"--offset_increment={share}",
         f"--direct={int(access is Access.O_DIRECT)}", f"--end_fsync={int(workload.writes)}",
     ]
-    if workload.writes or access is not Access.CACHED:
-        command.append("--time_based")
+    if seconds is None:
+        command.append("--create_on_open=1")
+    else:
+        command.append(f"--runtime={round(seconds * 1000)}ms")
+        if workload.writes or access is not Access.CACHED:
+            command.append("--time_based")
 
-    cpu_before, carried_before = cpu_seconds(mount.processes), _loopback_bytes()
-    output = workspace.run(command)
+    cpu_before = cpu_seconds(mount.processes)
+    with loopback_carries(f"{workload.title}: fio", lambda: int(result["io_bytes"])):
+        output = workspace.run(command)
+        # fio may print notes ahead of the JSON.
+        job = json.loads(output[output.index("{"):])["jobs"][0]
+        result = job["write" if workload.writes else "read"]
     daemon_cpu = cpu_seconds(mount.processes) - cpu_before
-    carried = _loopback_bytes() - carried_before
-
-    # fio may print notes ahead of the JSON.
-    job = json.loads(output[output.index("{"):])["jobs"][0]
-    result = job["write" if workload.writes else "read"]
-    moved = result["io_bytes"]
-    if not 0 < moved <= carried:
-        raise BenchError(f"{workload.title}: fio counted {moved:,} bytes, "
-                         f"but loopback carried {carried:,}")
     caller_cpu = (job["usr_cpu"] + job["sys_cpu"]) / 100 * job["job_runtime"] / 1000
     percentiles = result["clat_ns"]["percentile"]
-    return Sample(moved, max(result["runtime"], 1) / 1000, daemon_cpu + caller_cpu,
+    return Sample(result["io_bytes"], max(result["runtime"], 1) / 1000, daemon_cpu + caller_cpu,
                   percentiles["50.000000"] / 1e9, percentiles["99.000000"] / 1e9)
-
-
-def run_raw(workspace: Workspace, workload: Workload) -> Sample:
-    options = workspace.options
-    output = workspace.run([options.build.absolute() / "tests/bench/raw", workspace.data,
-                            workload.pattern, str(workload.block), str(workload.jobs),
-                            str(options.seconds)])
-    return Sample(**json.loads(output))

@@ -13,7 +13,6 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property
 from pathlib import Path
 
 from options import MIB, Options
@@ -40,11 +39,9 @@ def describe(command: Command) -> str:
 
 def cpu_seconds(processes: Sequence[Process]) -> float:
     """The user and system time so far of all threads of these processes."""
-    ticks = 0
-    for process in processes:
-        fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
-        ticks += int(fields[11]) + int(fields[12])
-    return ticks / os.sysconf("SC_CLK_TCK")
+    # These are the clocks of clock_getcpuclockid(3). /proc counts in ticks, which many peers with
+    # little to do would each round down.
+    return sum(time.clock_gettime(~process.pid << 3 | 2) for process in processes)
 
 
 def stop(process: Process) -> None:
@@ -58,6 +55,8 @@ def stop(process: Process) -> None:
 
 def _check_scratch(options: Options) -> None:
     needed = 2 * options.size + options.files[1] * os.sysconf("SC_PAGE_SIZE")
+    if "commands" in options.suites:
+        needed += 3 * options.command_size
     if shutil.disk_usage(options.scratch).free < needed:
         raise BenchError(f"{options.scratch} has less than {needed // MIB:,} MiB free: "
                          "choose another --scratch or a smaller --size")
@@ -97,13 +96,20 @@ class Workspace:
     def folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.root))
 
-    @cached_property
+    def built(self, name: str) -> Path:
+        return self.options.build.absolute() / name
+
+    def random_file(self, size: int) -> Path:
+        path = self.root / f"random-{size}"
+        if not path.exists():
+            self.run(["dd", "if=/dev/urandom", f"of={path}", "bs=1M", "iflag=fullblock",
+                      f"count={size // MIB}"])
+        return path
+
+    @property
     def data(self) -> Path:
         """The file of random bytes that every contender gets a copy of."""
-        path = self.root / "data"
-        self.run(["dd", "if=/dev/urandom", f"of={path}", "bs=1M", "iflag=fullblock",
-                  f"count={self.options.size // MIB}"])
-        return path
+        return self.random_file(self.options.size)
 
     def spawn(self, command: Command, stdin: int, stdout: int, stderr: int) -> Process:
         """Starts a child, which the caller must stop()."""
@@ -130,19 +136,28 @@ class Workspace:
                              + (output + errors).decode(errors="replace"))
         return output.decode()
 
+    def time(self, command: Command) -> float:
+        """The seconds from the start of a command that must succeed to its exit."""
+        start = time.perf_counter()
+        self.run(command)
+        return time.perf_counter() - start
+
+    def wait_until(self, ready: Callable[[], bool], process: Process, command: Command) -> None:
+        deadline = time.monotonic() + START_SECONDS
+        while not ready():
+            if process.poll() is not None:
+                raise BenchError(f"a daemon ended with status {process.returncode}")
+            self._check_patience(deadline, describe(command))
+            time.sleep(0.005)
+
     @contextmanager
     def daemon(self, command: Command, ready: Callable[[], bool],
                stdin: int = subprocess.DEVNULL) -> Iterator[Process]:
         """Keeps a command running, and enters the block once it is ready."""
-        deadline = time.monotonic() + START_SECONDS
         with tempfile.NamedTemporaryFile(dir=self.root) as log:
             process = self.spawn(command, stdin, log.fileno(), log.fileno())
             try:
-                while not ready():
-                    if process.poll() is not None:
-                        raise BenchError(f"a daemon ended with status {process.returncode}")
-                    self._check_patience(deadline, describe(command))
-                    time.sleep(0.005)
+                self.wait_until(ready, process, command)
                 yield process
             except BenchError as error:
                 if said := Path(log.name).read_text(errors="replace")[-2000:]:
