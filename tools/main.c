@@ -18,6 +18,8 @@ static int (*const runners[COMMAND_COUNT])(const struct config *config, struct e
 	[COMMAND_UNMOUNT] = command_unmount,
 	[COMMAND_CP] = command_cp,
 	[COMMAND_BENCH] = command_bench,
+	[COMMAND_TOP] = command_top,
+	[COMMAND_DOCTOR] = command_doctor,
 	[COMMAND_KEYGEN] = command_keygen,
 };
 /* clang-format on */
@@ -48,6 +50,8 @@ static int run(enum command command, int argc, char **argv)
 		config_print_help(stdout, command);
 	else if (!status)
 		status = runners[command](&config, &error);
+	if (!status && (fflush(stdout) || ferror(stdout)))
+		status = fail(&error, -EIO, "cannot write to standard output: %m");
 	if (status == EXIT_WRONG_CALL)
 		exit_status = EXIT_WRONG_CALL;
 	if (status)
