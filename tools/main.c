@@ -18,6 +18,7 @@ static int (*const runners[COMMAND_COUNT])(const struct config *config, struct e
 	[COMMAND_UNMOUNT] = command_unmount,
 	[COMMAND_CP] = command_cp,
 	[COMMAND_BENCH] = command_bench,
+	[COMMAND_INFO] = command_info,
 	[COMMAND_TOP] = command_top,
 	[COMMAND_DOCTOR] = command_doctor,
 	[COMMAND_KEYGEN] = command_keygen,

@@ -84,7 +84,8 @@ static void assert_fits(char *text, size_t columns, size_t lines)
 static void many_peers_fit_any_terminal(void **state UNUSED)
 {
 	static const char *const stems[] = { "node", "計算機その一その二その三その四",
-		                             "a\033c\n\tb", "e\u0301\xe2\x80\xae\xc2\x9b" };
+		                             "a\033c\n\tb",
+		                             "e\u0301\xe2\x80\xae\xc2\x9b\xe2\x80\xac" };
 	static const size_t heights[] = { 1, 2, 3, 4, 9, 24 };
 	json_t *peers = json_array(), *now = json_pack("{so}", "peers", peers),
 	       *before = json_object();

@@ -1,0 +1,172 @@
+/* dmafs info */
+#include "fabric/library/program.h"
+#include "fs/description.h"
+#include "tools/commands.h"
+#include "tools/mount_table.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static int describe_mountpoint(const struct config *config, struct error *error)
+{
+	const char *name = config->json ? ".info.json" : ".info";
+	int fd = mount_table_open(config->path, name, error), status = 0;
+	char piece[64 * KIB];
+	ssize_t size;
+
+	if (fd < 0)
+		return fd;
+	while ((size = read(fd, piece, sizeof(piece))) > 0)
+		fwrite(piece, 1, (size_t)size, stdout);
+	if (size < 0)
+		status = fail(error, -errno, "cannot read %s of %s: %m", name, config->path);
+	close(fd);
+	return status;
+}
+
+/* Lines go out as they come. JSON is gathered, so that it is printed whole or not at all. */
+struct output {
+	json_t *all, *buffers; /* NULL for lines */
+	bool short_of_memory;
+};
+
+static void put_facts(struct output *output, const struct subject *subject)
+{
+	if (output->all)
+		output->short_of_memory |=
+			json_object_update_new(output->all, encode_subject(subject));
+	else
+		write_lines(stdout, "", subject);
+}
+
+static void put_space(struct output *output, const struct space *space)
+{
+	const struct subject subject = { .facts = {
+						 { "size", FACT_GAUGE, .number = space->bytes },
+						 { "free", FACT_GAUGE,
+		                                   .number = space->free_bytes },
+					 } };
+
+	if (output->all)
+		output->short_of_memory |=
+			json_object_set_new(output->all, "space", encode_subject(&subject));
+	else
+		write_lines(stdout, "space.", &subject);
+}
+
+static void put_buffer(struct output *output, const char *name, const struct attributes *attributes)
+{
+	char mode[sizeof("07777")];
+	const struct subject subject = { name,
+		                         {
+						 { "length", FACT_GAUGE,
+		                                   .number = attributes->length },
+						 { "mode", FACT_TEXT, .text = mode },
+					 } };
+
+	snprintf(mode, sizeof(mode), "%04o", attributes->mode & ALLPERMS);
+	if (output->all)
+		output->short_of_memory |=
+			json_array_append_new(output->buffers, encode_subject(&subject));
+	else
+		write_lines(stdout, "buffer.", &subject);
+}
+
+static int put_listed(struct output *output, struct dmafs_peer *peer, const struct listing *listing)
+{
+	for (size_t i = 0; i < listing->count; i++) {
+		const struct directory_entry *entry = &listing->entries[i];
+		struct attributes attributes;
+		int status = S_ISREG(entry->type) ? library_stat(peer, entry->name, &attributes)
+		                                  : -ENOENT;
+
+		if (!status)
+			put_buffer(output, entry->name, &attributes);
+		else if (status != -ENOENT)
+			return status;
+	}
+	return 0;
+}
+
+static int put_peer(struct output *output, struct dmafs_peer *peer)
+{
+	struct transport_info transport;
+	struct peer_status known;
+	struct subject subject;
+	struct space space;
+	int status = library_space(peer, &space);
+	bool more = true;
+
+	if (status)
+		return status;
+	library_describe(peer, &known, &transport);
+	subject = describe_transport(&transport);
+	put_facts(output, &subject);
+	put_facts(output, &(struct subject){ .facts = { { "address", FACT_TEXT,
+	                                                  .text = known.address.text } } });
+	put_space(output, &space);
+	for (uint64_t after = 0; more && !status;) {
+		struct listing *listing;
+
+		status = library_list(peer, "", after, &listing);
+		if (status)
+			break;
+		status = put_listed(output, peer, listing);
+		more = listing->more && listing->count;
+		after = more ? listing->entries[listing->count - 1].cookie : 0;
+		free(listing);
+	}
+	return status;
+}
+
+static int visit_peer(const struct config *config, struct output *output, struct error *error)
+{
+	struct dmafs_client *client = NULL;
+	struct dmafs_peer *peer;
+	char path[PATH_MAX];
+	int status;
+
+	transport_prepare_environment(USE_ORDINARY);
+	status = library_client_start(&config->fabric, &client);
+	if (!status)
+		status = library_connect(client, &config->peer, &peer);
+	if (!status)
+		status = put_peer(output, peer);
+	if (status && !mount_table_find(config->path, path, error))
+		error_format(error, "%s; for the mount of that name, write ./%s",
+		             dmafs_last_error(), config->path);
+	else if (status)
+		error_format(error, "%s", dmafs_last_error());
+	dmafs_client_stop(client);
+	return status;
+}
+
+static int describe_peer(const struct config *config, struct error *error)
+{
+	struct output output = { 0 };
+	int status;
+
+	if (config->json) {
+		output = (struct output){ json_object(), json_array(), false };
+		output.short_of_memory = !output.all;
+	}
+	status = visit_peer(config, &output, error);
+	if (!status && config->json) {
+		if (output.short_of_memory ||
+		    json_object_set(output.all, "buffers", output.buffers))
+			status = fail(error, -ENOMEM, "out of memory");
+		else if (!json_dumpf(output.all, stdout, JSON_COMPACT))
+			putchar('\n');
+	}
+	json_decref(output.all);
+	json_decref(output.buffers);
+	return status;
+}
+
+int command_info(const struct config *config, struct error *error)
+{
+	return config->peer.name ? describe_peer(config, error)
+	                         : describe_mountpoint(config, error);
+}
