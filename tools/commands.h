@@ -19,3 +19,4 @@ int command_info(const struct config *config, struct error *error);
 int command_top(const struct config *config, struct error *error);
 int command_doctor(const struct config *config, struct error *error);
 int command_serve(const struct config *config, struct error *error);
+int command_wait(const struct config *config, struct error *error);

@@ -21,6 +21,7 @@ static int (*const runners[COMMAND_COUNT])(const struct config *config, struct e
 	[COMMAND_INFO] = command_info,
 	[COMMAND_TOP] = command_top,
 	[COMMAND_DOCTOR] = command_doctor,
+	[COMMAND_WAIT] = command_wait,
 	[COMMAND_KEYGEN] = command_keygen,
 };
 /* clang-format on */

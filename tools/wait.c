@@ -1,0 +1,105 @@
+/* dmafs wait */
+#include "fs/control.h"
+#include "tools/commands.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+/* The table escapes spaces in paths, so neither pattern can match inside one. */
+static bool is_dmafs_device(dev_t device)
+{
+	FILE *table = fopen("/proc/self/mountinfo", "re");
+	char number[32], *line = NULL;
+	bool found = false;
+	size_t room = 0;
+
+	snprintf(number, sizeof(number), " %u:%u /", major(device), minor(device));
+	while (table && !found && getline(&line, &room, table) > 0)
+		found = strstr(line, number) && strstr(line, " - fuse.dmafs ");
+	free(line);
+	if (table)
+		fclose(table);
+	return found;
+}
+
+/* Opening a device can set it going, and the ioctl's number may mean something else to it. */
+static int open_checked(int handle, const char *path, struct error *error)
+{
+	struct stat status;
+	char link[32];
+	int fd;
+
+	if (fstat(handle, &status))
+		return fail(error, -errno, "cannot open %s: %m", path);
+	if (!S_ISREG(status.st_mode) || !is_dmafs_device(status.st_dev))
+		return fail(error, -EINVAL,
+		            "%s is not a file on a dmafs mount: name one such as "
+		            "MOUNTPOINT/PEER/BUFFER",
+		            path);
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", handle);
+	fd = open(link, O_RDONLY | O_CLOEXEC);
+	return fd < 0 ? fail(error, -errno, "cannot open %s: %m", path) : fd;
+}
+
+static int open_buffer(const char *path, struct error *error)
+{
+	int handle = open(path, O_PATH | O_CLOEXEC), fd;
+
+	if (handle < 0)
+		return fail(error, -errno, "cannot open %s: %m", path);
+	fd = open_checked(handle, path, error);
+	close(handle);
+	return fd;
+}
+
+static const char *explain(int number)
+{
+	switch (number) {
+	case ESTALE:
+		return "the buffer was withdrawn, or its peer restarted";
+	case EOPNOTSUPP:
+	case ENOTTY:
+		return "only a peer's buffers have a generation, and regions and status files have "
+		       "none";
+	default:
+		return strerror(number);
+	}
+}
+
+/* Returns -1 with errno set. After POLLERR, it is the ioctl that tells what is wrong. */
+static int await_generation(int fd, const struct config *config, uint64_t *generation)
+{
+	uint64_t after;
+
+	if (ioctl(fd, IOCTL_GENERATION, generation))
+		return -1;
+	after = config->has_after ? config->after : *generation;
+	while (*generation <= after)
+		if (poll(&(struct pollfd){ .fd = fd, .events = POLLPRI }, 1, -1) < 0 ||
+		    ioctl(fd, IOCTL_GENERATION, generation))
+			return -1;
+	return 0;
+}
+
+int command_wait(const struct config *config, struct error *error)
+{
+	int fd = open_buffer(config->path, error), status = 0;
+	uint64_t generation;
+
+	if (fd < 0)
+		return fd;
+	if (await_generation(fd, config, &generation))
+		status =
+			fail(error, -errno, "cannot wait for %s: %s", config->path, explain(errno));
+	else if (printf("%" PRIu64 "\n", generation) < 0 || fflush(stdout))
+		status = fail(error, -errno, "cannot print the generation: %m");
+	close(fd);
+	return status;
+}
