@@ -1,11 +1,17 @@
-# The examples use no code of dmafs, and link libfabric as any program would.
+# target links libfabric alone, and the others libdmafs alone, as any program would.
 
 EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(wildcard tools/examples/*.c))
+FABRIC_EXAMPLE := $(BUILD)/tools/examples/target
 
 .PHONY: examples
 examples: $(EXAMPLES)
 
-$(EXAMPLES): %: %.o
+$(BUILD)/tools/examples/%.o tidy/tools/examples/%.c: ALL_CPPFLAGS += -Ifabric/include
+
+$(FABRIC_EXAMPLE): %: %.o
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(shell $(PKG_CONFIG) --libs libfabric)
+
+$(filter-out $(FABRIC_EXAMPLE),$(EXAMPLES)): %: %.o $(BUILD)/libdmafs.so
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $< -L$(BUILD) -ldmafs -Wl,-rpath,'$$ORIGIN/../..'
 
 test-programs check-shell: examples
