@@ -1,0 +1,143 @@
+#include "tests/lib/puppet.h"
+
+#include "fabric/base/quantity.h"
+
+#include <signal.h>
+#include <stdarg.h>
+#include <unistd.h>
+
+#define WORDS 6
+#define LAST_LINE "end\n"
+
+static char result[512];
+static int fifo_fd;
+
+int puppet_say(const char *format, ...)
+{
+	size_t used = strlen(result);
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(result + used, sizeof(result) - used, format, arguments);
+	va_end(arguments);
+	return 0;
+}
+
+int puppet_say_runs(const char *bytes, size_t size)
+{
+	if (!size)
+		return puppet_say("nothing");
+	for (size_t run; size; bytes += run, size -= run) {
+		run = count_run(bytes, size, *bytes);
+		puppet_say("%zu %.*s%s", run, *bytes ? 1 : 4, *bytes ? bytes : "zero",
+		           run < size ? ", " : "");
+	}
+	return 0;
+}
+
+size_t puppet_size(const char *word)
+{
+	struct error error;
+	uint64_t size;
+
+	if (size_parse(word, &size, &error))
+		errx(2, "%s", error.text);
+	return size;
+}
+
+/* All that belongs to the program and that the library must leave alone, as text to free. */
+static char *describe_host(void)
+{
+	sigset_t blocked, pending;
+	stack_t stack;
+	size_t size;
+	char *text;
+	FILE *out = open_memstream(&text, &size);
+
+	MUST(out && !pthread_sigmask(SIG_BLOCK, NULL, &blocked) && !sigpending(&pending) &&
+	     !sigaltstack(NULL, &stack));
+	fprintf(out, "stack %p\n", stack.ss_sp);
+	for (int number = 1; number <= SIGSYS; number++) {
+		struct sigaction action;
+
+		MUST(!sigaction(number, NULL, &action));
+		fprintf(out, "signal %d: %p %d %d\n", number, (void *)action.sa_handler,
+		        sigismember(&blocked, number), sigismember(&pending, number));
+	}
+	for (char **variable = environ; *variable; variable++)
+		fprintf(out, "%s\n", *variable);
+	MUST(!fclose(out));
+	return text;
+}
+
+static void check_host(const char *before)
+{
+	char *after = describe_host();
+	size_t same = 0;
+
+	while (before[same] && before[same] == after[same])
+		same++;
+	if (before[same] != after[same]) {
+		while (same && after[same - 1] != '\n')
+			same--;
+		errx(1, "the library has changed the program, at: %.80s", after + same);
+	}
+	free(after);
+}
+
+static void on_log(void *context, int level, const char *line)
+{
+	fprintf(context, "%d %s\n", level, line);
+	fflush(context);
+}
+
+static void on_terminate(int number UNUSED)
+{
+	if (write(fifo_fd, LAST_LINE, sizeof(LAST_LINE) - 1) < 0)
+		_exit(1);
+}
+
+static void answer(const struct puppet_call *call, char *line)
+{
+	const char *name = strsep(&line, " "), *words[WORDS];
+	int status;
+
+	for (size_t i = 0; i < WORDS; i++)
+		words[i] = strsep(&line, " ") ?: "";
+	while (call->name && strcmp(call->name, name) != 0)
+		call++;
+	*result = '\0';
+	if (call->name)
+		status = call->run(words);
+	else if (!strcmp(name, "why"))
+		status = puppet_say("%s", dmafs_last_error());
+	else
+		errx(2, "unknown call: %s", name);
+	if (status || !*result)
+		puppet_say("%s", status ? strerrorname_np(-status) : "ok");
+}
+
+void puppet_run(const char *fifo, const struct puppet_call *calls)
+{
+	FILE *input = fopen(fifo, "r+e"), *said;
+	char line[PATH_MAX], *host;
+
+	snprintf(line, sizeof(line), "%s.said", fifo);
+	said = fopen(line, "ae");
+	MUST(input && said);
+	fifo_fd = fileno(input);
+	signal(SIGTERM, on_terminate);
+	host = describe_host();
+	dmafs_set_log(on_log, said);
+
+	while (fgets(line, sizeof(line), input) && strcmp(line, LAST_LINE) != 0) {
+		line[strcspn(line, "\n")] = '\0';
+		dprintf(STDOUT_FILENO, "%s", line);
+		answer(calls, line);
+		check_host(host);
+		dprintf(STDOUT_FILENO, ": %s\n", result);
+	}
+	dmafs_set_log(NULL, NULL);
+	fclose(said);
+	free(host);
+}

@@ -1,0 +1,301 @@
+/* The library's refusals, messages and log, with a server and a client in one process. */
+#include "tests/lib/guest.h"
+
+#include <dirent.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <syslog.h>
+#include <unistd.h>
+
+/* cmocka has a fail() of its own. */
+#undef fail
+#include <cmocka.h>
+
+#define SERVER_OPTIONS "listen=127.0.0.1:0,provider=tcp"
+#define CLIENT_OPTIONS "provider=tcp"
+#define UNTOUCHED ((void *)1)
+
+#define assert_works(call) assert_int_equal(call, 0)
+#define assert_refused(call, status, text)                                                         \
+	do {                                                                                       \
+		assert_int_equal(call, status);                                                    \
+		if (!strstr(dmafs_last_error(), text))                                             \
+			fail_msg("no '%s' in: %s", text, dmafs_last_error());                      \
+	} while (0)
+
+static char folder[PATH_MAX], exposed[100], local[300];
+static struct dmafs_server *server;
+static struct dmafs_client *client;
+static struct dmafs_peer *peer;
+
+static int start(void **state UNUSED)
+{
+	snprintf(folder, sizeof(folder), "%s/dmafs-library-XXXXXX", getenv("TMPDIR") ?: "/tmp");
+	MUST(mkdtemp(folder) && !setenv("XDG_CONFIG_HOME", folder, 1));
+	WORKS(dmafs_server_start(SERVER_OPTIONS, &server));
+	WORKS(dmafs_expose(server, "fixed", exposed, sizeof(exposed), DMAFS_WRITABLE, NULL));
+	WORKS(dmafs_expose(server, "sealed", exposed, sizeof(exposed), 0, NULL));
+	WORKS(dmafs_client_start(CLIENT_OPTIONS, &client));
+	WORKS(dmafs_register(client, local + 100, 100));
+	WORKS(dmafs_connect(client, dmafs_server_address(server), &peer));
+	return 0;
+}
+
+static int stop(void **state UNUSED)
+{
+	dmafs_client_stop(client);
+	dmafs_server_stop(server);
+	return chdir(folder) || unlink("dmafs/key") || rmdir("dmafs") || rmdir(folder);
+}
+
+static void ending_takes_null(void **state UNUSED)
+{
+	dmafs_server_stop(NULL);
+	dmafs_client_stop(NULL);
+	dmafs_disconnect(NULL);
+	assert_string_equal(dmafs_version(), DMAFS_VERSION);
+}
+
+static void bad_options_are_named(void **state UNUSED)
+{
+	struct dmafs_server *other = UNTOUCHED;
+	struct dmafs_client *second = UNTOUCHED;
+	char taken[100];
+
+	assert_refused(dmafs_server_start("lisen=127.0.0.1:0", &other), -EINVAL, "lisen");
+	assert_refused(dmafs_server_start("timeout=soon", &other), -EINVAL, "soon");
+	assert_refused(dmafs_client_start("listen=127.0.0.1:0", &second), -EINVAL, "listen");
+	assert_refused(dmafs_client_start("new\nline=1", &second), -EINVAL, "new\\x0aline");
+	snprintf(taken, sizeof(taken), CLIENT_OPTIONS ",listen=%s", dmafs_server_address(server));
+	assert_refused(dmafs_server_start(taken, &other), -EADDRINUSE,
+	               dmafs_server_address(server));
+	assert_ptr_equal(other, UNTOUCHED);
+	assert_ptr_equal(second, UNTOUCHED);
+}
+
+static void bad_buffers_are_refused(void **state UNUSED)
+{
+	static const char *const names[] = { "", ".", "..", "a/b" };
+	struct dmafs_buffer *buffer = UNTOUCHED;
+	char name[NAME_MAX + 2] = "";
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		assert_refused(dmafs_expose(server, names[i], exposed, 1, 0, &buffer), -EINVAL,
+		               names[i]);
+	assert_int_equal(dmafs_expose(server, "\xff", exposed, 1, 0, &buffer), -EILSEQ);
+	memset(name, 'n', NAME_MAX + 1);
+	assert_int_equal(dmafs_expose(server, name, exposed, 1, 0, &buffer), -ENAMETOOLONG);
+	assert_refused(dmafs_expose(server, "fixed", exposed, 1, 0, &buffer), -EEXIST, "fixed");
+	assert_refused(dmafs_expose(server, "x", exposed, 1, 0x80, &buffer), -EINVAL, "flag");
+	assert_refused(dmafs_expose(server, "x", exposed, 1, DMAFS_WRITE_EVENTS, &buffer), -EINVAL,
+	               "DMAFS_WRITABLE");
+	assert_int_equal(dmafs_expose(server, "x", NULL, 1, 0, &buffer), -EINVAL);
+	assert_int_equal(dmafs_expose(server, "x", exposed, SIZE_MAX, 0, &buffer), -EINVAL);
+	assert_ptr_equal(buffer, UNTOUCHED);
+
+	assert_works(dmafs_expose(server, name + 1, NULL, 0, 0, &buffer));
+	assert_works(dmafs_withdraw(buffer));
+}
+
+static void bad_opens_are_refused(void **state UNUSED)
+{
+	struct dmafs_peer *other = UNTOUCHED;
+	struct dmafs_file *file = UNTOUCHED;
+
+	assert_refused(dmafs_connect(client, "127.0.0.1:port", &other), -EINVAL, "port");
+	assert_refused(dmafs_open(peer, "absent", O_RDONLY, 0, &file), -ENOENT, "absent");
+	assert_refused(dmafs_open(peer, "fixed/x", O_RDONLY, 0, &file), -ENOTDIR, "fixed");
+	assert_refused(dmafs_open(peer, "sealed", O_RDWR, 0, &file), -EACCES, "sealed");
+	assert_refused(dmafs_open(peer, "fixed", O_WRONLY | O_TRUNC, 0, &file), -EPERM, "fixed");
+	assert_refused(dmafs_open(peer, "new", O_RDWR | O_CREAT, 0600, &file), -EPERM, "pool");
+	assert_int_equal(dmafs_open(peer, "fixed", O_RDWR | O_CREAT | O_EXCL, 0, &file), -EEXIST);
+	assert_int_equal(dmafs_open(peer, "fixed", O_RDWR | O_APPEND, 0, &file), -EINVAL);
+	assert_int_equal(dmafs_open(peer, "fixed", O_ACCMODE, 0, &file), -EINVAL);
+	assert_int_not_equal(dmafs_open(peer, "../fixed", O_RDONLY, 0, &file), 0);
+	assert_int_equal(dmafs_open(peer, "", O_RDONLY, 0, &file), -EISDIR);
+	assert_ptr_equal(other, UNTOUCHED);
+	assert_ptr_equal(file, UNTOUCHED);
+}
+
+static void files_keep_to_their_access(void **state UNUSED)
+{
+	struct iovec piece = { local + 100, 1 };
+	struct dmafs_file *reader, *writer;
+	size_t size;
+
+	assert_works(dmafs_open(peer, "fixed", O_RDONLY, 0, &reader));
+	assert_works(dmafs_open(peer, "/fixed", O_WRONLY, 0, &writer));
+	assert_int_equal(dmafs_write(reader, &piece, 1, 0, &size), -EBADF);
+	assert_int_equal(dmafs_file_set_length(reader, 1), -EBADF);
+	assert_int_equal(dmafs_read(writer, &piece, 1, 0, &size), -EBADF);
+	assert_int_equal(dmafs_file_set_length(writer, 1), -EPERM);
+	assert_int_equal(dmafs_read(reader, &piece, 1, UINT64_MAX, &size), -EINVAL);
+	assert_works(dmafs_close(reader));
+	assert_works(dmafs_close(writer));
+}
+
+static void only_registered_memory_is_used(void **state UNUSED)
+{
+	const struct iovec outside[] = {
+		{ local, 10 },
+		{ local + 99, 2 },
+		{ local + 199, 2 },
+		{ local + 101, SIZE_MAX / 4 },
+	};
+	struct dmafs_completion completion;
+	struct dmafs_file *file;
+	size_t size;
+
+	memset(exposed, 'o', sizeof(exposed));
+	assert_works(dmafs_open(peer, "fixed", O_RDWR, 0, &file));
+	for (size_t i = 0; i < ARRAY_SIZE(outside); i++) {
+		struct iovec pieces[] = { { local + 100, 10 }, outside[i] };
+
+		assert_refused(dmafs_read(file, pieces, 2, 0, &size), -EFAULT, "regist");
+		assert_int_equal(dmafs_write(file, pieces, 2, 0, &size), -EFAULT);
+		assert_int_equal(dmafs_start_read(file, pieces, 2, 0, NULL), -EFAULT);
+	}
+	assert_int_equal(dmafs_next_completion(client, -1, &completion), -ENOENT);
+	assert_true(is_all(local, sizeof(local), 0) && is_all(exposed, sizeof(exposed), 'o'));
+
+	assert_int_equal(dmafs_register(client, local + 50, 51), -EEXIST);
+	assert_int_equal(dmafs_unregister(client, local + 101), -ENOENT);
+	assert_works(dmafs_register(client, local, 100));
+	assert_works(dmafs_read(file, outside, 1, 0, &size));
+	assert_works(dmafs_unregister(client, local));
+	assert_int_equal(dmafs_read(file, outside, 1, 0, &size), -EFAULT);
+	assert_works(dmafs_close(file));
+}
+
+static void *fail_elsewhere(void *seen)
+{
+	struct dmafs_file *file;
+
+	MUST(!*dmafs_last_error());
+	GIVES(dmafs_open(peer, "theirs", O_RDONLY, 0, &file), -ENOENT);
+	*(bool *)seen = strstr(dmafs_last_error(), "theirs");
+	return NULL;
+}
+
+static void each_thread_has_its_last_error(void **state UNUSED)
+{
+	struct dmafs_file *file;
+	bool seen = false;
+	pthread_t thread;
+
+	assert_refused(dmafs_open(peer, "mine", O_RDONLY, 0, &file), -ENOENT, "mine");
+	assert_works(pthread_create(&thread, NULL, fail_elsewhere, &seen));
+	assert_works(pthread_join(thread, NULL));
+	assert_true(seen);
+	assert_non_null(strstr(dmafs_last_error(), "mine"));
+}
+
+struct heard {
+	atomic_bool inside;
+	atomic_uint count;
+	int level;
+	char line[1024];
+};
+
+static void hear_slowly(void *context, int level, const char *line)
+{
+	struct heard *heard = context;
+
+	MUST(!atomic_exchange(&heard->inside, true));
+	heard->level = level;
+	snprintf(heard->line, sizeof(heard->line), "%s", line);
+	heard->count++;
+	usleep(50000);
+	heard->inside = false;
+}
+
+/* A peer that goes away is logged from the client's own thread. */
+static void log_reaches_the_callback(void **state UNUSED)
+{
+	uint64_t deadline = rig_deadline();
+	struct dmafs_server *brief;
+	struct dmafs_peer *lost;
+	struct heard heard = { 0 };
+	char address[100];
+
+	assert_works(dmafs_server_start(SERVER_OPTIONS, &brief));
+	snprintf(address, sizeof(address), "%s", dmafs_server_address(brief));
+	assert_works(dmafs_connect(client, address, &lost));
+	dmafs_set_log(hear_slowly, &heard);
+	dmafs_server_stop(brief);
+	while (!heard.count && clock_now() < deadline)
+		usleep(1000);
+	dmafs_set_log(NULL, NULL);
+	assert_false(heard.inside);
+	assert_in_range(heard.level, LOG_ERR, LOG_DEBUG);
+	assert_non_null(strstr(heard.line, address));
+	dmafs_disconnect(lost);
+	assert_refused(dmafs_connect(client, address, &lost), -EHOSTDOWN, address);
+}
+
+static size_t count_entries(const char *path)
+{
+	DIR *listing = opendir(path);
+	size_t count = 0;
+
+	MUST(listing);
+	while (readdir(listing))
+		count++;
+	closedir(listing);
+	return count;
+}
+
+/* Stopping is left to end the buffer, the peer, the file, the registration and the transfer. */
+static void start_and_stop(bool server_first)
+{
+	struct dmafs_server *brief;
+	struct dmafs_client *user;
+	struct dmafs_peer *link;
+	struct dmafs_file *file;
+	int fd;
+
+	WORKS(dmafs_server_start(SERVER_OPTIONS, &brief));
+	WORKS(dmafs_server_event_fd(brief, &fd));
+	MUST(fcntl(fd, F_GETFD) == FD_CLOEXEC);
+	WORKS(dmafs_expose(brief, "data", exposed, sizeof(exposed), 0, NULL));
+	WORKS(dmafs_client_start(CLIENT_OPTIONS, &user));
+	WORKS(dmafs_register(user, local, 100));
+	WORKS(dmafs_connect(user, dmafs_server_address(brief), &link));
+	WORKS(dmafs_open(link, "data", O_RDONLY, 0, &file));
+	WORKS(dmafs_start_read(file, &(struct iovec){ local, 100 }, 1, 0, NULL));
+	dmafs_server_stop(server_first ? brief : NULL);
+	dmafs_client_stop(user);
+	dmafs_server_stop(server_first ? NULL : brief);
+}
+
+/* A thread that has been joined can stay in /proc for a moment. */
+static void stopping_leaves_nothing(void **state UNUSED)
+{
+	size_t threads = count_entries("/proc/self/task"), fds = count_entries("/proc/self/fd");
+	uint64_t deadline = rig_deadline();
+
+	for (int round = 0; round < 6; round++)
+		start_and_stop(round % 2);
+	while (count_entries("/proc/self/task") > threads && clock_now() < deadline)
+		usleep(1000);
+	assert_in_range(count_entries("/proc/self/task"), 0, threads);
+	assert_int_equal(count_entries("/proc/self/fd"), fds);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(stopping_leaves_nothing),
+		cmocka_unit_test(ending_takes_null),
+		cmocka_unit_test(bad_options_are_named),
+		cmocka_unit_test(bad_buffers_are_refused),
+		cmocka_unit_test(bad_opens_are_refused),
+		cmocka_unit_test(files_keep_to_their_access),
+		cmocka_unit_test(only_registered_memory_is_used),
+		cmocka_unit_test(each_thread_has_its_last_error),
+		cmocka_unit_test(log_reaches_the_callback),
+	};
+
+	return cmocka_run_group_tests(tests, start, stop);
+}
