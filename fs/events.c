@@ -107,6 +107,16 @@ static bool may_pass(int status)
 	return !status || status == -EHOSTDOWN || status == -ETIMEDOUT || status == -EIO;
 }
 
+void watches_resume(void *context, struct peer *peer)
+{
+	const struct fs *fs = context;
+
+	for (struct watch *watch = fs->watches; watch; watch = watch->hh.next)
+		if (!watch->running && may_pass(watch->status) &&
+		    handle_peer(watch->handle) == peer && peer_status(peer)->state == PEER_UP)
+			watch_run(watch);
+}
+
 /* Takes `sleepers`. */
 static unsigned poll_watch(struct watch *watch, struct fuse_pollhandle *sleepers)
 {

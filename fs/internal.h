@@ -145,6 +145,8 @@ void add_space(struct statvfs *total, const struct space *space);
 /* events.c */
 /* Due before the handle is closed. */
 void watch_end(struct fs *fs, struct handle *handle);
+/* For a change of the peer's state. */
+void watches_resume(void *context, struct peer *peer);
 void watches_free(struct fs *fs);
 
 /* directory.c */

@@ -206,8 +206,9 @@ static int start(struct fs *fs, const struct mount_settings *settings, const cha
 	if (fuse_session_custom_io(fs->session, &hooks, fd) || close(first) ||
 	    fcntl(fd, F_SETFL, O_NONBLOCK) || event_add(&fs->readable, NULL))
 		return fail(error, -EIO, "cannot wait on /dev/fuse: %m");
-	client_set_events(fs->client,
-	                  (struct client_events){ .slot_free = on_slot_free, .context = fs });
+	client_set_events(fs->client, (struct client_events){ .state_changed = watches_resume,
+	                                                      .slot_free = on_slot_free,
+	                                                      .context = fs });
 	return 0;
 }
 

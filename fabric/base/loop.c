@@ -1,15 +1,37 @@
 #include "fabric/base/loop.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sched.h>
+#include <unistd.h>
 
 #define POLL_TIME (200 * MICROSECOND)
 #define CROWDED_AFTER (1500 * MICROSECOND)
 #define CROWDED_FACTOR 10
 
+/* libevent takes an epoll descriptor and a pipe, and ends the process if it cannot have them. */
+static int check_descriptors(void)
+{
+	int fds[4] = { -1, -1, -1, -1 };
+	int status = pipe2(fds, O_CLOEXEC) || pipe2(fds + 2, O_CLOEXEC) ? -errno : 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
+		if (fds[i] >= 0)
+			close(fds[i]);
+	return status;
+}
+
 int loop_init(struct loop *loop, struct log log)
 {
-	*loop = (struct loop){ .base = event_base_new(), .log = log };
+	int status = check_descriptors();
+	struct event_config *config = status ? NULL : event_config_new();
+
+	*loop = (struct loop){ .log = log };
+	if (!config)
+		return status ? status : -ENOMEM;
+	event_config_set_flag(config, EVENT_BASE_FLAG_IGNORE_ENV | EVENT_BASE_FLAG_NOLOCK);
+	loop->base = event_base_new_with_config(config);
+	event_config_free(config);
 	return loop->base ? 0 : -ENOMEM;
 }
 

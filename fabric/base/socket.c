@@ -101,3 +101,9 @@ void resolve(const struct address *address, bool by_name, struct resolution *res
 	}
 	freeaddrinfo(list);
 }
+
+void socket_end(int fd)
+{
+	shutdown(fd, SHUT_RDWR);
+	close(fd);
+}

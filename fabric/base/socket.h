@@ -33,3 +33,6 @@ struct resolution {
 
 /* Takes only a numeric address unless `by_name` is set, which may block. */
 void resolve(const struct address *address, bool by_name, struct resolution *result);
+
+/* Closes the socket for good, even if a child of the program still has a copy of it. */
+void socket_end(int fd);

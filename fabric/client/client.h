@@ -98,6 +98,7 @@ struct peer_status {
 	enum peer_state state;
 	bool dropped; /* and so down for good */
 	struct error last_error;
+	int last_cause; /* the negative errno with which its last connection ended */
 	const struct transport_info *transport; /* NULL unless it is up */
 	struct attributes root;                 /* as last heard */
 	struct space space;                     /* likewise */
@@ -162,6 +163,7 @@ void peer_list(struct peer *peer, uint64_t node, uint64_t after, struct waiter *
 /* `flags` are open(2)'s. Both give `handle`, and peer_create() gives `attributes`. */
 void peer_open(struct peer *peer, uint64_t node, int flags, struct waiter *waiter);
 void peer_create(struct peer *peer, const struct new_node *node, int flags, struct waiter *waiter);
+struct peer *handle_peer(const struct handle *handle);
 /* Drops the locks that were taken through it. What is under way on it goes on. */
 void handle_close(struct handle *handle);
 

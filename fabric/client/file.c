@@ -73,6 +73,11 @@ void handle_close(struct handle *handle)
 	handle_put(handle);
 }
 
+struct peer *handle_peer(const struct handle *handle)
+{
+	return handle->file->peer;
+}
+
 int handle_check(const struct handle *handle)
 {
 	const struct file *file = handle->file;

@@ -133,6 +133,7 @@ void peer_lose(struct peer *peer, struct connection *connection, int status, con
 		close_candidate(peer);
 		return;
 	}
+	peer->status.last_cause = status;
 	/* Nothing fences a region, so a write that was posted is never posted again. */
 	if (peer->foreign) {
 		go_down(peer, status == -ETIMEDOUT ? status : -EIO, why);

@@ -72,6 +72,9 @@ static int send_record(BIO *bio, const char *data, int size)
 	ssize_t sent = send(stream_fd(BIO_get_data(bio)), data, (size_t)size, MSG_NOSIGNAL);
 
 	BIO_clear_retry_flags(bio);
+	/* The end is left for the reading side to find, after the last words, such as a "bye". */
+	if (sent < 0 && (errno == EPIPE || errno == ECONNRESET))
+		return size;
 	if (sent < 0 && BIO_sock_should_retry(-1))
 		BIO_set_retry_write(bio);
 	return (int)sent;
@@ -394,7 +397,7 @@ void stream_close(struct stream *stream)
 	event_del(&stream->readable);
 	event_del(&stream->writable);
 	SSL_free(stream->ssl);
-	close(stream_fd(stream));
+	socket_end(stream_fd(stream));
 	if (stream->input)
 		evbuffer_free(stream->input);
 	if (stream->output)

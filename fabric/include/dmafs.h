@@ -62,10 +62,12 @@ int dmafs_expose(struct dmafs_server *server, const char *name, void *memory, si
  */
 int dmafs_withdraw(struct dmafs_buffer *buffer);
 
+/* It lasts as long as the buffer. */
+const char *dmafs_buffer_name(const struct dmafs_buffer *buffer);
 int dmafs_buffer_get_length(struct dmafs_buffer *buffer, size_t *length);
 /*
  * Needs DMAFS_RESIZABLE. Growing shows what the memory holds. Shrinking waits as dmafs_withdraw()
- * does, and with DMAFS_WRITABLE it zeroes the bytes that it cuts off.
+ * does. With DMAFS_WRITABLE, the bytes past the length are kept zero, so grow before you store.
  */
 int dmafs_buffer_set_length(struct dmafs_buffer *buffer, size_t length);
 /* Raises the buffer's generation, which wakes all who wait on it. Waits for no client. */
@@ -92,7 +94,10 @@ int dmafs_client_start(const char *options, struct dmafs_client **client);
 /* Ends its peers, files, registrations and transfers too. Takes NULL. */
 void dmafs_client_stop(struct dmafs_client *client);
 
-/* `address` is "HOST[:PORT]". From then on the client reconnects by itself. */
+/*
+ * `address` is "HOST[:PORT]". From then on the client reconnects by itself. Gives -EKEYREJECTED
+ * or -EPROTO if the two sides do not fit, and else -EHOSTDOWN, which may pass.
+ */
 int dmafs_connect(struct dmafs_client *client, const char *address, struct dmafs_peer **peer);
 /* Ends its files too. Its started transfers complete with -ESHUTDOWN. Takes NULL. */
 void dmafs_disconnect(struct dmafs_peer *peer);
@@ -112,7 +117,7 @@ int dmafs_file_set_length(struct dmafs_file *file, uint64_t length);
 int dmafs_sync(struct dmafs_file *file);
 /*
  * Waits until the file's generation, which starts at 1, is above `*generation`, and stores it
- * there. Gives -EAGAIN after `timeout_ms`, unless that is negative.
+ * there. Gives -EAGAIN within 100 ms after `timeout_ms`, unless that is negative.
  */
 int dmafs_wait(struct dmafs_file *file, int timeout_ms, uint64_t *generation);
 
@@ -146,8 +151,8 @@ struct dmafs_completion {
 };
 
 /*
- * Takes a completion from any of the client's peers. Gives -ENOENT if no transfer is started, and
- * -EAGAIN after `timeout_ms`, unless that is negative.
+ * Takes a completion from any of the client's peers. Gives -EAGAIN after `timeout_ms`. If that is
+ * negative it has no limit, but gives -ENOENT when no transfer is started.
  */
 int dmafs_next_completion(struct dmafs_client *client, int timeout_ms,
                           struct dmafs_completion *completion);

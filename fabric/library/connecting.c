@@ -101,8 +101,9 @@ static int reach(struct dmafs_peer *peer, const struct peer_settings *settings, 
 		return 0;
 	}
 	error_format(error, "cannot reach %s: %s", known->name, known->last_error.text);
+	status = known->last_cause;
 	client_drop_peer(peer->peer);
-	return -EHOSTDOWN;
+	return status == -EKEYREJECTED || status == -EPROTO ? status : -EHOSTDOWN;
 }
 
 int library_connect(struct dmafs_client *client, const struct peer_settings *settings,

@@ -239,6 +239,11 @@ int dmafs_start_write(struct dmafs_file *file, const struct iovec *pieces, size_
 	return submit(&wanted, pieces, count, NULL);
 }
 
+static bool has_completion(const void *client)
+{
+	return ((const struct dmafs_client *)client)->completed;
+}
+
 static bool has_news(const void *context)
 {
 	const struct dmafs_client *client = context;
@@ -253,7 +258,8 @@ int dmafs_next_completion(struct dmafs_client *client, int timeout_ms,
 	bool expired;
 
 	runner_enter(&client->runner);
-	expired = !runner_wait_for(&client->runner, has_news, client, timeout_ms);
+	expired = !runner_wait_for(&client->runner, timeout_ms < 0 ? has_news : has_completion,
+	                           client, timeout_ms);
 	errand = client->completed;
 	if (errand) {
 		DL_DELETE(client->completed, errand);

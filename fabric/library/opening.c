@@ -7,6 +7,7 @@
 
 /* Another client may make or remove the name between our lookup and our open. */
 #define OPEN_ATTEMPTS 8
+#define LAST_ASK_MS 100
 
 /* A path's last name, which is empty for the top, and the directory that holds it. */
 struct place {
@@ -200,10 +201,14 @@ int dmafs_wait(struct dmafs_file *file, int timeout_ms, uint64_t *generation)
 
 	runner_enter(runner);
 	handle_watch(file->handle, *generation, answer_expect(&answer));
-	/* However short the wait, a rise that came before it is not missed: so we ask once more. */
+	/* A wait shorter than a round trip must not miss an earlier rise, so we ask once more. */
 	if (!runner_wait_for(runner, is_set, &answer.given, timeout_ms)) {
 		waiter_abandon(&answer.waiter);
 		handle_watch(file->handle, 0, answer_expect(&answer));
+	}
+	if (!runner_wait_for(runner, is_set, &answer.given, LAST_ASK_MS)) {
+		waiter_abandon(&answer.waiter);
+		answer.waiter.done(&answer.waiter, &(struct result){ 0 });
 	}
 	status = conclude(file, "wait for", &answer);
 	if (status)

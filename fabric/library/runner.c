@@ -18,7 +18,7 @@ struct visitor {
 	struct visitor *prev, *next;
 };
 
-/* These three are called with the guard, and the first two from inside. */
+/* Down to run(), these are called with the guard. Those that ask `done` are called from inside. */
 
 static struct visitor *first_urgent(const struct runner *runner)
 {
@@ -43,8 +43,6 @@ static void step_out(struct runner *runner)
 		return;
 	}
 	runner->occupied = false;
-	if (runner->awaits_vacancy)
-		pthread_cond_signal(&runner->vacant);
 }
 
 static void await_entry(struct runner *runner, struct visitor *visitor)
@@ -54,47 +52,67 @@ static void await_entry(struct runner *runner, struct visitor *visitor)
 	pthread_cond_destroy(&visitor->let_in);
 }
 
-/* With the guard. Returns false if a caller has come by since the last time. */
-static bool may_take_over(struct runner *runner, uint64_t *visits)
+/* Callers and our own thread get in by turns, so that none can keep the others out. */
+static void step_in(struct runner *runner)
 {
-	bool visited = runner->callers_run && runner->visits != *visits;
-	struct timespec until = timespec_of(clock_now() + REST_TIME);
+	if (runner->occupied) {
+		struct visitor visitor = { .let_in = PTHREAD_COND_INITIALIZER };
 
-	*visits = runner->visits;
-	if (visited) {
-		pthread_cond_clockwait(&runner->vacant, &runner->guard, CLOCK_MONOTONIC, &until);
-		return false;
+		DL_APPEND(runner->visitors, &visitor);
+		if (runner->turning)
+			eventfd_write(runner->wake_fd, 1);
+		await_entry(runner, &visitor);
 	}
-	if (!runner->occupied)
-		return true;
-	runner->awaits_vacancy = true;
-	pthread_cond_wait(&runner->vacant, &runner->guard);
-	runner->awaits_vacancy = false;
-	return false;
+	runner->occupied = true;
 }
 
-/* With the guard, which it gives up meanwhile. */
+/* Gives up the guard meanwhile. It does not sleep while somebody is waiting to get in. */
 static void take_turn(struct runner *runner)
 {
+	if (first_urgent(runner))
+		eventfd_write(runner->wake_fd, 1);
+	runner->turning = true;
 	pthread_mutex_unlock(&runner->guard);
 	loop_turn(&runner->loop);
 	pthread_mutex_lock(&runner->guard);
+	runner->turning = false;
+	runner->turns++;
+	if (runner->dozing)
+		pthread_cond_signal(&runner->resting);
+}
+
+/* Returns once no caller has run the loop for REST_TIME. */
+static void rest(struct runner *runner)
+{
+	while (!runner->stopping) {
+		struct timespec until = timespec_of(clock_now() + REST_TIME);
+		uint64_t turns = runner->turns;
+
+		pthread_cond_clockwait(&runner->resting, &runner->guard, CLOCK_MONOTONIC, &until);
+		if (runner->turns != turns)
+			continue;
+		if (!runner->turning)
+			return;
+		runner->dozing = true;
+		pthread_cond_wait(&runner->resting, &runner->guard);
+		runner->dozing = false;
+	}
 }
 
 static void *run(void *context)
 {
 	struct runner *runner = context;
-	uint64_t visits = 0;
 
 	pthread_setname_np(pthread_self(), runner->callers_run ? "dmafs-client" : "dmafs-server");
 	pthread_mutex_lock(&runner->guard);
 	while (!runner->stopping) {
-		if (!may_take_over(runner, &visits))
-			continue;
-		runner->occupied = true;
-		while (!runner->stopping && !first_urgent(runner))
+		step_in(runner);
+		do
 			take_turn(runner);
+		while (!runner->stopping && !first_urgent(runner));
 		step_out(runner);
+		if (runner->callers_run)
+			rest(runner);
 	}
 	pthread_mutex_unlock(&runner->guard);
 	return NULL;
@@ -107,14 +125,15 @@ static void on_woken(evutil_socket_t fd, short what UNUSED, void *context UNUSED
 
 int runner_init(struct runner *runner, bool callers_run, struct error *error)
 {
+	int status;
+
 	*runner = (struct runner){ .callers_run = callers_run,
 		                   .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 		                   .guard = PTHREAD_MUTEX_INITIALIZER,
-		                   .vacant = PTHREAD_COND_INITIALIZER };
-	if (runner->wake_fd < 0)
-		return fail(error, -errno, "cannot make an event loop: %m");
-	if (loop_init(&runner->loop, guest_log))
-		return fail(error, -ENOMEM, "cannot make an event loop");
+		                   .resting = PTHREAD_COND_INITIALIZER };
+	status = runner->wake_fd < 0 ? -errno : loop_init(&runner->loop, guest_log);
+	if (status)
+		return fail(error, status, "cannot make an event loop: %s", strerror(-status));
 	event_assign(&runner->woken, runner->loop.base, runner->wake_fd, EV_READ | EV_PERSIST,
 	             on_woken, NULL);
 	return event_add(&runner->woken, NULL) ? fail(error, -ENOMEM, "out of memory") : 0;
@@ -134,7 +153,7 @@ void runner_stop(struct runner *runner)
 		return;
 	pthread_mutex_lock(&runner->guard);
 	runner->stopping = true;
-	pthread_cond_signal(&runner->vacant);
+	pthread_cond_signal(&runner->resting);
 	pthread_mutex_unlock(&runner->guard);
 	eventfd_write(runner->wake_fd, 1);
 	pthread_join(runner->thread, NULL);
@@ -148,7 +167,7 @@ void runner_destroy(struct runner *runner)
 	loop_destroy(&runner->loop);
 	if (runner->wake_fd >= 0)
 		close(runner->wake_fd);
-	pthread_cond_destroy(&runner->vacant);
+	pthread_cond_destroy(&runner->resting);
 	pthread_mutex_destroy(&runner->guard);
 }
 
@@ -159,15 +178,7 @@ void runner_enter(struct runner *runner)
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	pthread_mutex_lock(&runner->guard);
-	runner->visits++;
-	if (runner->occupied) {
-		struct visitor visitor = { .let_in = PTHREAD_COND_INITIALIZER };
-
-		DL_APPEND(runner->visitors, &visitor);
-		eventfd_write(runner->wake_fd, 1);
-		await_entry(runner, &visitor);
-	}
-	runner->occupied = true;
+	step_in(runner);
 	pthread_mutex_unlock(&runner->guard);
 	runner->cancel_state = cancel_state;
 }
@@ -177,7 +188,6 @@ void runner_leave(struct runner *runner)
 	int cancel_state = runner->cancel_state;
 
 	pthread_mutex_lock(&runner->guard);
-	runner->visits++;
 	step_out(runner);
 	pthread_mutex_unlock(&runner->guard);
 	pthread_setcancelstate(cancel_state, NULL);
@@ -191,9 +201,10 @@ void runner_wait(struct runner *runner, bool (*done)(const void *context), const
 	while (!done(context)) {
 		struct visitor visitor = { done, context, .let_in = PTHREAD_COND_INITIALIZER };
 
-		if (runner->callers_run && !first_urgent(runner)) {
+		if (runner->callers_run) {
 			take_turn(runner);
-			continue;
+			if (done(context) || !first_urgent(runner))
+				continue;
 		}
 		DL_APPEND(runner->visitors, &visitor);
 		step_out(runner);

@@ -6,7 +6,7 @@
  *
  * On a client, a caller that waits runs the loop itself, because a hand-over to another thread
  * takes longer than a small transfer. Our thread then rests, and comes back for the heartbeats and
- * recalls once the calls have stopped for a moment.
+ * recalls once no caller has run the loop for a moment.
  */
 #pragma once
 
@@ -26,12 +26,13 @@ struct runner {
 	bool started;
 	int cancel_state; /* of the caller that is inside */
 
-	pthread_mutex_t guard; /* of the members below */
-	pthread_cond_t vacant;
+	pthread_mutex_t guard;  /* of the members below */
+	pthread_cond_t resting; /* our thread waits on it */
 	bool occupied;
-	bool awaits_vacancy; /* our thread does, with no timeout */
+	bool turning; /* whoever is inside is in the loop, perhaps asleep */
+	bool dozing;  /* our thread wants to hear when that turn ends */
 	bool stopping;
-	uint64_t visits;
+	uint64_t turns;
 	struct visitor *visitors; /* that wait to get in */
 };
 

@@ -33,6 +33,7 @@ struct dmafs_buffer {
 
 	unsigned events; /* under events_guard, as are the links */
 	struct dmafs_buffer *prev, *next;
+	char name[];
 };
 
 struct settings {
@@ -193,7 +194,7 @@ int dmafs_expose(struct dmafs_server *server, const char *name, void *memory, si
                  unsigned flags, struct dmafs_buffer **buffer)
 {
 	int status = check_exposure(name, memory, size, flags);
-	struct dmafs_buffer *made = status ? NULL : malloc(sizeof(*made));
+	struct dmafs_buffer *made = status ? NULL : malloc(sizeof(*made) + strlen(name) + 1);
 	struct loan loan = { .name = name,
 		             .memory = memory,
 		             .size = size,
@@ -207,6 +208,7 @@ int dmafs_expose(struct dmafs_server *server, const char *name, void *memory, si
 	if (!made)
 		return status ? status : guest_fail(-ENOMEM, "out of memory");
 	*made = (struct dmafs_buffer){ .server = server, .size = size, .flags = flags };
+	memcpy(made->name, name, strlen(name) + 1);
 	runner_enter(&server->runner);
 	status = server_lend(server->server, &loan, &made->buffer, &error);
 	/* Before any event can name it. */
@@ -229,6 +231,11 @@ int dmafs_withdraw(struct dmafs_buffer *buffer)
 	runner_wait(runner, is_set, &gone);
 	runner_leave(runner);
 	return 0;
+}
+
+const char *dmafs_buffer_name(const struct dmafs_buffer *buffer)
+{
+	return buffer->name;
 }
 
 int dmafs_buffer_get_length(struct dmafs_buffer *buffer, size_t *length)

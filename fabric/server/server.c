@@ -206,12 +206,18 @@ int server_create(struct loop *loop, const struct fabric_settings *fabric,
 
 void server_destroy(struct server *server)
 {
+	struct backing *backing, *next;
+
 	if (!server)
 		return;
 	if (event_initialized(&server->acceptable))
 		event_del(&server->acceptable);
 	if (server->listener >= 0)
-		close(server->listener);
+		socket_end(server->listener);
+	/* First, or the end of a writer's connection would zero the tail of its owner's memory. */
+	DL_FOREACH_SAFE(server->declared, backing, next)
+		if (backing->buffer->kind == BUFFER_LENT)
+			server_withdraw(backing->buffer);
 	while (server->handshakes)
 		connection_end(server->handshakes, NULL);
 	while (server->sessions)
