@@ -17,9 +17,9 @@ static int (*const runners[COMMAND_COUNT])(const struct config *config, struct e
 	[COMMAND_MOUNT] = command_mount,
 	[COMMAND_UNMOUNT] = command_unmount,
 	[COMMAND_CP] = command_cp,
-	[COMMAND_BENCH] = command_bench,
 	[COMMAND_INFO] = command_info,
 	[COMMAND_TOP] = command_top,
+	[COMMAND_BENCH] = command_bench,
 	[COMMAND_DOCTOR] = command_doctor,
 	[COMMAND_WAIT] = command_wait,
 	[COMMAND_KEYGEN] = command_keygen,
@@ -80,7 +80,7 @@ int main(int argc, char **argv)
 		return EXIT_SUCCESS;
 	}
 	for (enum command command = 0; command < COMMAND_COUNT; command++)
-		if (runners[command] && !strcmp(argv[1], command_rows[command].name))
+		if (!strcmp(argv[1], command_rows[command].name))
 			return run(command, argc - 1, argv + 1);
 	log_print(&program_log, LOG_ERR, "unknown command '%s': dmafs --help lists them", argv[1]);
 	return EXIT_WRONG_CALL;
