@@ -3,6 +3,7 @@
 #include "fabric/base/memory.h"
 
 #include <errno.h>
+#include <sys/resource.h>
 
 #define BLOCK_MIN (64 * KIB)
 
@@ -15,6 +16,11 @@ int link_connect(struct link *link, const struct fabric_settings *fabric,
 	int status = 0;
 
 	if (!link->client) {
+		struct rlimit memlock;
+
+		/* A card pins its endpoints and the blocks. */
+		getrlimit(RLIMIT_MEMLOCK, &memlock);
+		setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ memlock.rlim_max, memlock.rlim_max });
 		transport_prepare_environment(USE_ORDINARY);
 		status = library_client_start(fabric, &link->client);
 	}
