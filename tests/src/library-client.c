@@ -12,6 +12,7 @@
  *   start-read ... | start-write ...
  *   next [MILLISECONDS]             gives a completion's FILE, and its size or error
  *   hammer FILE                     writes, reads and syncs until something fails
+ *   insist FILE                     reads, with hardly a pause, while that gives EHOSTDOWN
  *   wait FILE AFTER [MILLISECONDS]  gives the generation
  *   poison FILE | memory FILE       fills its memory with P, or gives the runs
  *   unregister FILE
@@ -21,6 +22,7 @@
 
 #include <inttypes.h>
 #include <signal.h>
+#include <unistd.h>
 
 #define PEERS 3
 #define FILES 4
@@ -176,6 +178,18 @@ static int do_hammer(const char *const *words)
 	return status;
 }
 
+static int do_insist(const char *const *words)
+{
+	const struct opened *opened = find(words[0]);
+	struct iovec piece = { opened->memory, 1 };
+	size_t size;
+	int status;
+
+	while ((status = dmafs_read(opened->file, &piece, 1, 0, &size)) == -EHOSTDOWN)
+		usleep(100);
+	return status;
+}
+
 static int do_wait(const char *const *words)
 {
 	uint64_t generation = puppet_size(words[1]);
@@ -229,6 +243,7 @@ int main(int argc, char **argv)
 		{ "start-write", do_start_transfer },
 		{ "next", do_next },
 		{ "hammer", do_hammer },
+		{ "insist", do_insist },
 		{ "wait", do_wait },
 		{ "poison", do_poison },
 		{ "memory", do_memory },

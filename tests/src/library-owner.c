@@ -150,10 +150,9 @@ static int do_event(const char *const *words UNUSED)
 	if (!has_event(patience()))
 		return -ETIMEDOUT;
 	WORKS(dmafs_server_next_event(server, &buffer, &events));
-	for (size_t i = 0; i < count; i++)
-		if (table[i].buffer == buffer)
-			puppet_say("%s", table[i].name);
-	return puppet_say("%s%s%s", events & DMAFS_EVENT_WRITTEN ? " written" : "",
+	MUST(find(dmafs_buffer_name(buffer))->buffer == buffer);
+	return puppet_say("%s%s%s%s", dmafs_buffer_name(buffer),
+	                  events & DMAFS_EVENT_WRITTEN ? " written" : "",
 	                  events & DMAFS_EVENT_SYNCED ? " synced" : "",
 	                  events & DMAFS_EVENT_CLOSED ? " closed" : "");
 }

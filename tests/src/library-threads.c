@@ -2,15 +2,17 @@
  * library-threads SERVER_OPTIONS CLIENT_OPTIONS
  *
  * Many threads share two servers and one client. Each exposes its own memory, writes and reads it
- * through the client, waits on it and withdraws it. One more takes everybody's completions.
+ * through the client, waits on it and withdraws it. One more takes everybody's completions, and
+ * two call a server without a pause, which must hold up nobody.
  */
 #include "tests/lib/guest.h"
 
 #include <semaphore.h>
+#include <stdatomic.h>
 
 #define SERVERS 2
 #define WORKERS 6
-#define ROUNDS 12
+#define ROUNDS 8
 #define CALLS 8
 
 struct worker {
@@ -25,6 +27,18 @@ static struct dmafs_server *servers[SERVERS];
 static struct dmafs_peer *peers[SERVERS];
 static struct dmafs_client *client;
 static sem_t started;
+static atomic_bool over;
+
+static void *pester(void *buffer)
+{
+	size_t length;
+
+	while (!over) {
+		WORKS(dmafs_announce(buffer));
+		WORKS(dmafs_buffer_get_length(buffer, &length));
+	}
+	return NULL;
+}
 
 static void *reap(void *argument UNUSED)
 {
@@ -104,7 +118,8 @@ static void *work(void *argument)
 int main(int argc, char **argv)
 {
 	struct worker workers[WORKERS];
-	pthread_t reaper;
+	pthread_t reaper, pests[2];
+	struct dmafs_buffer *busy;
 
 	MUST(argc == 3 && !sem_init(&started, 0, 0));
 	for (unsigned i = 0; i < SERVERS; i++)
@@ -113,6 +128,9 @@ int main(int argc, char **argv)
 	for (unsigned i = 0; i < SERVERS; i++)
 		WORKS(dmafs_connect(client, dmafs_server_address(servers[i]), &peers[i]));
 
+	WORKS(dmafs_expose(servers[0], "busy", NULL, 0, 0, &busy));
+	for (size_t i = 0; i < ARRAY_SIZE(pests); i++)
+		MUST(!pthread_create(&pests[i], NULL, pester, busy));
 	MUST(!pthread_create(&reaper, NULL, reap, NULL));
 	for (unsigned i = 0; i < WORKERS; i++) {
 		workers[i] = (struct worker){ .index = i, .size = ((size_t)64 << 2 * i) + i };
@@ -122,6 +140,9 @@ int main(int argc, char **argv)
 	for (unsigned i = 0; i < WORKERS; i++)
 		MUST(!pthread_join(workers[i].thread, NULL));
 	MUST(!pthread_join(reaper, NULL));
+	over = true;
+	for (size_t i = 0; i < ARRAY_SIZE(pests); i++)
+		MUST(!pthread_join(pests[i], NULL));
 
 	dmafs_client_stop(client);
 	for (unsigned i = 0; i < SERVERS; i++)

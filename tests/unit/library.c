@@ -5,6 +5,9 @@
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdatomic.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
 #include <syslog.h>
 #include <unistd.h>
 
@@ -14,6 +17,7 @@
 
 #define SERVER_OPTIONS "listen=127.0.0.1:0,provider=tcp"
 #define CLIENT_OPTIONS "provider=tcp"
+#define FD_LIMIT 200
 #define UNTOUCHED ((void *)1)
 
 #define assert_works(call) assert_int_equal(call, 0)
@@ -95,6 +99,7 @@ static void bad_buffers_are_refused(void **state UNUSED)
 	assert_ptr_equal(buffer, UNTOUCHED);
 
 	assert_works(dmafs_expose(server, name + 1, NULL, 0, 0, &buffer));
+	assert_string_equal(dmafs_buffer_name(buffer), name + 1);
 	assert_works(dmafs_withdraw(buffer));
 }
 
@@ -116,6 +121,30 @@ static void bad_opens_are_refused(void **state UNUSED)
 	assert_int_equal(dmafs_open(peer, "", O_RDONLY, 0, &file), -EISDIR);
 	assert_ptr_equal(other, UNTOUCHED);
 	assert_ptr_equal(file, UNTOUCHED);
+}
+
+static int try_connecting(const char *options)
+{
+	struct dmafs_client *other;
+	struct dmafs_peer *link;
+	int status;
+
+	WORKS(dmafs_client_start(options, &other));
+	status = dmafs_connect(other, dmafs_server_address(server), &link);
+	dmafs_client_stop(other);
+	return status;
+}
+
+static void lasting_refusals_are_told_apart(void **state UNUSED)
+{
+	char options[PATH_MAX + 100], *path = stpcpy(options, CLIENT_OPTIONS ",key_file=");
+	struct error error;
+
+	stpcpy(stpcpy(path, folder), "/other.key");
+	assert_works(key_create(path, &error));
+	assert_int_equal(try_connecting(options), -EKEYREJECTED);
+	assert_works(unlink(path));
+	assert_int_equal(try_connecting("provider=sockets"), -EPROTO);
 }
 
 static void files_keep_to_their_access(void **state UNUSED)
@@ -157,6 +186,7 @@ static void only_registered_memory_is_used(void **state UNUSED)
 		assert_int_equal(dmafs_start_read(file, pieces, 2, 0, NULL), -EFAULT);
 	}
 	assert_int_equal(dmafs_next_completion(client, -1, &completion), -ENOENT);
+	assert_int_equal(dmafs_next_completion(client, 1, &completion), -EAGAIN);
 	assert_true(is_all(local, sizeof(local), 0) && is_all(exposed, sizeof(exposed), 'o'));
 
 	assert_int_equal(dmafs_register(client, local + 50, 51), -EEXIST);
@@ -283,14 +313,91 @@ static void stopping_leaves_nothing(void **state UNUSED)
 	assert_int_equal(count_entries("/proc/self/fd"), fds);
 }
 
+static int start_server(void)
+{
+	struct dmafs_server *brief = NULL;
+	int status = dmafs_server_start(SERVER_OPTIONS, &brief);
+
+	dmafs_server_stop(brief);
+	return status;
+}
+
+static int start_client(void)
+{
+	struct dmafs_client *brief = NULL;
+	int status = dmafs_client_start(CLIENT_OPTIONS, &brief);
+
+	dmafs_client_stop(brief);
+	return status;
+}
+
+/* Frees one descriptor after another, so that each that the start needs is missing once. */
+static unsigned count_starved_failures(int (*attempt)(void))
+{
+	int held[FD_LIMIT], count = 0;
+	unsigned failures = 0;
+
+	while ((held[count] = dup(STDERR_FILENO)) >= 0)
+		count++;
+	for (; count && attempt(); failures++)
+		close(held[--count]);
+	MUST(count);
+	while (count)
+		close(held[--count]);
+	return failures;
+}
+
+static void running_out_of_descriptors_is_an_error(void **state UNUSED)
+{
+	int output = memfd_create("output", 0), saved = dup(STDERR_FILENO);
+	size_t fds = count_entries("/proc/self/fd");
+	unsigned of_server, of_client;
+	struct rlimit limit;
+
+	MUST(!getrlimit(RLIMIT_NOFILE, &limit) && dup2(output, STDERR_FILENO) >= 0);
+	MUST(!setrlimit(RLIMIT_NOFILE, &(struct rlimit){ FD_LIMIT, limit.rlim_max }));
+	of_server = count_starved_failures(start_server);
+	of_client = count_starved_failures(start_client);
+	MUST(!setrlimit(RLIMIT_NOFILE, &limit) && dup2(saved, STDERR_FILENO) >= 0);
+	assert_true(of_server > 1 && of_client > 1);
+	assert_int_equal(lseek(output, 0, SEEK_END), 0);
+	assert_int_equal(count_entries("/proc/self/fd"), fds);
+	close(output);
+	close(saved);
+}
+
+static void a_child_does_not_keep_the_port(void **state UNUSED)
+{
+	struct dmafs_server *brief;
+	char options[100];
+	pid_t child;
+	int status;
+
+	assert_works(dmafs_server_start(SERVER_OPTIONS, &brief));
+	snprintf(options, sizeof(options), CLIENT_OPTIONS ",listen=%s",
+	         dmafs_server_address(brief));
+	child = fork();
+	if (!child)
+		_exit((int)sleep(60));
+	MUST(child > 0);
+	dmafs_server_stop(brief);
+	status = dmafs_server_start(options, &brief);
+	MUST(!kill(child, SIGKILL) && waitpid(child, NULL, 0) == child);
+	assert_works(status);
+	dmafs_server_stop(brief);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(stopping_leaves_nothing),
+		cmocka_unit_test(running_out_of_descriptors_is_an_error),
+		cmocka_unit_test(a_child_does_not_keep_the_port),
 		cmocka_unit_test(ending_takes_null),
 		cmocka_unit_test(bad_options_are_named),
 		cmocka_unit_test(bad_buffers_are_refused),
 		cmocka_unit_test(bad_opens_are_refused),
+		cmocka_unit_test(lasting_refusals_are_told_apart),
 		cmocka_unit_test(files_keep_to_their_access),
 		cmocka_unit_test(only_registered_memory_is_used),
 		cmocka_unit_test(each_thread_has_its_last_error),
