@@ -22,12 +22,12 @@ enum fact_type {
 struct fact {
 	const char *key;
 	enum fact_type type;
+	bool label; /* of its subject's info metric */
 	const char *text;
 	uint64_t number;
 	const struct histogram *latency;
 	/* Both are NULL for what is not a metric. The name follows its subject's prefix. */
 	const char *metric, *help;
-	bool label; /* of its subject's info metric */
 };
 
 struct subject {

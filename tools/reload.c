@@ -12,6 +12,7 @@
 #define VALUE(field) offsetof(struct config, field), sizeof(((struct config *)NULL)->field)
 #define TEXT(field) offsetof(struct config, field), 0
 #define BOTH COMMAND_COUNT
+#define LINKS_MAX 40 /* as in the kernel */
 
 /* What a daemon settles as it starts. */
 static const struct fixed_setting {
@@ -59,19 +60,31 @@ static void warn_of_fixed_settings(const struct reload *reload, const struct con
 	}
 }
 
-/* Resolves a step at a time, so as to stop at the mountpoint and never look inside. */
-static bool passes_through(char *path, const char *mountpoint)
+/* Resolves a step and a link at a time, so as to stop at the mountpoint and never look inside. */
+static bool passes_through(const char *path, const char *mountpoint)
 {
-	char resolved[PATH_MAX];
+	char whole[3 * PATH_MAX], step[PATH_MAX], found[PATH_MAX];
+	unsigned links = 0;
+	size_t end = 0;
 
-	for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-		bool there;
+	snprintf(whole, sizeof(whole), "%s", path);
+	while (whole[end] && links <= LINKS_MAX) {
+		ssize_t length;
+		size_t kept;
 
-		*slash = '\0';
-		there = realpath(path, resolved) && !strcmp(resolved, mountpoint);
-		*slash = '/';
-		if (there)
+		end += 1 + strcspn(whole + end + 1, "/");
+		snprintf(step, sizeof(step), "%.*s", (int)end, whole);
+		length = readlink(step, found, sizeof(found));
+		if (length < 0 && realpath(step, found) && !strcmp(found, mountpoint))
 			return true;
+		if (length <= 0)
+			continue;
+		/* The link's target takes the place of its name, or of all before if absolute. */
+		kept = *found == '/' ? 0 : (size_t)(basename(step) - step);
+		snprintf(step, sizeof(step), "%s", whole + end);
+		snprintf(whole + kept, sizeof(whole) - kept, "%.*s%s", (int)length, found, step);
+		links++;
+		end = 0;
 	}
 	return false;
 }
