@@ -132,3 +132,16 @@ struct description *describe_mount(const struct client *client,
 		describe_peer(&all->peers[i], peer_status(client_peer(client, i)));
 	return all;
 }
+
+/* Each is formatted once, since a large mount's files repeat it hundreds of times. */
+const char *bound_text(unsigned bucket, const char *endless)
+{
+	static char texts[HISTOGRAM_BUCKETS - 1][16];
+
+	if (bucket >= ARRAY_SIZE(texts))
+		return endless;
+	if (!*texts[bucket])
+		snprintf(texts[bucket], sizeof(*texts), "%.9g",
+		         (double)histogram_bound(bucket) / SECOND);
+	return texts[bucket];
+}

@@ -46,10 +46,12 @@ struct description *describe_mount(const struct client *client,
                                    const struct mount_settings *settings);
 /* The six facts that .info starts with. It points into `transport`. */
 struct subject describe_transport(const struct transport_info *transport);
+/* A bucket's upper bound in seconds, or `endless` for the last. */
+const char *bound_text(unsigned bucket, const char *endless);
 
 /* info.c */
 void write_lines(FILE *out, const char *prefix, const struct subject *subject);
-/* NULL: out of memory. */
+/* Without its latencies. NULL: out of memory. */
 json_t *encode_subject(const struct subject *subject);
 int write_info(FILE *out, const struct description *description);
 int write_info_json(FILE *out, const struct description *description);

@@ -10,12 +10,17 @@
 /* No text is longer than an error's. */
 #define TEXT_SIZE ESCAPED_SIZE(sizeof(struct error))
 
+static bool is_plain(const struct fact *fact)
+{
+	return fact->type != FACT_ABSENT && fact->type != FACT_LATENCY;
+}
+
 void write_lines(FILE *out, const char *prefix, const struct subject *subject)
 {
 	char text[TEXT_SIZE];
 
 	for (const struct fact *fact = subject->facts; fact->key; fact++) {
-		if (fact->type == FACT_ABSENT || fact->type == FACT_LATENCY)
+		if (!is_plain(fact))
 			continue;
 		fputs(prefix, out);
 		if (subject->name)
@@ -39,41 +44,6 @@ int write_info(FILE *out, const struct description *description)
 	return 0;
 }
 
-/* Both take `whole` and `part`, either of which may be NULL, and give NULL on any failure. */
-static json_t *with_member(json_t *whole, const char *key, json_t *part)
-{
-	if (!json_object_set_new(whole, key, part))
-		return whole;
-	json_decref(whole);
-	return NULL;
-}
-
-static json_t *with_element(json_t *whole, json_t *part)
-{
-	if (!json_array_append_new(whole, part))
-		return whole;
-	json_decref(whole);
-	return NULL;
-}
-
-static json_t *encode_latency(const struct histogram *latency)
-{
-	json_t *buckets = json_array();
-	uint64_t count = 0;
-
-	for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++) {
-		json_t *bound = i < HISTOGRAM_BUCKETS - 1
-		                        ? json_real((double)histogram_bound(i) / SECOND)
-		                        : json_null();
-
-		buckets = with_element(buckets,
-		                       json_pack("[oI]", bound, (json_int_t)latency->counts[i]));
-		count += latency->counts[i];
-	}
-	return json_pack("{sIsfso}", "count", (json_int_t)count, "sum_seconds",
-	                 (double)latency->sum / SECOND, "buckets", buckets);
-}
-
 static json_t *encode_fact(const struct fact *fact)
 {
 	char text[TEXT_SIZE];
@@ -83,8 +53,6 @@ static json_t *encode_fact(const struct fact *fact)
 		return json_string(text_escape(text, sizeof(text), fact->text));
 	if (fact->text)
 		return json_string(fact->text);
-	if (fact->type == FACT_LATENCY)
-		return encode_latency(fact->latency);
 	return fact->type == FACT_FLAG ? json_boolean(fact->number)
 	                               : json_integer((json_int_t)fact->number);
 }
@@ -94,22 +62,52 @@ json_t *encode_subject(const struct subject *subject)
 	json_t *object = json_pack("{ss*}", "name", subject->name);
 
 	for (const struct fact *fact = subject->facts; fact->key; fact++)
-		if (fact->type != FACT_ABSENT)
-			object = with_member(object, fact->key, encode_fact(fact));
+		if (is_plain(fact) && json_object_set_new(object, fact->key, encode_fact(fact))) {
+			json_decref(object);
+			return NULL;
+		}
 	return object;
+}
+
+/* These are only numbers, and so many that a tree of them would hold up the loop. */
+static void put_latency(FILE *out, const struct fact *fact)
+{
+	uint64_t count = 0;
+
+	fprintf(out, ",\"%s\":{\"buckets\":[", fact->key);
+	for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++) {
+		fprintf(out, "%s[%s,%" PRIu64 "]", i ? "," : "", bound_text(i, "null"),
+		        fact->latency->counts[i]);
+		count += fact->latency->counts[i];
+	}
+	fprintf(out, "],\"count\":%" PRIu64 ",\"sum_seconds\":%.9f}", count,
+	        (double)fact->latency->sum / SECOND);
+}
+
+/* Writes an object's members between `before` and `after`. Returns whether it could. */
+static bool put_members(FILE *out, const char *before, const struct subject *subject,
+                        const char *after)
+{
+	json_t *object = encode_subject(subject);
+	bool written;
+
+	fputs(before, out);
+	written = !json_dumpf(object, out, JSON_COMPACT | JSON_EMBED);
+	json_decref(object);
+	for (const struct fact *fact = subject->facts; fact->key; fact++)
+		if (fact->type == FACT_LATENCY)
+			put_latency(out, fact);
+	fputs(after, out);
+	return written;
 }
 
 int write_info_json(FILE *out, const struct description *description)
 {
-	json_t *all = encode_subject(&description->mount), *peers = json_array();
-	int failed;
+	bool written = put_members(out, "{", &description->mount, ",") &&
+	               put_members(out, "\"staging\":{", &description->staging, "},\"peers\":[");
 
-	for (size_t i = 0; i < description->peer_count; i++)
-		peers = with_element(peers, encode_subject(&description->peers[i]));
-	all = with_member(all, "staging", encode_subject(&description->staging));
-	all = with_member(all, "peers", peers);
-	failed = json_dumpf(all, out, JSON_COMPACT | JSON_REAL_PRECISION(15));
-	json_decref(all);
-	putc('\n', out);
-	return failed ? -ENOMEM : 0;
+	for (size_t i = 0; i < description->peer_count && written; i++)
+		written = put_members(out, i ? ",{" : "{", &description->peers[i], "}");
+	fputs("]}\n", out);
+	return written ? 0 : -ENOMEM;
 }

@@ -61,11 +61,8 @@ static void put_latency(const struct metric *metric, const struct subject *peer,
 
 	for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++) {
 		size_t labels = start_sample(metric, "_bucket", peer);
-		char bound[32] = "+Inf";
 
-		if (i < HISTOGRAM_BUCKETS - 1)
-			snprintf(bound, sizeof(bound), "%.9g", (double)histogram_bound(i) / SECOND);
-		put_label(metric->out, &labels, "le", bound);
+		put_label(metric->out, &labels, "le", bound_text(i, "+Inf"));
 		count += latency->counts[i];
 		end_sample(metric, labels, count);
 	}
