@@ -1,7 +1,6 @@
 # Builds $(BUILD)/dmafs and libdmafs.so. Honours CC, CPPFLAGS, CFLAGS, LDFLAGS, PREFIX and DESTDIR.
 
 VERSION := 0.1.0
-PREFIX ?= /usr/local
 BUILD ?= build
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
@@ -37,7 +36,7 @@ CORE := $(BUILD)/core.a
 SONAME := libdmafs.so.0
 LIBRARY := $(BUILD)/libdmafs.so.$(VERSION)
 
-.PHONY: all clean install uninstall packages
+.PHONY: all clean packages
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -67,12 +66,6 @@ $(BUILD)/%.o: %.c Makefile | packages
 packages:
 	@$(PKG_CONFIG) --print-errors --exists $(PACKAGES) || \
 		{ echo "A library is missing: tools/bootstrap build installs it." >&2; exit 1; }
-
-install: all
-	install -D -m 755 $(BUILD)/dmafs "$(DESTDIR)$(PREFIX)/bin/dmafs"
-
-uninstall:
-	$(RM) "$(DESTDIR)$(PREFIX)/bin/dmafs"
 
 clean:
 	$(RM) -r $(BUILD)
