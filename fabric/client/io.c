@@ -198,8 +198,10 @@ void io_end_transfer(struct io *io, bool landed)
 	io->transferring = false;
 	file->transferring--;
 	handle->references++;
-	if (landed && io->write && file->watched && !file_tag(file))
+	if (landed && io->write && file->watched && !file_tag(file)) {
+		file->peer->status.messages++;
 		peer_notify(file->peer, json_pack("{sssI}", "op", "wrote", NODE(file->node)));
+	}
 	if (landed && extends) {
 		ask(io, extend_request(io, io->grant, end), 0, on_extended);
 	} else if (landed) {
