@@ -3,13 +3,19 @@
 
 #include <fcntl.h>
 
-/* An append lands where the peer says, so it must not pass through the kernel's cache. */
+/*
+ * An append lands where the peer says, so it must not pass through the kernel's cache. Nor need a
+ * descriptor that only writes, for which the cache is one more copy.
+ */
 static struct fuse_file_info describe_open(const struct pending *pending, struct handle *handle)
 {
+	const struct fs *fs = pending->fs;
+	bool only_writes = (pending->flags & O_ACCMODE) == O_WRONLY;
+
 	return (struct fuse_file_info){
 		.fh = (uintptr_t)handle,
-		.direct_io =
-			pending->fs->settings.cache == CACHE_NONE || (pending->flags & O_APPEND),
+		.direct_io = fs->settings.cache == CACHE_NONE || (pending->flags & O_APPEND) ||
+		             (only_writes && fs->direct_writes_invalidate),
 	};
 }
 

@@ -44,8 +44,10 @@ struct fs {
 	struct fuse_session *session;
 	bool mounted;
 	struct event readable;
-	struct slot *slot;     /* holds the request being handled; a write takes it */
-	uint64_t kernel_flags; /* that its INIT offered, until we have replied */
+	struct poller poller;
+	struct slot *slot;             /* holds the request being handled; a write takes it */
+	bool direct_writes_invalidate; /* what the kernel has cached of the file: from Linux 6.6 */
+	uint64_t kernel_flags;         /* that its INIT offered, until we have replied */
 
 	struct inode root;
 	uint64_t peers_entered;    /* ever, so that no two have one number */

@@ -12,6 +12,8 @@
 
 /* A request is read in so that a write's data lands on the slot's payload. */
 #define WRITE_HEADER (sizeof(struct fuse_in_header) + sizeof(struct fuse_write_in))
+/* Small reads gain nothing from more, and large ones lose. */
+#define READ_AHEAD_KIB 512
 #define REQUESTS_PER_TURN 8
 /* fusermount3 finds a mount with getmntent(), which may cut a line at 1 KiB. */
 #define SOURCE_MAX 512
@@ -29,11 +31,34 @@ static void PRINTF_LIKE(2, 0)
 	log_print(library_log, (int)level, "%s", line);
 }
 
+/*
+ * INIT can only lower the kernel's 128 KiB. Raising it takes root, so others go without. The device
+ * is asked for in the one way that sends the mount no request.
+ */
+static void raise_read_ahead(const char *path)
+{
+	struct statx mount;
+	char setting[64];
+	int fd;
+
+	if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, 0, &mount))
+		return;
+	snprintf(setting, sizeof(setting), "/sys/class/bdi/%u:%u/read_ahead_kb",
+	         mount.stx_dev_major, mount.stx_dev_minor);
+	fd = open(setting, O_WRONLY | O_CLOEXEC);
+	if (fd < 0)
+		return;
+	dprintf(fd, "%d", READ_AHEAD_KIB);
+	close(fd);
+}
+
 static void on_init(void *context, struct fuse_conn_info *kernel)
 {
 	struct fs *fs = context;
 
 	kernel->max_write = SLOT_PAYLOAD;
+	kernel->max_readahead = UINT_MAX;
+	fs->direct_writes_invalidate = fs->kernel_flags & FUSE_DIRECT_IO_ALLOW_MMAP;
 	/* Readers that are stuck on a sick peer must not use up the kernel's allowance. */
 	kernel->max_background = kernel->congestion_threshold = UINT16_MAX;
 	/* The kernel clears set-id bits where it can, and keeps its cache until the next open. */
@@ -52,6 +77,7 @@ static ssize_t write_reply(int fd, struct iovec *pieces, int count, void *contex
 	uint64_t flags = fs->kernel_flags & (FUSE_PARALLEL_DIROPS | FUSE_DIRECT_IO_ALLOW_MMAP);
 
 	fs->kernel_flags = 0;
+	loop_yield_soon(fs->loop);
 	if (flags && count == 2 && pieces[1].iov_len >= sizeof(struct fuse_init_out)) {
 		struct fuse_init_out *reply = pieces[1].iov_base;
 
@@ -117,6 +143,15 @@ static void on_readable(evutil_socket_t fd, short what UNUSED, void *context)
 {
 	for (unsigned i = 0; i < REQUESTS_PER_TURN && take_request(context, fd); i++)
 		;
+}
+
+/* Trying to read costs no more than asking whether there is anything to read. */
+static void poll_kernel(struct poller *poller)
+{
+	struct fs *fs = CONTAINER_OF(poller, struct fs, poller);
+
+	if (!fs->loop->looked && event_pending(&fs->readable, EV_READ, NULL))
+		on_readable(event_get_fd(&fs->readable), EV_READ, fs);
 }
 
 static void on_slot_free(void *context)
@@ -195,6 +230,8 @@ static int start(struct fs *fs, const struct mount_settings *settings, const cha
 			"cannot mount on %s: it takes access to /dev/fuse, and root or fusermount3",
 			path);
 	fs->mounted = true;
+	if (settings->cache == CACHE_OPEN)
+		raise_read_ahead(path);
 
 	/*
 	 * With auto_unmount, fusermount3 wakes when its socket to us closes, and unmounts only if
@@ -206,6 +243,8 @@ static int start(struct fs *fs, const struct mount_settings *settings, const cha
 	if (fuse_session_custom_io(fs->session, &hooks, fd) || close(first) ||
 	    fcntl(fd, F_SETFL, O_NONBLOCK) || event_add(&fs->readable, NULL))
 		return fail(error, -EIO, "cannot wait on /dev/fuse: %m");
+	fs->poller = (struct poller){ .poll = poll_kernel };
+	LIST_INSERT_HEAD(&fs->loop->pollers, &fs->poller, link);
 	client_set_events(fs->client, (struct client_events){ .state_changed = watches_resume,
 	                                                      .slot_free = on_slot_free,
 	                                                      .context = fs });
@@ -249,6 +288,8 @@ void fs_unmount(struct fs *fs)
 	if (!fs)
 		return;
 	timer_stop(&fs->watch);
+	if (fs->poller.poll)
+		LIST_REMOVE(&fs->poller, link);
 	if (fs->mounted) {
 		event_del(&fs->readable);
 		fuse_session_unmount(fs->session);

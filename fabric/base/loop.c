@@ -5,7 +5,10 @@
 #include <sched.h>
 #include <unistd.h>
 
-#define POLL_TIME (200 * MICROSECOND)
+/* Outlasts the pauses in a stream of 1 MiB requests over tcp. */
+#define POLL_TIME (600 * MICROSECOND)
+#define LOOK_INTERVAL (40 * MICROSECOND)
+#define TURNS_PER_YIELD 8
 #define CROWDED_AFTER (1500 * MICROSECOND)
 #define CROWDED_FACTOR 10
 
@@ -47,7 +50,7 @@ static bool prepare_sleep(struct loop *loop)
 	struct poller *poller;
 
 	LIST_FOREACH(poller, &loop->pollers, link)
-		if (!poller->prepare_sleep(poller))
+		if (poller->prepare_sleep && !poller->prepare_sleep(poller))
 			return false;
 	return true;
 }
@@ -65,22 +68,37 @@ static uint64_t give_way(uint64_t now)
 	return away > CROWDED_AFTER ? now + MIN(away * CROWDED_FACTOR, SECOND) : 0;
 }
 
+/* Returns whether this turn polls. */
+static bool keep_polling(struct loop *loop)
+{
+	if (loop->now < loop->crowded_until)
+		loop->awake_until = 0;
+	else if (loop->active)
+		loop->awake_until = loop->now + POLL_TIME;
+	loop->active = false;
+	if (loop->now >= loop->awake_until)
+		return false;
+	if (!loop->turns_until_yield--) {
+		loop->turns_until_yield = TURNS_PER_YIELD;
+		loop->crowded_until = give_way(loop->now);
+	}
+	return true;
+}
+
 void loop_turn(struct loop *loop)
 {
 	struct poller *poller;
-	uint64_t now = clock_now();
-	bool sleep;
+	bool polls;
 
-	if (now < loop->crowded_until)
-		loop->awake_until = 0;
-	else if (loop->active)
-		loop->awake_until = now + POLL_TIME;
-	else if (now < loop->awake_until)
-		loop->crowded_until = give_way(now);
-	loop->active = false;
+	loop->now = clock_now();
+	polls = keep_polling(loop);
+	loop->looked = !polls || loop->now < loop->expects_until || loop->now >= loop->next_look;
+	if (loop->looked) {
+		bool sleep = !polls && prepare_sleep(loop);
 
-	sleep = now >= loop->awake_until && prepare_sleep(loop);
-	event_base_loop(loop->base, sleep ? EVLOOP_ONCE : EVLOOP_ONCE | EVLOOP_NONBLOCK);
+		loop->next_look = loop->now + LOOK_INTERVAL;
+		event_base_loop(loop->base, sleep ? EVLOOP_ONCE : EVLOOP_ONCE | EVLOOP_NONBLOCK);
+	}
 	LIST_FOREACH(poller, &loop->pollers, link)
 		poller->poll(poller);
 }
@@ -90,6 +108,12 @@ void loop_run(struct loop *loop)
 	while (!loop->stopped)
 		loop_turn(loop);
 	loop->stopped = false;
+}
+
+void loop_expect_event(struct loop *loop)
+{
+	loop->active = true;
+	loop->expects_until = clock_now() + POLL_TIME;
 }
 
 void loop_stop(struct loop *loop)
@@ -107,6 +131,7 @@ static void on_timer(evutil_socket_t fd UNUSED, short what UNUSED, void *context
 void timer_init(struct timer *timer, struct loop *loop, void (*fire)(void *), void *context)
 {
 	evtimer_assign(&timer->event, loop->base, on_timer, timer);
+	timer->loop = loop;
 	timer->fire = fire;
 	timer->context = context;
 }
@@ -119,6 +144,8 @@ void timer_start(struct timer *timer, uint64_t delay)
 	};
 
 	evtimer_add(&timer->event, &after);
+	if (!delay)
+		timer->loop->next_look = 0;
 }
 
 void timer_ensure(struct timer *timer, uint64_t delay)

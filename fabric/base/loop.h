@@ -3,7 +3,8 @@
  * thread at a time. Nothing on a loop blocks on the network.
  *
  * After activity the loop polls for a moment before it sleeps, because the next event usually
- * comes sooner than a wake-up would.
+ * comes sooner than a wake-up would. System calls are most of what a small transfer costs, so it
+ * then runs only its pollers on most turns, and looks at its descriptors and timers now and then.
  */
 #pragma once
 
@@ -18,7 +19,7 @@
 struct poller {
 	/* Called on each turn of the loop. */
 	void (*poll)(struct poller *poller);
-	/* Arranges a wake-up, or returns false if there is work already. */
+	/* Arranges a wake-up, or returns false if there is work already. May be NULL. */
 	bool (*prepare_sleep)(struct poller *poller);
 	LIST_ENTRY(poller) link;
 };
@@ -29,7 +30,10 @@ struct loop {
 	LIST_HEAD(, poller) pollers;
 	bool active; /* something happened on this turn */
 	bool stopped;
-	uint64_t awake_until, crowded_until;
+	bool looked; /* at its descriptors, on this turn */
+	unsigned turns_until_yield;
+	uint64_t now; /* when this turn began */
+	uint64_t awake_until, crowded_until, expects_until, next_look;
 };
 
 int loop_init(struct loop *loop, struct log log);
@@ -47,9 +51,19 @@ static inline void loop_keep_awake(struct loop *loop)
 	loop->active = true;
 }
 
+/* The same, for what a descriptor will announce: meanwhile it looks at them on every turn. */
+void loop_expect_event(struct loop *loop);
+
+/* We have woken another thread, which may need this very core. */
+static inline void loop_yield_soon(struct loop *loop)
+{
+	loop->turns_until_yield = 0;
+}
+
 /* Fires once, from the loop, with a precision of a few milliseconds. */
 struct timer {
 	struct event event;
+	struct loop *loop;
 	void (*fire)(void *context);
 	void *context;
 };

@@ -99,7 +99,7 @@ static void send_call(struct call *call)
 		return;
 	}
 	peer->status.messages++;
-	loop_keep_awake(peer->client->loop);
+	loop_expect_event(peer->client->loop);
 	channel_send(&peer->channel, json_incref(call->message));
 }
 

@@ -156,7 +156,7 @@ int layout_recall(struct peer *peer, const json_t *message)
 	if (wire_member_decode(message, "node", OFFSET_MAX, &node) ||
 	    wire_member_decode(message, "grant", OFFSET_MAX, &grant))
 		return -EPROTO;
-	loop_keep_awake(peer->client->loop);
+	loop_expect_event(peer->client->loop);
 	HASH_FIND(hh, peer->files, &node, sizeof(node), file);
 	if (file) {
 		file->grant = 0;

@@ -8,7 +8,10 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#define REST_TIME (2 * MILLISECOND)
+/* Each time that our thread wakes to check, it delays a caller that polls. */
+#define REST_TIME (10 * MILLISECOND)
+/* For a row of calls that do not wait, such as those that start transfers. */
+#define REST_TIME_MIN MILLISECOND
 
 struct visitor {
 	bool (*done)(const void *context); /* NULL: it wants to get in now */
@@ -76,7 +79,6 @@ static void take_turn(struct runner *runner)
 	loop_turn(&runner->loop);
 	pthread_mutex_lock(&runner->guard);
 	runner->turning = false;
-	runner->turns++;
 	if (runner->dozing)
 		pthread_cond_signal(&runner->resting);
 }
@@ -84,18 +86,23 @@ static void take_turn(struct runner *runner)
 /* Returns once no caller has run the loop for REST_TIME. */
 static void rest(struct runner *runner)
 {
-	while (!runner->stopping) {
-		struct timespec until = timespec_of(clock_now() + REST_TIME);
-		uint64_t turns = runner->turns;
+	uint64_t earliest = clock_now() + REST_TIME_MIN;
 
-		pthread_cond_clockwait(&runner->resting, &runner->guard, CLOCK_MONOTONIC, &until);
-		if (runner->turns != turns)
-			continue;
-		if (!runner->turning)
+	while (!runner->stopping) {
+		uint64_t end = MAX(earliest, runner->callers_ran + REST_TIME);
+		struct timespec until = timespec_of(end);
+
+		if (clock_now() < end) {
+			pthread_cond_clockwait(&runner->resting, &runner->guard, CLOCK_MONOTONIC,
+			                       &until);
+		} else if (runner->turning) {
+			runner->dozing = true;
+			pthread_cond_wait(&runner->resting, &runner->guard);
+			runner->dozing = false;
+			earliest = clock_now() + REST_TIME_MIN;
+		} else {
 			return;
-		runner->dozing = true;
-		pthread_cond_wait(&runner->resting, &runner->guard);
-		runner->dozing = false;
+		}
 	}
 }
 
@@ -203,6 +210,7 @@ void runner_wait(struct runner *runner, bool (*done)(const void *context), const
 
 		if (runner->callers_run) {
 			take_turn(runner);
+			runner->callers_ran = runner->loop.now;
 			if (done(context) || !first_urgent(runner))
 				continue;
 		}

@@ -32,7 +32,7 @@ struct runner {
 	bool turning; /* whoever is inside is in the loop, perhaps asleep */
 	bool dozing;  /* our thread wants to hear when that turn ends */
 	bool stopping;
-	uint64_t turns;
+	uint64_t callers_ran;     /* when one last began a turn */
 	struct visitor *visitors; /* that wait to get in */
 };
 

@@ -221,7 +221,7 @@ void request_receive(struct session *session, json_t *message)
 		if (!strcmp(operations[i].name, name))
 			request->operation = &operations[i];
 	if (strcmp(name, "ping") != 0)
-		loop_keep_awake(session->server->loop);
+		loop_expect_event(session->server->loop);
 	run(request);
 }
 

@@ -24,6 +24,9 @@ struct transport {
 
 	struct poller poller;
 	struct event readable;
+	unsigned streak;       /* signs of use since it last slept */
+	bool unwatched;        /* `readable` is off the loop */
+	uint64_t direct_until; /* a target that is unwatched is polled until then */
 	struct timer tick;
 	uint64_t expects_until; /* or 0 */
 	size_t endpoint_count;

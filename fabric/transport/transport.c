@@ -10,6 +10,8 @@
 #define IDLE_TICK (10 * MILLISECOND)
 #define NAP (20 * MICROSECOND)
 #define EXPECT_TIME (3 * NOTICE_INTERVAL)
+#define BUSY_STREAK 16
+#define DIRECT_TIME (4 * MILLISECOND)
 
 void transport_finish(struct transport *transport, struct transfer *transfer, int status)
 {
@@ -31,10 +33,43 @@ size_t endpoint_unfinished(const struct endpoint *endpoint)
 	return count;
 }
 
+/*
+ * While the loop watches the wait descriptor, each packet costs a wake-up through a chain of
+ * epolls, which is a tenth of a small transfer. So a transport that is busy is only polled. A
+ * target then has no sign of being used, and checks for one every DIRECT_TIME.
+ */
+static void note_use(struct transport *transport)
+{
+	if (++transport->streak < BUSY_STREAK || transport->unwatched || transport->wait_fd < 0)
+		return;
+	event_del(&transport->readable);
+	transport->unwatched = true;
+	if (transport->target)
+		transport->direct_until = clock_now() + DIRECT_TIME;
+}
+
+/* Returns false without memory. */
+static bool watch_again(struct transport *transport)
+{
+	if (transport->unwatched)
+		transport->unwatched = event_add(&transport->readable, NULL);
+	return !transport->unwatched;
+}
+
+static void poll_target(struct transport *transport)
+{
+	transport->wants_progress = true;
+	loop_keep_awake(transport->loop);
+	if (transport->loop->now > transport->direct_until && watch_again(transport))
+		loop_expect_event(transport->loop);
+}
+
 static void poll_transport(struct poller *poller)
 {
 	struct transport *transport = CONTAINER_OF(poller, struct transport, poller);
 
+	if (transport->target && transport->unwatched)
+		poll_target(transport);
 	if (transport->expects_until) {
 		transport->wants_progress = true;
 		loop_keep_awake(transport->loop);
@@ -52,6 +87,7 @@ static void poll_transport(struct poller *poller)
 		DL_DELETE(transport->finished, transfer);
 		transfer->endpoint->in_flight--;
 		transport->in_flight--;
+		note_use(transport);
 		loop_keep_awake(transport->loop);
 		transfer->done(transfer, transfer->status);
 	}
@@ -61,6 +97,9 @@ static bool prepare_sleep(struct poller *poller)
 {
 	struct transport *transport = CONTAINER_OF(poller, struct transport, poller);
 
+	transport->streak = 0;
+	if (!watch_again(transport))
+		return false;
 	/* The loop would be polling, but the core is crowded. Its timers are too coarse for this.
 	 */
 	if (transport->expects_until) {
@@ -91,8 +130,11 @@ static void on_readable(evutil_socket_t fd UNUSED, short what UNUSED, void *cont
 	struct transport *transport = context;
 
 	transport->wants_progress = true;
-	if (transport->target)
-		loop_keep_awake(transport->loop);
+	if (!transport->target)
+		return;
+	note_use(transport);
+	if (!transport->unwatched)
+		loop_expect_event(transport->loop);
 }
 
 static int watch(struct transport *transport, struct event *event, int fd, struct error *error)

@@ -10,6 +10,9 @@
 _Static_assert(OPTION_MAX_RMA_SIZE == FI_OPT_MAX_RMA_SIZE, "the option has another number");
 #endif
 
+/* Over TCP, 1 MiB moves faster as two transfers than as one, or as more. */
+#define SOCKET_TRANSFER_MAX (512 * KIB)
+
 _Static_assert(sizeof(((struct transfer *)0)->context) >= sizeof(struct fi_context2),
                "a transfer must have room for the provider's context");
 
@@ -115,6 +118,8 @@ static void read_limits(struct ofi_endpoint *endpoint, const struct fi_info *inf
 	if (!fi_getopt(&endpoint->ep->fid, FI_OPT_ENDPOINT, OPTION_MAX_RMA_SIZE, &limit, &size) &&
 	    limit)
 		endpoint->base.size_limit = limit;
+	if (endpoint->listening.any.sa_family)
+		endpoint->base.size_limit = MIN(endpoint->base.size_limit, SOCKET_TRANSFER_MAX);
 }
 
 int ofi_open_endpoint(struct transport *base, const union socket_address *local,
