@@ -145,8 +145,9 @@ int ofi_open_endpoint(struct transport *base, const union socket_address *local,
 		            "all of data_ports %u-%u are in use: each connection needs one",
 		            ports.first, ports.last);
 	if (status)
-		return fail(error, ofi_errno(status), "provider %s: cannot open an endpoint: %s",
-		            base->info.name, ofi.strerror(-status));
+		return fail(error, ofi_errno(status), "provider %s: cannot open an endpoint: %s%s",
+		            base->info.name, ofi.strerror(-status),
+		            ofi_endpoint_advice(transport->info, status));
 	if (transport->quirks->flags & QUIRK_SOCKETS)
 		memcpy(&endpoint->listening, endpoint->base.address.bytes,
 		       sizeof(endpoint->listening));

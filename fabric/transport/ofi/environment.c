@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define CACHE_COUNT "FI_MR_CACHE_MAX_COUNT"
+#define UNIVERSE_SIZE "FI_UNIVERSE_SIZE"
 #define BUFFER_SIZE "FI_OFI_RXM_BUFFER_SIZE"
 
 /* Whatever its queues hold, an rxm endpoint registers 1,024 buffers for each direction. */
@@ -29,7 +30,7 @@ static const struct setting {
 	{ BUFFER_SIZE, "256", false, true },
 	{ "FI_OFI_RXM_EAGER_LIMIT", NULL, false, true },
 	/* Each endpoint has one peer. rxm sizes a queue by this, and can pass the card's limit. */
-	{ "FI_UNIVERSE_SIZE", "4", false, false },
+	{ UNIVERSE_SIZE, "4", false, false },
 	/*
 	 * Without these buffers only the kernel touches exposed memory, so a file that shrinks
 	 * gives EFAULT and not SIGBUS.
@@ -85,6 +86,14 @@ void ofi_describe_wire_settings(const struct fi_info *info, char *text, size_t s
 		if (settings[i].must_match && value)
 			snprintf(text + used, size - used, " %s=%s", settings[i].name, value);
 	}
+}
+
+const char *ofi_endpoint_advice(const struct fi_info *info, int status)
+{
+	if (status == -FI_EINVAL && info->ep_attr->protocol == FI_PROTO_RXM &&
+	    !getenv(UNIVERSE_SIZE))
+		return "; its queue may be too large for the card: set " UNIVERSE_SIZE "=4";
+	return "";
 }
 
 uint64_t ofi_endpoint_pinned(const struct fi_info *info)

@@ -78,6 +78,8 @@ int ofi_check_environment(const struct quirks *quirks, bool target, const struct
                           struct error *error);
 /* Appends the settings that must be the same on both sides. */
 void ofi_describe_wire_settings(const struct fi_info *info, char *text, size_t size);
+/* Words to follow the failure to open an endpoint, or none. */
+const char *ofi_endpoint_advice(const struct fi_info *info, int status);
 /* See `endpoint_pinned` in struct transport_info. */
 uint64_t ofi_endpoint_pinned(const struct fi_info *info);
 
