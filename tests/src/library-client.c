@@ -13,6 +13,7 @@
  *   next [MILLISECONDS]             gives a completion's FILE, and its size or error
  *   hammer FILE                     writes, reads and syncs until something fails
  *   insist FILE                     reads, with hardly a pause, while that gives EHOSTDOWN
+ *   sever FILE PORT                 syncs, after making each send to PORT give EPIPE
  *   wait FILE AFTER [MILLISECONDS]  gives the generation
  *   poison FILE | memory FILE       fills its memory with P, or gives the runs
  *   unregister FILE
@@ -190,6 +191,21 @@ static int do_insist(const char *const *words)
 	return status;
 }
 
+static int do_sever(const char *const *words)
+{
+	unsigned severed = 0;
+
+	for (int fd = 0; fd < FD_SETSIZE; fd++) {
+		struct sockaddr_in far = { 0 };
+
+		if (!getpeername(fd, (struct sockaddr *)&far, &(socklen_t){ sizeof(far) }) &&
+		    ntohs(far.sin_port) == puppet_size(words[1]))
+			severed += !shutdown(fd, SHUT_WR);
+	}
+	MUST(severed);
+	return do_sync(words);
+}
+
 static int do_wait(const char *const *words)
 {
 	uint64_t generation = puppet_size(words[1]);
@@ -244,6 +260,7 @@ int main(int argc, char **argv)
 		{ "next", do_next },
 		{ "hammer", do_hammer },
 		{ "insist", do_insist },
+		{ "sever", do_sever },
 		{ "wait", do_wait },
 		{ "poison", do_poison },
 		{ "memory", do_memory },
