@@ -31,7 +31,7 @@ LIBS := $(shell $(PKG_CONFIG) --silence-errors --libs $(LINKED)) -ldl -lm $(EXPO
 
 CORE_SOURCES := $(filter-out $(LEFT_OUT), \
 	$(wildcard fabric/*/*.c fabric/transport/*/*.c config/*.c fs/*.c))
-TOOL_SOURCES := $(wildcard tools/*.c)
+TOOL_SOURCES := $(filter-out tools/examples/%,$(wildcard tools/*.c tools/*/*.c))
 CORE := $(BUILD)/core.a
 SONAME := libdmafs.so.0
 LIBRARY := $(BUILD)/libdmafs.so.$(VERSION)

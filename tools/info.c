@@ -2,7 +2,7 @@
 #include "fabric/library/program.h"
 #include "fs/description.h"
 #include "tools/commands.h"
-#include "tools/mount_table.h"
+#include "tools/common/mount_table.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "fabric/control/key.h"
 #include "tools/commands.h"
-#include "tools/daemon.h"
+#include "tools/common/daemon.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* dmafs mount */
 #include "fs/fs.h"
 #include "tools/commands.h"
-#include "tools/daemon.h"
-#include "tools/reload.h"
+#include "tools/common/daemon.h"
+#include "tools/reload/reload.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -1,8 +1,8 @@
 /* The program as mount(8)'s helper, which is what makes fstab and mount -t dmafs work. */
 #include "config/helper_call.h"
 #include "tools/commands.h"
-#include "tools/daemon.h"
-#include "tools/mount_table.h"
+#include "tools/common/daemon.h"
+#include "tools/common/mount_table.h"
 
 #include <errno.h>
 #include <fcntl.h>

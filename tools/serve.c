@@ -3,8 +3,8 @@
 #include "fabric/server/server.h"
 #include "fabric/transport/transport.h"
 #include "tools/commands.h"
-#include "tools/daemon.h"
-#include "tools/reload.h"
+#include "tools/common/daemon.h"
+#include "tools/reload/reload.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 /* dmafs unmount */
 #include "tools/commands.h"
-#include "tools/mount_table.h"
+#include "tools/common/mount_table.h"
 
 #include <errno.h>
 #include <spawn.h>

@@ -16,7 +16,7 @@ from workloads import Sample, Workload, loopback_carries, median_costs
 from workspace import Workspace
 
 CLIENT = "client"
-# As tools/link.h has them.
+# As tools/common/link.h has them.
 CP_BLOCK = MIB
 CP_IN_FLIGHT = 4
 

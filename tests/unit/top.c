@@ -1,6 +1,6 @@
 /* The arithmetic of dmafs top, and its table at every size. */
 #include "fabric/base/util.h"
-#include "tools/top_table.h"
+#include "tools/top/table.h"
 
 #include <locale.h>
 #include <math.h>

@@ -1,6 +1,6 @@
 /* Reaching a peer as a mount does, with the mount's own client and staging region. */
 #include "fabric/client/client.h"
-#include "tools/doctor.h"
+#include "tools/doctor/doctor.h"
 
 #include <errno.h>
 #include <fcntl.h>

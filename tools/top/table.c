@@ -1,7 +1,7 @@
-#include "tools/top_table.h"
+#include "tools/top/table.h"
 
 #include "fabric/base/error.h"
-#include "tools/terminal.h"
+#include "tools/common/terminal.h"
 
 #include <math.h>
 #include <stdlib.h>

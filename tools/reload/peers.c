@@ -1,8 +1,8 @@
 /* What a reload does to a mount. A peer whose settings have changed is dropped and added anew. */
-#include "tools/reload.h"
+#include "tools/reload/reload.h"
 
 #include "fs/fs.h"
-#include "tools/daemon.h"
+#include "tools/common/daemon.h"
 
 #include <string.h>
 

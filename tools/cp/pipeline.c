@@ -2,7 +2,7 @@
  * Moves the bytes through a ring of blocks. Blocks are filled in order and drained in order. A
  * local end blocks this thread, while the library's own carries on with the transfers.
  */
-#include "tools/cp.h"
+#include "tools/cp/cp.h"
 
 #include <errno.h>
 #include <inttypes.h>

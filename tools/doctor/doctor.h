@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tools/commands.h"
-#include "tools/daemon.h"
+#include "tools/common/daemon.h"
 
 enum verdict {
 	VERDICT_OK,

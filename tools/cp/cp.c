@@ -2,7 +2,7 @@
  * dmafs cp. The destination is written in place, and cut to length only at the end. The two ends
  * can be one file in ways that cannot be seen from here, and this way that loses nothing.
  */
-#include "tools/cp.h"
+#include "tools/cp/cp.h"
 
 #include "tools/commands.h"
 

@@ -1,10 +1,10 @@
 /* dmafs top. The mount is read on a thread, so that the keys work while its daemon is stopped. */
 #include "fabric/base/job.h"
 #include "tools/commands.h"
-#include "tools/daemon.h"
-#include "tools/mount_table.h"
-#include "tools/terminal.h"
-#include "tools/top_table.h"
+#include "tools/common/daemon.h"
+#include "tools/common/mount_table.h"
+#include "tools/common/terminal.h"
+#include "tools/top/table.h"
 
 #include <errno.h>
 #include <locale.h>

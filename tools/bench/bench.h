@@ -1,7 +1,7 @@
 /* The file that dmafs bench works on. */
 #pragma once
 
-#include "tools/link.h"
+#include "tools/common/link.h"
 
 #define SMALL_REQUEST (4 * KIB)
 

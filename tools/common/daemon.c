@@ -1,6 +1,6 @@
-#include "tools/daemon.h"
+#include "tools/common/daemon.h"
 
-#include "tools/notify.h"
+#include "tools/common/notify.h"
 
 #include <errno.h>
 #include <fcntl.h>

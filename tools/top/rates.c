@@ -1,4 +1,4 @@
-#include "tools/top_rates.h"
+#include "tools/top/rates.h"
 
 #include "fabric/base/util.h"
 

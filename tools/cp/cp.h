@@ -1,7 +1,7 @@
 /* The parts of dmafs cp. Functions that return int give 0, or a negative errno with `error` set. */
 #pragma once
 
-#include "tools/link.h"
+#include "tools/common/link.h"
 
 #include <limits.h>
 #include <sys/stat.h>

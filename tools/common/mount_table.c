@@ -1,4 +1,4 @@
-#include "tools/mount_table.h"
+#include "tools/common/mount_table.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "tools/link.h"
+#include "tools/common/link.h"
 
 #include "fabric/base/memory.h"
 

@@ -2,7 +2,7 @@
 #include "fabric/base/memory.h"
 #include "fabric/client/staging.h"
 #include "fabric/transport/pinning.h"
-#include "tools/doctor.h"
+#include "tools/doctor/doctor.h"
 
 #include <errno.h>
 #include <glob.h>

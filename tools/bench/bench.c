@@ -1,5 +1,5 @@
 /* dmafs bench */
-#include "tools/bench.h"
+#include "tools/bench/bench.h"
 
 #include "fabric/base/text.h"
 #include "tools/commands.h"

@@ -1,5 +1,5 @@
 /* Whether this user can make a FUSE mount here. */
-#include "tools/doctor.h"
+#include "tools/doctor/doctor.h"
 
 #include <errno.h>
 #include <fcntl.h>

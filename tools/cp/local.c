@@ -1,5 +1,5 @@
 /* Reads and writes a local file, pipe or device. */
-#include "tools/cp.h"
+#include "tools/cp/cp.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -1,5 +1,5 @@
 /* dmafs doctor */
-#include "tools/doctor.h"
+#include "tools/doctor/doctor.h"
 
 #include "fabric/base/text.h"
 #include "fabric/control/key.h"

@@ -1,5 +1,5 @@
 /* It is one datagram, which is not worth making every host have libsystemd. */
-#include "tools/notify.h"
+#include "tools/common/notify.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 /* Finds, opens and closes the two files of a copy. */
 #include "tools/commands.h"
-#include "tools/cp.h"
+#include "tools/cp/cp.h"
 
 #include <errno.h>
 #include <fcntl.h>

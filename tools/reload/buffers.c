@@ -1,8 +1,8 @@
 /* What a reload does to a peer. A buffer whose settings have changed stays, with its contents. */
-#include "tools/reload.h"
+#include "tools/reload/reload.h"
 
 #include "fabric/server/server.h"
-#include "tools/daemon.h"
+#include "tools/common/daemon.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* The progress bar of dmafs cp. */
-#include "tools/cp.h"
+#include "tools/cp/cp.h"
 
 #include <stdlib.h>
 #include <string.h>

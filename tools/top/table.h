@@ -1,7 +1,7 @@
 /* The table of dmafs top. */
 #pragma once
 
-#include "tools/top_rates.h"
+#include "tools/top/rates.h"
 
 #include <stdio.h>
 

@@ -1,6 +1,6 @@
-#include "tools/reload.h"
+#include "tools/reload/reload.h"
 
-#include "tools/daemon.h"
+#include "tools/common/daemon.h"
 
 #include <errno.h>
 #include <limits.h>
