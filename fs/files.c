@@ -5,18 +5,29 @@
 
 /*
  * An append lands where the peer says, so it must not pass through the kernel's cache. Nor need a
- * descriptor that only writes, for which the cache is one more copy.
+ * file that is opened only to be written, for which the cache is one more copy. Cached pages would
+ * miss its writes, so whoever opens it meanwhile goes without the cache too.
  */
-static struct fuse_file_info describe_open(const struct pending *pending, struct handle *handle)
+static struct fuse_file_info count_open(const struct pending *pending, struct inode *inode,
+                                        struct handle *handle)
 {
 	const struct fs *fs = pending->fs;
-	bool only_writes = (pending->flags & O_ACCMODE) == O_WRONLY;
 
+	if (!inode->opens++)
+		inode->uncached =
+			fs->settings.cache == CACHE_NONE ||
+			(fs->maps_uncached_files && (pending->flags & O_ACCMODE) == O_WRONLY);
 	return (struct fuse_file_info){
 		.fh = (uintptr_t)handle,
-		.direct_io = fs->settings.cache == CACHE_NONE || (pending->flags & O_APPEND) ||
-		             (only_writes && fs->direct_writes_invalidate),
+		.direct_io = inode->uncached || (pending->flags & O_APPEND),
 	};
+}
+
+static void close_file(struct fs *fs, struct inode *inode, struct handle *handle)
+{
+	inode->opens--;
+	watch_end(fs, handle);
+	handle_close(handle);
 }
 
 /* The kernel leaves this to us for direct writes and for O_TRUNC. */
@@ -31,10 +42,10 @@ static void drop_set_id(fuse_req_t request, struct inode *inode)
 
 static void reply_open(struct pending *pending, const struct result *result)
 {
-	struct fuse_file_info file = describe_open(pending, result->handle);
+	struct fuse_file_info file = count_open(pending, pending->opened, result->handle);
 
 	if (fuse_reply_open(pending->request, &file))
-		handle_close(result->handle);
+		close_file(pending->fs, pending->opened, result->handle);
 }
 
 static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *file)
@@ -45,8 +56,9 @@ static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *fi
 	if (inode->key.peer) {
 		if (file->flags & O_TRUNC)
 			drop_set_id(request, inode);
-		waiter = pending_start(
-			request, (struct pending){ .reply = reply_open, .flags = file->flags });
+		waiter = pending_start(request, (struct pending){ .reply = reply_open,
+		                                                  .opened = inode,
+		                                                  .flags = file->flags });
 		if (waiter)
 			peer_open(inode->key.peer, inode->key.node, file->flags, waiter);
 	} else if ((file->flags & O_ACCMODE) != O_RDONLY || (file->flags & O_TRUNC)) {
@@ -59,15 +71,19 @@ static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *fi
 
 static void reply_create(struct pending *pending, const struct result *result)
 {
-	struct fuse_file_info file = describe_open(pending, result->handle);
 	struct fuse_entry_param entry;
 	struct inode *inode = make_entry(pending, result, &entry);
+	struct fuse_file_info file;
 
-	if (inode && !fuse_reply_create(pending->request, &entry, &file))
+	if (!inode) {
+		handle_close(result->handle);
 		return;
-	if (inode)
+	}
+	file = count_open(pending, inode, result->handle);
+	if (fuse_reply_create(pending->request, &entry, &file)) {
+		close_file(pending->fs, inode, result->handle);
 		inode_forget(pending->fs, inode, 1);
-	handle_close(result->handle);
+	}
 }
 
 static void on_create(fuse_req_t request, fuse_ino_t id, const char *name, mode_t mode,
@@ -166,12 +182,10 @@ static void on_fallocate(fuse_req_t request, fuse_ino_t id UNUSED, int mode, off
 		handle_allocate(handle_of(file), mode, (uint64_t)offset, (uint64_t)size, waiter);
 }
 
-static void on_release(fuse_req_t request, fuse_ino_t id UNUSED, struct fuse_file_info *file)
+static void on_release(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *file)
 {
-	if (handle_of(file)) {
-		watch_end(fs_of(request), handle_of(file));
-		handle_close(handle_of(file));
-	}
+	if (handle_of(file))
+		close_file(fs_of(request), inode_of(request, id), handle_of(file));
 	fuse_reply_err(request, 0);
 }
 

@@ -25,6 +25,8 @@ struct inode {
 	} key;
 	uint64_t number;
 	uint64_t lookups;
+	unsigned opens;
+	bool uncached;     /* for as long as it has any */
 	uint64_t restarts; /* the peer's, when it was first found */
 	uint32_t mode;     /* as last seen */
 	char *text;        /* of a status file */
@@ -45,9 +47,9 @@ struct fs {
 	bool mounted;
 	struct event readable;
 	struct poller poller;
-	struct slot *slot;             /* holds the request being handled; a write takes it */
-	bool direct_writes_invalidate; /* what the kernel has cached of the file: from Linux 6.6 */
-	uint64_t kernel_flags;         /* that its INIT offered, until we have replied */
+	struct slot *slot;        /* holds the request being handled; a write takes it */
+	bool maps_uncached_files; /* the kernel does, from Linux 6.6 */
+	uint64_t kernel_flags;    /* that its INIT offered, until we have replied */
 
 	struct inode root;
 	uint64_t peers_entered;    /* ever, so that no two have one number */
@@ -75,6 +77,7 @@ struct pending {
 	void (*reply)(struct pending *pending, const struct result *result);
 	enum patience patience;
 	struct inode *inode;
+	struct inode *opened;
 	int flags; /* of an open */
 	struct open_directory *directory;
 	struct handle *handle;

@@ -58,7 +58,7 @@ static void on_init(void *context, struct fuse_conn_info *kernel)
 
 	kernel->max_write = SLOT_PAYLOAD;
 	kernel->max_readahead = UINT_MAX;
-	fs->direct_writes_invalidate = fs->kernel_flags & FUSE_DIRECT_IO_ALLOW_MMAP;
+	fs->maps_uncached_files = fs->kernel_flags & FUSE_DIRECT_IO_ALLOW_MMAP;
 	/* Readers that are stuck on a sick peer must not use up the kernel's allowance. */
 	kernel->max_background = kernel->congestion_threshold = UINT16_MAX;
 	/* The kernel clears set-id bits where it can, and keeps its cache until the next open. */

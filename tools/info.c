@@ -2,6 +2,7 @@
 #include "fabric/library/program.h"
 #include "fs/description.h"
 #include "tools/commands.h"
+#include "tools/common/link.h"
 #include "tools/common/mount_table.h"
 
 #include <errno.h>
@@ -123,15 +124,11 @@ static int put_peer(struct output *output, struct dmafs_peer *peer)
 
 static int visit_peer(const struct config *config, struct output *output, struct error *error)
 {
-	struct dmafs_client *client = NULL;
+	struct link link = { 0 };
 	struct dmafs_peer *peer;
 	char path[PATH_MAX];
-	int status;
+	int status = link_connect(&link, &config->fabric, &config->peer, &peer, error);
 
-	transport_prepare_environment(USE_ORDINARY);
-	status = library_client_start(&config->fabric, &client);
-	if (!status)
-		status = library_connect(client, &config->peer, &peer);
 	if (!status)
 		status = put_peer(output, peer);
 	if (status && !mount_table_find(config->path, path, error))
@@ -139,7 +136,7 @@ static int visit_peer(const struct config *config, struct output *output, struct
 		             dmafs_last_error(), config->path);
 	else if (status)
 		error_format(error, "%s", dmafs_last_error());
-	dmafs_client_stop(client);
+	link_close(&link);
 	return status;
 }
 

@@ -83,6 +83,23 @@ int client_add_peer(struct client *client, const struct peer_settings *settings,
 	return status;
 }
 
+/*
+ * A new peer of the same name may be the same one at another address. Under our identity, it has
+ * that peer close our endpoint, so that none of our writes can land after its own.
+ */
+static void bequeath(const struct peer *peer)
+{
+	for (size_t i = 0; i < peer->client->peer_count; i++) {
+		struct peer *heir = peer->client->peers[i];
+
+		if (!heir->attempts && !strcmp(heir->status.name, peer->status.name)) {
+			memcpy(heir->id, peer->id, sizeof(peer->id));
+			heir->attempts = peer->attempts;
+			return;
+		}
+	}
+}
+
 void client_drop_peer(struct peer *peer)
 {
 	struct client *client = peer->client;
@@ -93,6 +110,7 @@ void client_drop_peer(struct peer *peer)
 	for (client->peer_count--; index < client->peer_count; index++)
 		client->peers[index] = client->peers[index + 1];
 	LL_PREPEND2(client->dropped, peer, next_dropped);
+	bequeath(peer);
 	peer->status.dropped = true;
 	peer->status.restarts++;
 	peer_leave(peer, -ESTALE);

@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static int default_path(char path[PATH_MAX], struct error *error)
+int key_default_path(char path[PATH_MAX], struct error *error)
 {
 	const char *base = getenv("XDG_CONFIG_HOME"), *middle = "";
 
@@ -91,7 +91,7 @@ int key_load(struct key *key, const char *path, struct error *error)
 	int status = 0;
 
 	if (!path)
-		status = default_path(key->path, error);
+		status = key_default_path(key->path, error);
 	else if (snprintf(key->path, sizeof(key->path), "%s", path) >= PATH_MAX)
 		status = fail(error, -ENAMETOOLONG, "the key file's path is too long");
 	if (status)
@@ -129,7 +129,7 @@ int key_create(const char *path, struct error *error)
 int key_ensure_default(const struct log *log, struct error *error)
 {
 	char path[PATH_MAX];
-	int status = default_path(path, error);
+	int status = key_default_path(path, error);
 
 	if (status || !access(path, F_OK))
 		return status;

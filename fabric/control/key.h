@@ -16,6 +16,8 @@ struct key {
 	char path[PATH_MAX];
 };
 
+int key_default_path(char path[PATH_MAX], struct error *error);
+
 /* Reads `path`, or the default key if that is NULL. */
 int key_load(struct key *key, const char *path, struct error *error);
 

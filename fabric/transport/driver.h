@@ -35,6 +35,7 @@ struct transport {
 	struct transfer *finished;
 	void (*landed)(void *context, uint32_t tag); /* or NULL */
 	void *listener;
+	bool signalled;       /* a completion has come to a target since it was last armed */
 	size_t endpoints_max; /* that the memlock limit has room for, or 0 for any number */
 };
 

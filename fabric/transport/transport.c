@@ -81,6 +81,10 @@ static void poll_transport(struct poller *poller)
 		transport->wants_progress = false;
 		transport->driver->progress(transport, false);
 	}
+	/* The descriptor may stay readable until it is armed, and would pass for more use. */
+	if (transport->signalled && !transport->unwatched && !transport->needs_polling)
+		transport->signalled = transport->wants_progress =
+			!transport->driver->arm(transport);
 	while (transport->finished) {
 		struct transfer *transfer = transport->finished;
 

@@ -54,7 +54,7 @@ static void on_hangup(evutil_socket_t number UNUSED, short what UNUSED, void *co
 	notify(SERVICE_READY);
 }
 
-static void raise_limit(int resource)
+void raise_limit(int resource)
 {
 	struct rlimit limit;
 
@@ -112,6 +112,10 @@ int daemon_fork(struct error *error)
 	pid_t child;
 	char ready;
 
+	/* Or the pipe could get the number of a closed stream, and be closed with it. */
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0)
+			point_at_null(fd);
 	if (pipe2(ends, O_CLOEXEC) || (child = fork()) < 0)
 		return fail(error, -errno, "cannot go to the background: %m");
 	close(ends[child ? 1 : 0]);

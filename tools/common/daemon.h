@@ -16,6 +16,9 @@ struct daemon {
 /* Goes to stderr, or to syslog once the process is in the background. */
 extern const struct log program_log;
 
+/* Raises a soft limit of setrlimit() to its hard one. */
+void raise_limit(int resource);
+
 int daemon_init(struct daemon *daemon, struct error *error);
 void daemon_destroy(struct daemon *daemon);
 

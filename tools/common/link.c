@@ -1,6 +1,7 @@
 #include "tools/common/link.h"
 
 #include "fabric/base/memory.h"
+#include "tools/common/daemon.h"
 
 #include <errno.h>
 #include <sys/resource.h>
@@ -16,11 +17,8 @@ int link_connect(struct link *link, const struct fabric_settings *fabric,
 	int status = 0;
 
 	if (!link->client) {
-		struct rlimit memlock;
-
 		/* A card pins its endpoints and the blocks. */
-		getrlimit(RLIMIT_MEMLOCK, &memlock);
-		setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ memlock.rlim_max, memlock.rlim_max });
+		raise_limit(RLIMIT_MEMLOCK);
 		transport_prepare_environment(USE_ORDINARY);
 		status = library_client_start(fabric, &link->client);
 	}

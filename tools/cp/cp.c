@@ -93,6 +93,10 @@ static int run(struct copy *copy, struct error *error)
 		status = end_enter_directory(target, source, error);
 	if (!status)
 		status = end_open_target(target, source->mode, error);
+	/* If both are one file, what was appended meanwhile must not pass for an old tail. */
+	if (!status && source->peer &&
+	    (status = dmafs_file_get_length(source->file, &source->size)))
+		end_fail(source, status, "read", error);
 	if (!status)
 		status = check_fit(copy, error);
 	if (!status)

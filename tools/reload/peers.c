@@ -1,6 +1,7 @@
 /* What a reload does to a mount. A peer whose settings have changed is dropped and added anew. */
 #include "tools/reload/reload.h"
 
+#include "fabric/control/key.h"
 #include "fs/fs.h"
 #include "tools/common/daemon.h"
 
@@ -43,8 +44,11 @@ static int add_peer(const struct reload *reload, struct fs *fs, const struct pee
                     struct error *error)
 {
 	const char *key_file = peer->key_file ? peer->key_file : reload->first->fabric.key_file;
-	int status = key_file && !peer->region ? reload_reach(reload, key_file, error) : 0;
+	char default_key[PATH_MAX];
+	int status = key_file || peer->region ? 0 : key_default_path(default_key, error);
 
+	if (!status && !peer->region)
+		status = reload_reach(reload, key_file ? key_file : default_key, error);
 	if (!status)
 		status = fs_add_peer(fs, peer, error);
 	if (status && !peer->region)

@@ -92,13 +92,14 @@ static bool passes_through(const char *path, const char *mountpoint)
 int reload_reach(const struct reload *reload, const char *path, struct error *error)
 {
 	const char *start = *path == '/' ? NULL : daemon_start_directory();
-	char whole[2 * PATH_MAX];
+	char whole[2 * PATH_MAX], here[PATH_MAX];
+	const char *base = start || *path == '/' ? start : getcwd(here, sizeof(here));
 
-	snprintf(whole, sizeof(whole), "%s%s%s", start ? start : "", start ? "/" : "", path);
+	snprintf(whole, sizeof(whole), "%s%s%s", base ? base : "", base ? "/" : "", path);
 	/* The loop would wait for its own answer. */
 	if (reload->mountpoint && passes_through(whole, reload->mountpoint))
 		return fail(error, -EDEADLK, "%s lies under the mountpoint: keep it elsewhere",
-		            whole);
+		            start ? whole : path);
 	if (start && chdir(start))
 		return fail(error, -errno, "cannot find %s from %s, where dmafs was started: %m",
 		            path, start);

@@ -92,6 +92,7 @@ static void finish(struct transport *transport, void *context, int status)
 
 static void take_entry(struct transport *transport, const struct fi_cq_data_entry *entry)
 {
+	transport->signalled = transport->target;
 	if (transport->landed && (entry->flags & FI_REMOTE_CQ_DATA))
 		transport->landed(transport->listener, (uint32_t)entry->data);
 	else
@@ -104,6 +105,7 @@ static bool read_error(struct transport *transport, struct fid_cq *cq)
 
 	if (fi_cq_readerr(cq, &entry, 0) != 1)
 		return false;
+	transport->signalled = transport->target;
 	finish(transport, entry.op_context, entry.err > 0 ? ofi_errno(-entry.err) : -EIO);
 	return true;
 }
