@@ -71,9 +71,11 @@ int dmafs_server_start(const char *options, struct dmafs_server **server)
 	struct dmafs_server *made = malloc(sizeof(*made));
 	struct settings settings = { 0 };
 	struct error error;
-	int status = made ? guest_options(groups, &settings, options)
-	                  : guest_fail(-ENOMEM, "out of memory");
+	int status;
 
+	if (!made)
+		return guest_fail(-ENOMEM, "out of memory");
+	status = guest_options(groups, &settings, options);
 	if (status) {
 		free(made);
 	} else {

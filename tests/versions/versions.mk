@@ -25,7 +25,8 @@ $(VERSIONS_PREFIX)/installed: tests/versions/versions.mk
 	touch $@
 
 # dlopen follows the program's run path too, so the tests' other tools keep the system's libraries.
-VERSIONS_MAKE = PKG_CONFIG_PATH=$(VERSIONS_PREFIX)/lib/pkgconfig $(MAKE) BUILD=$(VERSIONS_BUILD) \
+VERSIONS_PATH := PKG_CONFIG_PATH=$(VERSIONS_PREFIX)/lib/pkgconfig
+VERSIONS_MAKE = $(VERSIONS_PATH) $(MAKE) BUILD=$(VERSIONS_BUILD) \
 	CFLAGS='-O1 -Werror' LDFLAGS=-Wl,--enable-new-dtags,-rpath,$(VERSIONS_PREFIX)/lib
 
 versions-programs: $(VERSIONS_PREFIX)/installed
@@ -33,5 +34,5 @@ versions-programs: $(VERSIONS_PREFIX)/installed
 
 # With auto_unmount, libfuse 3.18 needs its own fusermount3, which the package cannot make setuid.
 check-versions: all versions-programs
-	BUILD=$(VERSIONS_BUILD) OLD_DMAFS=$(abspath $(BUILD)/dmafs) \
+	$(VERSIONS_PATH) BUILD=$(VERSIONS_BUILD) OLD_DMAFS=$(abspath $(BUILD)/dmafs) \
 		tests/check $(or $(CHECK),$(VERSIONS_TESTS))

@@ -26,20 +26,21 @@ static void withdraw_new(struct server *server, const struct config *running,
 }
 
 /* Puts what runs in place of what the file says, for the next reload to compare with. */
-static int keep(const struct buffer_settings *old, struct buffer_settings *new, struct error *error)
+static int keep(const struct buffer_settings *old, struct buffer_settings *next,
+                struct error *error)
 {
-	if (old->size == new->size &&
-	    old->writable == new->writable &&same_text(old->file, new->file))
+	if (old->size == next->size && old->writable == next->writable &&
+	    same_text(old->file, next->file))
 		return 0;
 	log_print(&program_log, LOG_WARNING,
 	          "buffer %s has changed, which needs a restart, or one reload without it and "
 	          "another with it: it stays as it was",
 	          old->name);
-	free(new->file);
-	new->file = old->file ? strdup(old->file) : NULL;
-	new->size = old->size;
-	new->writable = old->writable;
-	return old->file && !new->file ? fail(error, -ENOMEM, "out of memory") : 0;
+	free(next->file);
+	next->file = old->file ? strdup(old->file) : NULL;
+	next->size = old->size;
+	next->writable = old->writable;
+	return old->file && !next->file ? fail(error, -ENOMEM, "out of memory") : 0;
 }
 
 int reload_buffers(const struct reload *reload, struct server *server, struct config *next,
