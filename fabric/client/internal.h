@@ -154,6 +154,7 @@ struct call {
 	json_t *message;
 	uint64_t node; /* that it is about, or the directory of `name`, where the reply needs it */
 	const char *name; /* in the message, or NULL */
+	uint64_t census; /* that a lookup asks for */
 	bool sent;
 	uint64_t sent_at;
 	bool erasing;          /* counted in peer->erasing */
@@ -310,6 +311,8 @@ int lease_take(const struct call *call, const json_t *reply, const struct result
 /* Due when a change leaves that gets no reply. */
 void lease_interrupt(struct lease *lease);
 void lease_drop(struct lease *lease);
+/* Whether a lookup in the directory should ask for the names after a cookie. */
+bool lease_wants_census(const struct lease *lease, uint64_t directory, uint64_t *after);
 /* These return false, and leave the waiter alone, if the peer has to be asked. */
 bool lease_lookup(struct peer *peer, uint64_t parent, const char *name, struct waiter *waiter);
 bool lease_stat(struct peer *peer, uint64_t node, struct waiter *waiter);

@@ -85,6 +85,7 @@ static void ask(struct io *io, json_t *message, unsigned flags, typeof(decode_at
 	call_start((struct call){ .peer = peer_of(io),
 	                          .flags = flags | CALL_PATIENT,
 	                          .message = message,
+	                          .node = io->handle->file->node,
 	                          .decode = decode,
 	                          .context = io });
 }

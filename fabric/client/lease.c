@@ -16,7 +16,10 @@
 
 struct known {
 	struct attributes attributes;
-	bool made_here; /* a directory whose every name is in the filter */
+	/* Of a directory. */
+	bool missed;     /* a name has not been found in it */
+	bool counted;    /* its every name is in the filter */
+	uint64_t census; /* until then, those up to this cookie are */
 	struct known *prev, *next;
 	UT_hash_handle by_node, by_name;
 	char key[];
@@ -29,12 +32,12 @@ struct name_key {
 	unsigned hash;
 };
 
-/* `name` has passed name_check(). */
-static void make_key(struct name_key *key, uint64_t parent, const char *name)
+/* `size` is at most NAME_MAX. */
+static void make_key(struct name_key *key, uint64_t parent, const char *name, size_t size)
 {
-	key->size = sizeof(parent) + strlen(name);
+	key->size = sizeof(parent) + size;
 	memcpy(key->bytes, &parent, sizeof(parent));
-	memcpy(key->bytes + sizeof(parent), name, key->size - sizeof(parent));
+	memcpy(key->bytes + sizeof(parent), name, size);
 	HASH_VALUE(key->bytes, key->size, key->hash);
 }
 
@@ -148,25 +151,66 @@ static int learn_ahead(struct lease *lease, uint64_t parent, const json_t *entri
 		    wire_attributes_decode(json_array_get(entry, 1), &attributes) ||
 		    attributes.node == ROOT_NODE)
 			return -EPROTO;
-		make_key(&key, parent, name);
+		make_key(&key, parent, name, strlen(name));
 		learn(lease, &key, &attributes);
 	}
 	return 0;
 }
 
 /*
- * A program that fills a new directory looks each name up before it makes it. One bit for each name
- * that we have made lets us say that the others are missing, however many there are.
+ * A program that fills a directory looks each name up before it makes it. One bit for each name that
+ * is there lets us say that the others are missing, however many there are.
  */
+static bool has_filter(struct lease *lease)
+{
+	if (!lease->filter)
+		lease->filter = calloc(FILTER_BITS / NBBY, 1);
+	return lease->filter;
+}
+
 static void note_made(struct lease *lease, const struct name_key *key, struct known *known)
 {
-	if (known && S_ISDIR(known->attributes.mode)) {
-		if (!lease->filter)
-			lease->filter = calloc(FILTER_BITS / NBBY, 1);
-		known->made_here = lease->filter;
-	}
+	if (known && S_ISDIR(known->attributes.mode))
+		known->counted = has_filter(lease);
 	if (lease->filter)
 		setbit(lease->filter, key->hash % FILTER_BITS);
+}
+
+/* Only what continues the part that we have counts, and that is nothing after a new number. */
+static int take_census(struct lease *lease, const struct call *call, const json_t *census)
+{
+	const char *names = json_string_value(json_array_get(census, 0));
+	struct known *directory = find_node(lease, call->node);
+	uint64_t next;
+
+	if (directory)
+		directory->missed = true;
+	if (!census)
+		return 0;
+	if (!names || wire_number_decode(json_array_get(census, 1), OFFSET_MAX, &next))
+		return -EPROTO;
+	if (!directory || directory->census != call->census || !has_filter(lease))
+		return 0;
+	for (size_t size; *names; names += size + 1) {
+		struct name_key key;
+
+		size = strcspn(names, "/");
+		if (size > NAME_MAX || !names[size])
+			return -EPROTO;
+		make_key(&key, call->node, names, size);
+		setbit(lease->filter, key.hash % FILTER_BITS);
+	}
+	directory->census = next;
+	directory->counted |= !next;
+	return 0;
+}
+
+bool lease_wants_census(const struct lease *lease, uint64_t directory, uint64_t *after)
+{
+	const struct known *known = find_node(lease, directory);
+
+	*after = known ? known->census : 0;
+	return known && known->missed && !known->counted;
 }
 
 static int take_name(struct lease *lease, const struct call *call, const json_t *reply,
@@ -175,7 +219,7 @@ static int take_name(struct lease *lease, const struct call *call, const json_t 
 	struct known *known;
 	struct name_key key;
 
-	make_key(&key, call->node, call->name);
+	make_key(&key, call->node, call->name, strlen(call->name));
 	/* Only a removal's reply has none. */
 	if (!result->attributes.node) {
 		forget(lease, find_name(lease, &key));
@@ -199,9 +243,14 @@ int lease_take(const struct call *call, const json_t *reply, const struct result
 		lease_drop(lease);
 	lease->number = number;
 	lease->last_taken = call->sent_at;
-	if (!result->status)
-		status = call->name ? take_name(lease, call, reply, result)
-		                    : refresh(lease, json_object_get(reply, "attributes"));
+	if (result->status == -ENOENT)
+		status = take_census(lease, call, json_object_get(reply, "census"));
+	else if (!result->status && call->name)
+		status = take_name(lease, call, reply, result);
+	else if (result->attributes.node)
+		status = refresh(lease, json_object_get(reply, "attributes"));
+	else
+		forget(lease, find_node(lease, call->node));
 	if (!status)
 		status = refresh(lease, json_object_get(reply, "directory"));
 	if (call->sent_at >= lease->interrupted)
@@ -234,9 +283,9 @@ bool lease_lookup(struct peer *peer, uint64_t parent, const char *name, struct w
 
 	if (!holds(peer))
 		return false;
-	make_key(&key, parent, name);
+	make_key(&key, parent, name, strlen(name));
 	directory = touch(lease, find_node(lease, parent));
-	if (directory && directory->made_here && isclr(lease->filter, key.hash % FILTER_BITS)) {
+	if (directory && directory->counted && isclr(lease->filter, key.hash % FILTER_BITS)) {
 		waiter_fail(waiter, -ENOENT);
 		return true;
 	}

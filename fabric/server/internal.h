@@ -243,7 +243,7 @@ struct hold {
 struct subject {
 	bool complete; /* there was nothing else */
 	bool looked_up;
-	const struct node *node, *changed_directory; /* or NULL */
+	const struct node *node, *changed_directory, *missed_in; /* or NULL */
 };
 
 struct request {

@@ -10,8 +10,11 @@
  */
 #include "fabric/server/internal.h"
 
+#include <limits.h>
+
 #define QUIET_TIME (250 * LEASE_TIME)
 #define AHEAD_MAX 64
+#define CENSUS_BYTES (4 * KIB)
 
 static void note(struct latest *latest, const struct session *session, uint64_t time)
 {
@@ -81,11 +84,30 @@ static void put_ahead(struct request *request, const struct node *node)
 		request_put(request, "ahead", entries);
 }
 
-static int put_node(struct request *request, const char *member, const struct node *node)
+/* Some more of a directory's names, for a client that keeps asking for missing ones. */
+static void put_census(struct request *request, const struct directory *directory)
 {
-	if (!node || node->id == ROOT_NODE || json_object_get(request->reply, member))
+	char names[CENSUS_BYTES + NAME_MAX + 2] = "", *end = names;
+	uint64_t after;
+	size_t index;
+
+	if (wire_member_decode(request->message, "census", OFFSET_MAX, &after))
+		return;
+	for (index = directory_seek(directory, after);
+	     index < directory->list_size && end < names + CENSUS_BYTES; index++) {
+		after = directory->list[index].cookie;
+		if (directory->list[index].node)
+			end = stpcpy(stpcpy(end, directory->list[index].node->name), "/");
+	}
+	request_put(request, "census",
+	            json_pack("[sI]", names, (json_int_t)(index < directory->list_size ? after : 0)));
+}
+
+static int put_directory(struct request *request, const struct node *node)
+{
+	if (!node || node->id == ROOT_NODE)
 		return 0;
-	return request_put(request, member, node_attributes(node));
+	return request_put(request, "directory", node_attributes(node));
 }
 
 void lease_offer(struct request *request, uint64_t changes)
@@ -97,8 +119,7 @@ void lease_offer(struct request *request, uint64_t changes)
 
 	if (now < latest_of_others(&server->quiet_from, session) ||
 	    (subject->node && !can_be_leased(subject->node)) ||
-	    put_node(request, "attributes", subject->node) ||
-	    put_node(request, "directory", subject->changed_directory) ||
+	    put_directory(request, subject->changed_directory) ||
 	    request_put(request, "lease",
 	                json_integer((json_int_t)(server->changes - session->told - changes))))
 		return;
@@ -106,4 +127,6 @@ void lease_offer(struct request *request, uint64_t changes)
 	note(&server->lease_ends, session, now + LEASE_TIME + LEASE_TIME / 100);
 	if (subject->looked_up)
 		put_ahead(request, subject->node);
+	if (subject->missed_in && can_be_leased(subject->missed_in))
+		put_census(request, subject->missed_in->directory);
 }
