@@ -10,6 +10,8 @@
 
 /* As much as one turn of the loop zeroes. */
 #define ZERO_STEP (16 * MIB)
+/* Small buffers are taken one after another, for this long. */
+#define ZERO_TIME (200 * MICROSECOND)
 
 struct buffer *buffer_create(struct server *server, struct node *node)
 {
@@ -54,6 +56,17 @@ static void zero_some(const struct buffer *buffer, uint64_t *from, uint64_t to, 
 	*budget -= size;
 }
 
+static void zero_later(struct buffer *buffer)
+{
+	struct server *server = buffer->server;
+
+	if (!buffer->prev) {
+		DL_APPEND(server->zeroing, buffer);
+		server->zeroings_begun++;
+	}
+	timer_ensure(&server->zero_step, 0);
+}
+
 static void zero_step(struct buffer *buffer)
 {
 	struct server *server = buffer->server;
@@ -62,11 +75,7 @@ static void zero_step(struct buffer *buffer)
 	zero_some(buffer, &buffer->change.zero_from, buffer->change.zero_to, &budget);
 	zero_some(buffer, &buffer->tail_from, buffer->reach, &budget);
 	if (!budget) {
-		if (!buffer->prev) {
-			DL_APPEND(server->zeroing, buffer);
-			server->zeroings_begun++;
-		}
-		timer_ensure(&server->zero_step, 0);
+		zero_later(buffer);
 		return;
 	}
 
@@ -85,8 +94,10 @@ static void zero_step(struct buffer *buffer)
 void buffers_zero_step(void *context)
 {
 	struct server *server = context;
+	uint64_t until = clock_now() + ZERO_TIME;
 
-	if (server->zeroing)
+	while (server->zeroing && clock_now() < until)
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): freeing takes it off the list */
 		zero_step(server->zeroing);
 	if (server->zeroing)
 		timer_ensure(&server->zero_step, 0);
@@ -109,7 +120,11 @@ static void start_zeroing(struct buffer *buffer)
 	/* Where no client can raise the length, what lies past it is the owner's business. */
 	buffer->reach = buffer->writable ? MAX(buffer->reach, before) : 0;
 	buffer->tail_from = MIN(buffer->length, before);
-	zero_step(buffer);
+	/* The reply to a removal need not wait for it. */
+	if (buffer->node)
+		zero_step(buffer);
+	else
+		zero_later(buffer);
 }
 
 bool buffer_is_granted(const struct buffer *buffer)
