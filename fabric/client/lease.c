@@ -122,18 +122,26 @@ static struct known *learn(struct lease *lease, const struct name_key *key,
 	return NULL;
 }
 
-static int refresh(struct lease *lease, const json_t *json)
+static void refresh(struct lease *lease, const struct attributes *attributes)
 {
-	struct attributes attributes;
-	struct known *known;
+	struct known *known = find_node(lease, attributes->node);
 
-	if (!json)
-		return 0;
-	if (wire_attributes_decode(json, &attributes))
-		return -EPROTO;
-	known = find_node(lease, attributes.node);
 	if (known)
-		known->attributes = attributes;
+		known->attributes = *attributes;
+}
+
+static int refresh_directory(struct lease *lease, uint64_t node, const json_t *change)
+{
+	struct known *known = change ? find_node(lease, node) : NULL;
+	uint64_t links;
+
+	if (!known)
+		return 0;
+	if (wire_number_decode(json_array_get(change, 0), UINT32_MAX, &links) ||
+	    wire_time_decode(json_array_get(change, 1), &known->attributes.mtime))
+		return -EPROTO;
+	known->attributes.links = (uint32_t)links;
+	known->attributes.ctime = known->attributes.mtime;
 	return 0;
 }
 
@@ -248,11 +256,11 @@ int lease_take(const struct call *call, const json_t *reply, const struct result
 	else if (!result->status && call->name)
 		status = take_name(lease, call, reply, result);
 	else if (result->attributes.node)
-		status = refresh(lease, json_object_get(reply, "attributes"));
+		refresh(lease, &result->attributes);
 	else
 		forget(lease, find_node(lease, call->node));
 	if (!status)
-		status = refresh(lease, json_object_get(reply, "directory"));
+		status = refresh_directory(lease, call->node, json_object_get(reply, "directory"));
 	if (call->sent_at >= lease->interrupted)
 		lease->until = MAX(lease->until, call->sent_at + LEASE_TIME);
 	return status;

@@ -130,6 +130,11 @@ struct directory {
 	uint32_t height; /* at least that of the directories below it */
 };
 
+static inline uint32_t directory_links(const struct directory *directory)
+{
+	return 2 + directory->subdirectories;
+}
+
 struct node {
 	struct server *server;
 	uint64_t id;

@@ -107,7 +107,8 @@ static int put_directory(struct request *request, const struct node *node)
 {
 	if (!node || node->id == ROOT_NODE)
 		return 0;
-	return request_put(request, "directory", node_attributes(node));
+	return request_put(request, "directory",
+	                   json_pack("[Io]", (json_int_t)directory_links(node->directory), wire_time_encode(node->mtime)));
 }
 
 void lease_offer(struct request *request, uint64_t changes)

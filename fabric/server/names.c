@@ -256,6 +256,7 @@ int serve_make(struct request *request)
 	if (status)
 		return status;
 	if (!place.node) {
+		request->subject.changed_directory = place.parent;
 		if (open && request->session->open_count >= OPENS_MAX)
 			return -ENFILE;
 		status = make_node(request, &place, uid);
@@ -266,7 +267,6 @@ int serve_make(struct request *request)
 	}
 	if (!status && open)
 		status = file_open(request, place.node);
-	request->subject.changed_directory = place.parent;
 	return status ? status : put_attributes(request, place.node);
 }
 

@@ -138,7 +138,7 @@ json_t *node_attributes(const struct node *node)
 	};
 
 	if (S_ISDIR(node->mode)) {
-		attributes.links = 2 + node->directory->subdirectories;
+		attributes.links = directory_links(node->directory);
 	} else if (S_ISLNK(node->mode)) {
 		attributes.length = attributes.reserved = strlen(node->target);
 	} else {

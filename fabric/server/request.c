@@ -162,6 +162,7 @@ static void run(struct request *request)
 	int status;
 
 	unpark(request);
+	request->subject = (struct subject){ 0 };
 	if (!request->operation)
 		status = -EOPNOTSUPP;
 	else if (request->operation->writes && !session->may_write)
