@@ -54,6 +54,12 @@ static inline void loop_keep_awake(struct loop *loop)
 /* The same, for what a descriptor will announce: meanwhile it looks at them on every turn. */
 void loop_expect_event(struct loop *loop);
 
+/* What was expected has come. Anything else that is will be seen a few turns later. */
+static inline void loop_expect_less(struct loop *loop)
+{
+	loop->expects_until = 0;
+}
+
 /* We have woken another thread, which may need this very core. */
 static inline void loop_yield_soon(struct loop *loop)
 {

@@ -200,6 +200,8 @@ int calls_receive(struct peer *peer, const json_t *reply)
 	if (!call->sent)
 		return -EPROTO;
 	loop_keep_awake(peer->client->loop);
+	if (HASH_COUNT(peer->calls) == 1)
+		loop_expect_less(peer->client->loop);
 	return take_reply(call, reply);
 }
 

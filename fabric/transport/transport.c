@@ -134,10 +134,8 @@ static void on_readable(evutil_socket_t fd UNUSED, short what UNUSED, void *cont
 	struct transport *transport = context;
 
 	transport->wants_progress = true;
-	if (!transport->target)
-		return;
 	note_use(transport);
-	if (!transport->unwatched)
+	if (transport->target && !transport->unwatched)
 		loop_expect_event(transport->loop);
 }
 
