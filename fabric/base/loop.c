@@ -7,6 +7,8 @@
 
 /* Outlasts the pauses in a stream of 1 MiB requests over tcp. */
 #define POLL_TIME (600 * MICROSECOND)
+/* After an event that came alone. Many such peers on one host must not all be polling. */
+#define POLL_TIME_ALONE (50 * MICROSECOND)
 #define LOOK_INTERVAL (40 * MICROSECOND)
 #define TURNS_PER_YIELD 8
 #define CROWDED_AFTER (1500 * MICROSECOND)
@@ -71,10 +73,14 @@ static uint64_t give_way(uint64_t now)
 /* Returns whether this turn polls. */
 static bool keep_polling(struct loop *loop)
 {
+	if (loop->active) {
+		bool alone = loop->now - loop->last_active > POLL_TIME;
+
+		loop->last_active = loop->now;
+		loop->awake_until = loop->now + (alone ? POLL_TIME_ALONE : POLL_TIME);
+	}
 	if (loop->now < loop->crowded_until)
 		loop->awake_until = 0;
-	else if (loop->active)
-		loop->awake_until = loop->now + POLL_TIME;
 	loop->active = false;
 	if (loop->now >= loop->awake_until)
 		return false;

@@ -33,7 +33,7 @@ struct loop {
 	bool looked; /* at its descriptors, on this turn */
 	unsigned turns_until_yield;
 	uint64_t now; /* when this turn began */
-	uint64_t awake_until, crowded_until, expects_until, next_look;
+	uint64_t last_active, awake_until, crowded_until, expects_until, next_look;
 };
 
 int loop_init(struct loop *loop, struct log log);
