@@ -8,11 +8,12 @@
  * file that is opened only to be written, for which the cache is one more copy. Cached pages would
  * miss its writes, so whoever opens it meanwhile goes without the cache too.
  */
-static struct fuse_file_info count_open(const struct pending *pending, struct inode *inode,
-                                        struct handle *handle)
+static struct fuse_file_info begin_open_reply(const struct pending *pending, struct inode *inode,
+                                              struct handle *handle)
 {
-	const struct fs *fs = pending->fs;
+	struct fs *fs = pending->fs;
 
+	fs->replies_to_open = true;
 	if (!inode->opens++)
 		inode->uncached =
 			fs->settings.cache == CACHE_NONE ||
@@ -42,7 +43,7 @@ static void drop_set_id(fuse_req_t request, struct inode *inode)
 
 static void reply_open(struct pending *pending, const struct result *result)
 {
-	struct fuse_file_info file = count_open(pending, pending->opened, result->handle);
+	struct fuse_file_info file = begin_open_reply(pending, pending->opened, result->handle);
 
 	if (fuse_reply_open(pending->request, &file))
 		close_file(pending->fs, pending->opened, result->handle);
@@ -79,7 +80,7 @@ static void reply_create(struct pending *pending, const struct result *result)
 		handle_close(result->handle);
 		return;
 	}
-	file = count_open(pending, inode, result->handle);
+	file = begin_open_reply(pending, inode, result->handle);
 	if (fuse_reply_create(pending->request, &entry, &file)) {
 		close_file(pending->fs, inode, result->handle);
 		inode_forget(pending->fs, inode, 1);

@@ -49,6 +49,7 @@ struct fs {
 	struct poller poller;
 	struct slot *slot;        /* holds the request being handled; a write takes it */
 	bool maps_uncached_files; /* the kernel does, from Linux 6.6 */
+	bool replies_to_open;     /* with its next reply, which ends with a struct fuse_open_out */
 	uint64_t kernel_flags;    /* that its INIT offered, until we have replied */
 
 	struct inode root;

@@ -10,6 +10,10 @@
 #define FUSE_DIRECT_IO_ALLOW_MMAP (1ULL << 36)
 #endif
 
+#ifndef FOPEN_PARALLEL_DIRECT_WRITES
+#define FOPEN_PARALLEL_DIRECT_WRITES (1 << 6)
+#endif
+
 /* A request is read in so that a write's data lands on the slot's payload. */
 #define WRITE_HEADER (sizeof(struct fuse_in_header) + sizeof(struct fuse_write_in))
 /* Small reads gain nothing from more, and large ones lose. */
@@ -67,6 +71,19 @@ static void on_init(void *context, struct fuse_conn_info *kernel)
 }
 
 /*
+ * libfuse 3.14 cannot ask for this, so it is put into its reply to an open. Without it, the
+ * kernel takes the writes to one file one at a time.
+ */
+static void allow_parallel_writes(const struct iovec *reply)
+{
+	struct fuse_open_out *opened =
+		(void *)((char *)reply->iov_base + reply->iov_len - sizeof(*opened));
+
+	if (opened->open_flags & FOPEN_DIRECT_IO)
+		opened->open_flags |= FOPEN_PARALLEL_DIRECT_WRITES;
+}
+
+/*
  * libfuse 3.14 cannot ask for these, so they are put into its reply to INIT. Without the first,
  * one stalled lookup blocks its whole directory. Without the second, a shared mmap of a file
  * opened for direct I/O gives ENODEV.
@@ -84,6 +101,9 @@ static ssize_t write_reply(int fd, struct iovec *pieces, int count, void *contex
 		reply->flags |= (uint32_t)flags;
 		reply->flags2 |= (uint32_t)(flags >> 32);
 	}
+	if (fs->replies_to_open && count == 2)
+		allow_parallel_writes(&pieces[1]);
+	fs->replies_to_open = false;
 	return writev(fd, pieces, count);
 }
 
