@@ -154,7 +154,7 @@ struct call {
 	json_t *message;
 	uint64_t node; /* that it is about, or the directory of `name`, where the reply needs it */
 	const char *name; /* in the message, or NULL */
-	uint64_t census; /* that a lookup asks for */
+	uint64_t census;  /* that a lookup asks for */
 	bool sent;
 	uint64_t sent_at;
 	bool erasing;          /* counted in peer->erasing */

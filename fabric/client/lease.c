@@ -166,8 +166,8 @@ static int learn_ahead(struct lease *lease, uint64_t parent, const json_t *entri
 }
 
 /*
- * A program that fills a directory looks each name up before it makes it. One bit for each name that
- * is there lets us say that the others are missing, however many there are.
+ * A program that fills a directory looks each name up before it makes it. One bit for each name
+ * that is there lets us say that the others are missing, however many there are.
  */
 static bool has_filter(struct lease *lease)
 {

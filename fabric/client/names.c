@@ -53,7 +53,9 @@ void peer_lookup(struct peer *peer, uint64_t parent, const char *name, struct wa
 	if (refuse_name(name, waiter) || lease_lookup(peer, parent, name, waiter))
 		return;
 	census = lease_wants_census(&peer->lease, parent, &call.census);
-	set_place(&call, parent, json_pack("{sssIssso*}", "op", "lookup", NODE(parent), "name", name, "census", census ? json_integer((json_int_t)call.census) : NULL));
+	set_place(&call, parent,
+	          json_pack("{sssIssso*}", "op", "lookup", NODE(parent), "name", name, "census",
+	                    census ? json_integer((json_int_t)call.census) : NULL));
 	call_start(call);
 }
 

@@ -99,8 +99,9 @@ static void put_census(struct request *request, const struct directory *director
 		if (directory->list[index].node)
 			end = stpcpy(stpcpy(end, directory->list[index].node->name), "/");
 	}
-	request_put(request, "census",
-	            json_pack("[sI]", names, (json_int_t)(index < directory->list_size ? after : 0)));
+	request_put(
+		request, "census",
+		json_pack("[sI]", names, (json_int_t)(index < directory->list_size ? after : 0)));
 }
 
 static int put_directory(struct request *request, const struct node *node)
@@ -108,7 +109,8 @@ static int put_directory(struct request *request, const struct node *node)
 	if (!node || node->id == ROOT_NODE)
 		return 0;
 	return request_put(request, "directory",
-	                   json_pack("[Io]", (json_int_t)directory_links(node->directory), wire_time_encode(node->mtime)));
+	                   json_pack("[Io]", (json_int_t)directory_links(node->directory),
+	                             wire_time_encode(node->mtime)));
 }
 
 void lease_offer(struct request *request, uint64_t changes)

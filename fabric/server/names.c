@@ -53,7 +53,9 @@ int serve_lookup(struct request *request)
 	struct place place;
 	int status = find_existing(request, &place);
 
-	request->subject = (struct subject){ .complete = status == -ENOENT, .looked_up = !status, .missed_in = status == -ENOENT ? place.parent : NULL };
+	request->subject = (struct subject){ .complete = status == -ENOENT,
+		                             .looked_up = !status,
+		                             .missed_in = status == -ENOENT ? place.parent : NULL };
 	return status ? status : put_attributes(request, place.node);
 }
 
