@@ -84,7 +84,7 @@ int client_add_peer(struct client *client, const struct peer_settings *settings,
 }
 
 /*
- * A new peer of the same name may be the same one at another address. Under our identity, it has
+ * A new peer with the same name or address may be the same one. Under our identity, it has
  * that peer close our endpoint, so that none of our writes can land after its own.
  */
 static void bequeath(const struct peer *peer)
@@ -92,7 +92,9 @@ static void bequeath(const struct peer *peer)
 	for (size_t i = 0; i < peer->client->peer_count; i++) {
 		struct peer *heir = peer->client->peers[i];
 
-		if (!heir->attempts && !strcmp(heir->status.name, peer->status.name)) {
+		if (!heir->attempts && !strcmp(heir->key.identity, peer->key.identity) &&
+		    (!strcmp(heir->status.name, peer->status.name) ||
+		     !strcmp(heir->status.address.text, peer->status.address.text))) {
 			memcpy(heir->id, peer->id, sizeof(peer->id));
 			heir->attempts = peer->attempts;
 			return;

@@ -64,7 +64,11 @@ static int await_room(struct request *request, struct buffer *buffer, uint64_t s
 	if (pool_has_room(buffer, size))
 		return 0;
 	awaited = take_back_room(buffer, request->rounds++ < TAKE_BACK_ROUNDS);
-	return awaited ? request_park(request, &awaited->waiters) : 0;
+	if (!awaited)
+		return 0;
+	/* What is removed meanwhile is worth waiting for too. */
+	request->ticket = 0;
+	return request_park(request, &awaited->waiters);
 }
 
 /* All or nothing. */
