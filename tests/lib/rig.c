@@ -82,7 +82,7 @@ uint64_t rig_deadline(void)
 {
 	const char *scale = getenv("CHECK_TIME_SCALE");
 
-	return clock_now() + 20 * SECOND * (scale ? strtoul(scale, NULL, 10) : 1);
+	return clock_now() + 20 * SECOND * (scale && *scale ? strtoul(scale, NULL, 10) : 1);
 }
 
 bool rig_run(struct rig *rig, uint64_t deadline)
