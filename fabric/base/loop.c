@@ -5,14 +5,8 @@
 #include <sched.h>
 #include <unistd.h>
 
-/* Outlasts the pauses in a stream of 1 MiB requests over tcp. */
-#define POLL_TIME (600 * MICROSECOND)
-/* After an event that came alone. Many such peers on one host must not all be polling. */
-#define POLL_TIME_ALONE (50 * MICROSECOND)
 #define LOOK_INTERVAL (40 * MICROSECOND)
 #define TURNS_PER_YIELD 8
-#define CROWDED_AFTER (1500 * MICROSECOND)
-#define CROWDED_FACTOR 10
 
 /* libevent takes an epoll descriptor and a pipe, and ends the process if it cannot have them. */
 static int check_descriptors(void)
@@ -57,38 +51,18 @@ static bool prepare_sleep(struct loop *loop)
 	return true;
 }
 
-/*
- * Lets whoever we wait for have this core. If a long job takes it instead, we lose a whole time
- * slice, where a sleeper would have been woken at once. Returns when polling pays again.
- */
-static uint64_t give_way(uint64_t now)
-{
-	uint64_t away;
-
-	sched_yield();
-	away = clock_now() - now;
-	return away > CROWDED_AFTER ? now + MIN(away * CROWDED_FACTOR, SECOND) : 0;
-}
-
-/* Returns whether this turn polls. */
+/* Returns whether this turn polls. Now and then it lets whoever we wait for have this core. */
 static bool keep_polling(struct loop *loop)
 {
-	if (loop->active) {
-		bool alone = loop->now - loop->last_active > POLL_TIME;
+	bool polls = polling_goes_on(&loop->polling, loop->now, loop->active);
 
-		loop->last_active = loop->now;
-		loop->awake_until = loop->now + (alone ? POLL_TIME_ALONE : POLL_TIME);
-	}
-	if (loop->now < loop->crowded_until)
-		loop->awake_until = 0;
 	loop->active = false;
-	if (loop->now >= loop->awake_until)
-		return false;
-	if (!loop->turns_until_yield--) {
+	if (polls && !loop->turns_until_yield--) {
 		loop->turns_until_yield = TURNS_PER_YIELD;
-		loop->crowded_until = give_way(loop->now);
+		sched_yield();
+		polling_gave_way(&loop->polling, loop->now, clock_now());
 	}
-	return true;
+	return polls;
 }
 
 void loop_turn(struct loop *loop)

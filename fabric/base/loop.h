@@ -2,13 +2,13 @@
  * The event loop, and with it the thread model: a loop and everything made on it belong to one
  * thread at a time. Nothing on a loop blocks on the network.
  *
- * After activity the loop polls for a moment before it sleeps, because the next event usually
- * comes sooner than a wake-up would. System calls are most of what a small transfer costs, so it
- * then runs only its pollers on most turns, and looks at its descriptors and timers now and then.
+ * System calls are most of what a small transfer costs. So while the loop polls, it runs only its
+ * pollers on most turns, and looks at its descriptors and timers now and then.
  */
 #pragma once
 
 #include "fabric/base/log.h"
+#include "fabric/base/polling.h"
 
 #include <event2/event.h>
 #include <event2/event_struct.h>
@@ -33,7 +33,8 @@ struct loop {
 	bool looked; /* at its descriptors, on this turn */
 	unsigned turns_until_yield;
 	uint64_t now; /* when this turn began */
-	uint64_t last_active, awake_until, crowded_until, expects_until, next_look;
+	uint64_t expects_until, next_look;
+	struct polling polling;
 };
 
 int loop_init(struct loop *loop, struct log log);
