@@ -7,9 +7,9 @@
 /* Registering pins a whole segment, and holds up the loop meanwhile. */
 #define SEGMENT_MAX (256 * MIB)
 #define SEGMENTS_WANTED 32
-/* Small files come and go at the start of the pool, where a huge page would be cleared each time.
- */
+/* Small files come and go at the pool's start, where a huge page would be cleared each time. */
 #define SMALL_PAGES_UP_TO (8 * MIB)
+#define SPARE_MAX (128 * KIB)
 
 struct segment {
 	struct region region;
@@ -25,6 +25,7 @@ struct pool {
 	uint16_t *block_used;
 	size_t lowest_page, lowest_block; /* none below is free */
 	struct segment *segments;
+	size_t spare, spare_end; /* the free pages among these may be resident */
 };
 
 static bool is_used(const struct pool *pool, size_t page)
@@ -133,11 +134,22 @@ struct span pool_take(struct pool *pool, uint64_t size, const char *hint)
 	};
 }
 
+static void release_spare(struct pool *pool)
+{
+	for (size_t end = pool->spare; end < pool->spare_end; pool->spare = ++end) {
+		while (end < pool->spare_end && !is_used(pool, end))
+			end++;
+		memory_zero(pool->memory + pool->spare * pool->page,
+		            (end - pool->spare) * pool->page, false);
+	}
+}
+
 void pool_give(struct pool *pool, struct span span)
 {
 	size_t first = (size_t)(span.memory - pool->memory) / pool->page;
 	size_t end = first + span.size / pool->page;
 
+	release_spare(pool);
 	mark(pool, first, end - first, false);
 	pool->lowest_page = MIN(pool->lowest_page, first);
 	pool->lowest_block = MIN(pool->lowest_block, first / pool->block_pages);
@@ -149,11 +161,21 @@ void pool_give(struct pool *pool, struct span span)
 		first -= first % pool->block_pages;
 	if (!pool->block_used[(end - 1) / pool->block_pages])
 		end = MIN(roundup(end, pool->block_pages), pool->pages);
-	memory_zero(pool->memory + first * pool->page, (end - first) * pool->page, false);
+	/*
+	 * A small file gives back the room that it took ahead, and the next takes it. Releasing
+	 * that in between would split each huge page, and cost every such file a page fault.
+	 */
+	if ((end - first) * pool->page <= SPARE_MAX) {
+		pool->spare = first;
+		pool->spare_end = end;
+	} else {
+		memory_zero(pool->memory + first * pool->page, (end - first) * pool->page, false);
+	}
 }
 
 void pool_tidy(struct pool *pool)
 {
+	release_spare(pool);
 	for (size_t i = 0; i < howmany(pool->pages, pool->segment_pages); i++) {
 		struct region *region = &pool->segments[i].region;
 

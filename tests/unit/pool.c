@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include <cmocka.h>
 
@@ -88,12 +89,49 @@ static void small_files_share_a_registration(void **state UNUSED)
 	pool_destroy(pool);
 }
 
+static size_t resident_pages(struct span span)
+{
+	size_t count = 0;
+	unsigned char state;
+
+	for (size_t at = 0; at < span.size; at += page_size()) {
+		assert_return_code(mincore(span.memory + at, 1, &state), 0);
+		count += state & 1;
+	}
+	return count;
+}
+
+static void room_that_the_next_file_takes_stays_resident(void **state UNUSED)
+{
+	struct pool *pool = pool_create(GIB, false);
+	struct span kept = pool_take(pool, 1, NULL), other = pool_take(pool, 1, NULL);
+	struct span room = pool_take(pool, 2 * page_size(), NULL), next;
+
+	stamp(kept, 1);
+	stamp(other, 0);
+	stamp(room, 0);
+	pool_give(pool, room);
+	next = pool_take(pool, 1, NULL);
+	assert_ptr_equal(next.memory, room.memory);
+	assert_int_equal(resident_pages(room), 2);
+	stamp(next, 2);
+
+	pool_give(pool, other);
+	assert_int_equal(resident_pages(room), 1);
+	pool_tidy(pool);
+	assert_int_equal(resident_pages(other), 0);
+	check_span(kept, 1);
+	check_span(next, 2);
+	pool_destroy(pool);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(spans_never_overlap_and_all_comes_back),
 		cmocka_unit_test(a_large_file_takes_few_spans_and_the_last_page),
 		cmocka_unit_test(small_files_share_a_registration),
+		cmocka_unit_test(room_that_the_next_file_takes_stays_resident),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
