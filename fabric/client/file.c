@@ -5,7 +5,8 @@
 
 static void notify_closed(struct peer *peer, uint64_t node, bool write)
 {
-	peer_notify(peer, json_pack("{sssIsb}", "op", "close", NODE(node), "write", write));
+	peer_notify(peer,
+	            json_pack("{sssIso*}", "op", "close", NODE(node), "write", wire_flag(write)));
 }
 
 static void file_free(struct file *file)

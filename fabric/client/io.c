@@ -24,8 +24,9 @@ static bool may_extend(const struct io *io)
 
 static json_t *extend_request(const struct io *io, uint64_t grant, uint64_t length)
 {
-	return json_pack("{sssIsIsIsb}", "op", "extend", NODE(io->handle->file->node), "grant",
-	                 (json_int_t)grant, "length", (json_int_t)length, "append", io->turn != 0);
+	return json_pack("{sssIsIsIso*}", "op", "extend", NODE(io->handle->file->node), "grant",
+	                 (json_int_t)grant, "length", (json_int_t)length, "append",
+	                 wire_flag(io->turn));
 }
 
 static void count(const struct io *io, int status)
@@ -136,9 +137,10 @@ static void ask_for_layout(struct io *io)
 
 	io->asks_turn = io->mode == WRITE_APPEND && !io->turn;
 	ask(io,
-	    json_pack("{sssIsIsIsIsb}", "op", "map", NODE(file->node), "from",
+	    json_pack("{sssIsIsIsIso*}", "op", "map", NODE(file->node), "from",
 	              (json_int_t)(continues ? file->mapped : 0), "offset", (json_int_t)io->offset,
-	              "size", (json_int_t)(may_extend(io) ? io->size : 0), "append", io->asks_turn),
+	              "size", (json_int_t)(may_extend(io) ? io->size : 0), "append",
+	              wire_flag(io->asks_turn)),
 	    CALL_REPEATABLE, on_mapped);
 }
 

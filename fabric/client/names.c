@@ -135,8 +135,8 @@ void peer_remove(struct peer *peer, uint64_t parent, const char *name, bool dire
 	if (refuse_name(name, waiter))
 		return;
 	set_place(&call, parent,
-	          json_pack("{sssIsssb}", "op", "remove", NODE(parent), "name", name, "directory",
-	                    directory));
+	          json_pack("{sssIssso*}", "op", "remove", NODE(parent), "name", name, "directory",
+	                    wire_flag(directory)));
 	call_start(call);
 }
 

@@ -146,10 +146,30 @@ static bool known_type(uint32_t type)
 	return type == S_IFREG || type == S_IFDIR || type == S_IFLNK;
 }
 
+static bool same_time(struct timespec one, struct timespec other)
+{
+	return one.tv_sec == other.tv_sec && one.tv_nsec == other.tv_nsec;
+}
+
+/* The times are half of the text, so the last ones are left out where they only repeat. */
 json_t *wire_attributes_encode(const struct attributes *from)
 {
-	return NUMBERS(from->node, from->mode, from->links, from->uid, from->gid, from->length,
-	               from->reserved, TIME(from->atime), TIME(from->mtime), TIME(from->ctime));
+	uint64_t numbers[] = { from->node,       from->mode,        from->links,
+		               from->uid,        from->gid,         from->length,
+		               from->reserved,   TIME(from->atime), TIME(from->mtime),
+		               TIME(from->ctime) };
+	size_t count = ARRAY_SIZE(numbers);
+
+	if (same_time(from->ctime, from->mtime))
+		count -= same_time(from->mtime, from->atime) ? 4 : 2;
+	return numbers_encode(numbers, count);
+}
+
+static int item_time_or(const json_t *array, size_t index, struct timespec otherwise,
+                        struct timespec *time)
+{
+	*time = otherwise;
+	return index < json_array_size(array) ? item_time(array, index, time) : 0;
 }
 
 int wire_attributes_decode(const json_t *json, struct attributes *to)
@@ -157,8 +177,8 @@ int wire_attributes_decode(const json_t *json, struct attributes *to)
 	if (item64(json, 0, &to->node) || item32(json, 1, &to->mode) ||
 	    item32(json, 2, &to->links) || item32(json, 3, &to->uid) || item32(json, 4, &to->gid) ||
 	    item64(json, 5, &to->length) || item64(json, 6, &to->reserved) ||
-	    item_time(json, 7, &to->atime) || item_time(json, 9, &to->mtime) ||
-	    item_time(json, 11, &to->ctime))
+	    item_time(json, 7, &to->atime) || item_time_or(json, 9, to->atime, &to->mtime) ||
+	    item_time_or(json, 11, to->mtime, &to->ctime))
 		return -EPROTO;
 	if (!to->node || !known_type(to->mode & ~(uint32_t)ALLPERMS) || to->reserved < to->length)
 		return -EPROTO;
@@ -181,13 +201,12 @@ int wire_extent_decode(const json_t *json, struct wire_extent *extent)
 
 json_t *wire_layout_encode(const struct layout *layout)
 {
-	return json_pack(
-		"{sIsIsIsIsO*sO*sO*so*sO}", "grant", (json_int_t)layout->grant, "length",
-		(json_int_t)layout->length, "capacity", (json_int_t)layout->capacity, "from",
-		(json_int_t)layout->from, "writable", layout->writable ? json_true() : NULL,
-		"fixed", layout->fixed ? json_true() : NULL, "fragile",
-		layout->fragile ? json_true() : NULL, "tag",
-		layout->watched ? json_integer(layout->tag) : NULL, "extents", layout->extents);
+	return json_pack("{sIsIsIsIsO*sO*sO*so*sO}", "grant", (json_int_t)layout->grant, "length",
+	                 (json_int_t)layout->length, "capacity", (json_int_t)layout->capacity,
+	                 "from", (json_int_t)layout->from, "writable", wire_flag(layout->writable),
+	                 "fixed", wire_flag(layout->fixed), "fragile", wire_flag(layout->fragile),
+	                 "tag", layout->watched ? json_integer(layout->tag) : NULL, "extents",
+	                 layout->extents);
 }
 
 int wire_layout_decode(const json_t *json, struct layout *layout)

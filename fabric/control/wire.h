@@ -92,6 +92,12 @@ struct space {
 	uint64_t bytes, free_bytes, files, free_files;
 };
 
+/* For "o*" in json_pack(): a flag that is not set is left out. */
+static inline json_t *wire_flag(bool set)
+{
+	return set ? json_true() : NULL;
+}
+
 /* An integer from 0 to `max`. */
 int wire_number_decode(const json_t *json, uint64_t max, uint64_t *number);
 /* The same for the member `name` of an object. */
