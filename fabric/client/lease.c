@@ -12,7 +12,7 @@
 #include <limits.h>
 
 #define KNOWN_MAX 1024
-#define FILTER_BITS (1U << 21)
+#define FILTER_BITS (1U << 23)
 
 struct known {
 	struct attributes attributes;
