@@ -101,7 +101,7 @@ def parse(suites: Collection[str], contenders: Collection[str],
     flag("--large-size", _size, "10G", "SIZE", "size of the larger file in the scale suite")
     flag("--peers", _count, "64", "N", "the larger number of peers in the scale suite")
     flag("--files", _two_counts, "10000,100000", "N,M", "numbers of small files")
-    flag("--large-rounds", _count, "1", "N", "rounds with the larger number of files")
+    flag("--large-rounds", _count, "3", "N", "rounds with the larger number of files")
     flag("--mount-options", str, "", "K=V,...", "further options for dmafs mount")
     flag("--build", Path, "build", "DIR", "where make left the programs")
     flag("--scratch", Path, "/dev/shm", "DIR", "a tmpfs with room for the files")
