@@ -2,21 +2,16 @@
 #include "fabric/library/client.h"
 
 #include "fabric/base/address.h"
-#include "fabric/base/thread.h"
 
 static int start(struct dmafs_client *client, const struct fabric_settings *fabric,
                  struct error *error)
 {
 	int status = runner_init(&client->runner, true, error);
-	sigset_t mask;
 
 	if (status)
 		return status;
-	/* A provider may start threads, which must not take the program's signals. */
-	mask = signals_hold();
 	status = client_create(&client->runner.loop, fabric, NO_STAGING, NULL, 0, &client->client,
 	                       error);
-	signals_release(&mask);
 	return status ? status : runner_start(&client->runner, error);
 }
 

@@ -1,6 +1,5 @@
 /* The public calls that expose a program's memory. */
 #include "fabric/base/hash.h"
-#include "fabric/base/thread.h"
 #include "fabric/include/dmafs.h"
 #include "fabric/library/guest.h"
 #include "fabric/library/runner.h"
@@ -50,7 +49,6 @@ static const struct option_group groups[] = {
 static int start(struct dmafs_server *server, struct settings *settings, struct error *error)
 {
 	int status = runner_init(&server->runner, false, error);
-	sigset_t mask;
 
 	if (status)
 		return status;
@@ -58,11 +56,8 @@ static int start(struct dmafs_server *server, struct settings *settings, struct 
 	if (server->event_fd < 0)
 		return fail(error, -errno, "cannot make a descriptor for events: %m");
 	settings->server.needs_bounds = true;
-	/* A provider may start threads, which must not take the program's signals. */
-	mask = signals_hold();
 	status = server_create(&server->runner.loop, &settings->fabric, &settings->server,
 	                       &server->server, error);
-	signals_release(&mask);
 	return status ? status : runner_start(&server->runner, error);
 }
 

@@ -2,6 +2,7 @@
 #include "fabric/transport/driver.h"
 
 #include "fabric/base/hash.h"
+#include "fabric/base/thread.h"
 
 #include <errno.h>
 
@@ -154,8 +155,11 @@ int transport_open(const struct driver *driver, struct loop *loop,
                    struct error *error)
 {
 	struct transport *transport;
+	/* A provider may start threads, here or for an endpoint, which must take no signal. */
+	sigset_t mask = signals_hold();
 	int status = driver->open(request, &loop->log, &transport, error);
 
+	signals_release(&mask);
 	if (status)
 		return status;
 	transport->driver = driver;
@@ -197,10 +201,13 @@ int endpoint_open(struct transport *transport, const union socket_address *local
 {
 	struct endpoint *endpoint;
 	int status = pinning_check_endpoint(transport, error);
+	sigset_t mask;
 
-	if (!status)
-		status =
-			transport->driver->open_endpoint(transport, local, ports, &endpoint, error);
+	if (status)
+		return status;
+	mask = signals_hold();
+	status = transport->driver->open_endpoint(transport, local, ports, &endpoint, error);
+	signals_release(&mask);
 	if (status)
 		return status;
 	transport->endpoint_count++;

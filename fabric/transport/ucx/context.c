@@ -1,8 +1,6 @@
 /* How UCX is configured. */
 #include "fabric/transport/ucx/ucx.h"
 
-#include "fabric/base/thread.h"
-
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -70,19 +68,15 @@ ucs_status_t ucx_open_context(const struct ucx_place *place, ucp_context_h *cont
 	};
 	ucp_config_t *config;
 	ucs_status_t status;
-	sigset_t mask;
 
 	ucx_forget_complaint();
 	status = ucp.config_read(NULL, NULL, &config);
 	if (status)
 		return status;
 	status = configure(config, place);
-	/* UCX may start a thread. */
-	mask = signals_hold();
 	if (!status)
 		status = ucp.init_version(UCP_API_MAJOR, UCP_API_MINOR, &parameters, config,
 		                          context);
-	signals_release(&mask);
 	ucp.config_release(config);
 	return status;
 }

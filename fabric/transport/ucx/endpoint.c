@@ -1,8 +1,6 @@
 /* One worker, which talks to one other. */
 #include "fabric/transport/ucx/ucx.h"
 
-#include "fabric/base/thread.h"
-
 #include <errno.h>
 #include <ifaddrs.h>
 #include <net/if.h>
@@ -81,11 +79,8 @@ static ucs_status_t open_worker(struct ucx_endpoint *endpoint)
 		.thread_mode = UCS_THREAD_MODE_SERIALIZED,
 	};
 	struct epoll_event event = { .events = EPOLLIN, .data.ptr = endpoint };
-	/* UCX accepts connections on a thread that it starts here. */
-	sigset_t mask = signals_hold();
 	ucs_status_t status = ucp.worker_create(endpoint->context, &parameters, &endpoint->worker);
 
-	signals_release(&mask);
 	if (!status)
 		status = read_address(endpoint);
 	if (!status)
