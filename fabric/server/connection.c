@@ -93,7 +93,6 @@ static int open_endpoint(struct connection *connection, const struct attach *att
 		if (status)
 			return status;
 		transport_listen(transport, tag_landed, server);
-		connection->carries_tags = transport_info(transport)->carries_tags;
 		status = endpoint_open(transport, &local, server->data_ports, &connection->endpoint,
 		                       error);
 		if (!status)

@@ -135,7 +135,8 @@ json_t *hold_grant(struct hold *hold, uint64_t from)
 	}
 	if (buffer->backing && buffer->backing->tag && hold->writers) {
 		layout.watched = true;
-		layout.tag = hold->session->connection->carries_tags ? buffer->backing->tag : 0;
+		if (endpoint_info(hold->session->connection->endpoint)->carries_tags)
+			layout.tag = buffer->backing->tag;
 	}
 	from = layout.from;
 	if (!list_extents(hold, &from, to, extents)) {

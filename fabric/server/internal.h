@@ -88,10 +88,9 @@ struct connection {
 	struct server *server;
 	struct stream *stream;
 	struct address_text remote;
-	struct timer deadline;     /* of the handshake */
-	struct session *session;   /* NULL during the handshake */
-	struct endpoint *endpoint; /* likewise */
-	bool carries_tags;
+	struct timer deadline;          /* of the handshake */
+	struct session *session;        /* NULL during the handshake */
+	struct endpoint *endpoint;      /* likewise */
 	struct connection *prev, *next; /* in server->handshakes */
 };
 

@@ -30,6 +30,7 @@ struct transport {
 	struct timer tick;
 	uint64_t expects_until; /* or 0 */
 	size_t endpoint_count;
+	unsigned ports_tried;
 	bool wants_progress;
 	size_t in_flight;
 	struct transfer *finished;
@@ -99,6 +100,14 @@ int transport_open(const struct driver *driver, struct loop *loop,
                    struct error *error);
 /* Its endpoints must be closed, and its regions revoked. */
 void transport_close(struct transport *transport);
+
+static inline unsigned port_count(struct port_range ports)
+{
+	return ports.last - ports.first + 1U;
+}
+
+/* Goes round the range, so that a port is reused as late as can be. */
+uint16_t transport_next_port(struct transport *transport, struct port_range ports);
 
 /* Queues a completed transfer. Its `done` is called later, outside the driver. */
 void transport_finish(struct transport *transport, struct transfer *transfer, int status);

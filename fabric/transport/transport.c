@@ -219,6 +219,16 @@ int endpoint_open(struct transport *transport, const union socket_address *local
 	return status;
 }
 
+uint16_t transport_next_port(struct transport *transport, struct port_range ports)
+{
+	return (uint16_t)(ports.first + transport->ports_tried++ % port_count(ports));
+}
+
+const struct transport_info *endpoint_info(const struct endpoint *endpoint)
+{
+	return &endpoint->transport->info;
+}
+
 const struct blob *endpoint_address(const struct endpoint *endpoint)
 {
 	return &endpoint->address;

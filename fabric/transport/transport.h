@@ -110,6 +110,7 @@ void region_revoke(struct region *region);
 /* `local` is our end of the control stream, which an IP provider binds to as well. */
 int endpoint_open(struct transport *transport, const union socket_address *local,
                   struct port_range ports, struct endpoint **opened, struct error *error);
+const struct transport_info *endpoint_info(const struct endpoint *endpoint);
 /* What the other side passes to endpoint_connect(). */
 const struct blob *endpoint_address(const struct endpoint *endpoint);
 /* `remote` is the other end of the control stream. Sends nothing. */

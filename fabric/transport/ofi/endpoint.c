@@ -80,16 +80,14 @@ static int open_at(struct ofi_transport *transport, struct fi_info *info,
 	return 0;
 }
 
-/* Goes round the range, so that a port is reused as late as can be. */
 static int open_in_range(struct ofi_transport *transport, struct fi_info *info,
                          struct port_range ports, struct ofi_endpoint **opened)
 {
-	unsigned count = ports.last - ports.first + 1U;
 	int status = -FI_EADDRINUSE;
 
-	for (unsigned i = 0; i < count && status == -FI_EADDRINUSE; i++) {
+	for (unsigned i = 0; i < port_count(ports) && status == -FI_EADDRINUSE; i++) {
 		socket_address_set_port(info->src_addr,
-		                        (uint16_t)(ports.first + transport->next_port++ % count));
+		                        transport_next_port(&transport->base, ports));
 		status = open_at(transport, info, opened);
 	}
 	return status;

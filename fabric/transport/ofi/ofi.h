@@ -105,7 +105,6 @@ struct ofi_transport {
 	struct fid_domain *domain;
 	struct ofi_queue shared;  /* unless each endpoint has its own */
 	struct ofi_queue *queues; /* all that are open */
-	unsigned next_port;
 };
 
 struct ofi_endpoint {

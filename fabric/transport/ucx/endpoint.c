@@ -163,7 +163,7 @@ int ucx_open_endpoint(struct transport *base, const union socket_address *local,
 {
 	struct ucx_transport *transport = ucx_transport(base);
 	struct ucx_place place = { transport->devices.text, local->any.sa_family, 0 };
-	unsigned count = transport->context ? 1 : ports.last - ports.first + 1U;
+	unsigned count = transport->context ? 1 : port_count(ports);
 	ucs_status_t status = UCS_ERR_BUSY;
 	char interface[IF_NAMESIZE];
 
@@ -175,7 +175,7 @@ int ucx_open_endpoint(struct transport *base, const union socket_address *local,
 		place.devices = interface;
 	}
 	for (unsigned i = 0; i < count && status == UCS_ERR_BUSY; i++) {
-		place.port = (uint16_t)(ports.first + transport->next_port++ % count);
+		place.port = transport_next_port(base, ports);
 		status = open_at(transport, &place, opened);
 	}
 	if (status == UCS_ERR_BUSY && ports.first)

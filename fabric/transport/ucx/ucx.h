@@ -61,7 +61,6 @@ struct ucx_transport {
 	struct error devices;       /* joined by commas. Empty: that of each control stream */
 	ucp_context_h context;      /* NULL over tcp */
 	struct ucx_endpoint *awake; /* those whose descriptor is not armed */
-	unsigned next_port;
 };
 
 /* Picks the devices, and fills in `devices` and the transport's info. */
