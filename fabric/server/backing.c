@@ -168,8 +168,7 @@ static void end_withdrawn(struct buffer *buffer)
 {
 	while (buffer->holds)
 		hold_free(buffer->holds);
-	buffer->node->lingers = false;
-	node_release(buffer->server, buffer->node);
+	node_unpin(buffer->node);
 }
 
 void server_withdraw(struct buffer *buffer)
@@ -178,7 +177,8 @@ void server_withdraw(struct buffer *buffer)
 	struct backing *backing = buffer->backing;
 
 	directory_unlink(buffer->node);
-	buffer->node->lingers = backing->withdrawn = true;
+	buffer->node->pins++;
+	backing->withdrawn = true;
 	DL_DELETE(server->declared, backing);
 	DL_APPEND(server->withdrawn, backing);
 	buffer_retire(buffer);

@@ -148,7 +148,7 @@ struct node {
 		struct buffer *buffer;
 		char *target;
 	};
-	bool lingers;
+	unsigned pins; /* keep it when it has no name and is not open */
 	struct node *next_replaced;
 	UT_hash_handle by_id, by_name;
 };
@@ -306,8 +306,9 @@ void lease_offer(struct request *request, uint64_t changes);
 /* node.c */
 struct node *node_create(struct server *server, uint32_t mode, const char *target);
 struct node *node_find(const struct server *server, uint64_t id);
-/* Frees the node if no name and no open file refers to it. */
+/* Frees the node if no name, open file or pin refers to it. */
 void node_release(struct server *server, struct node *node);
+void node_unpin(struct node *node);
 void node_linger(struct server *server, struct node *node);
 void nodes_end_lingering(void *context);
 void nodes_free(struct server *server);

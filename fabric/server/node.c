@@ -83,10 +83,16 @@ static void node_free(struct server *server, struct node *node)
 
 void node_release(struct server *server, struct node *node)
 {
-	if (node->parent || node->lingers || (S_ISREG(node->mode) && node->buffer->holds))
+	if (node->parent || node->pins || (S_ISREG(node->mode) && node->buffer->holds))
 		return;
 	node_free(server, node);
 	timer_start(&server->tidy, TIDY_DELAY);
+}
+
+void node_unpin(struct node *node)
+{
+	node->pins--;
+	node_release(node->server, node);
 }
 
 /*
@@ -95,7 +101,7 @@ void node_release(struct server *server, struct node *node)
  */
 void node_linger(struct server *server, struct node *node)
 {
-	node->lingers = true;
+	node->pins++;
 	LL_PREPEND2(server->replaced, node, next_replaced);
 	timer_ensure(&server->replaced_timer, LINGER_TIME);
 }
@@ -108,8 +114,7 @@ void nodes_end_lingering(void *context)
 		struct node *node = server->replaced;
 
 		server->replaced = node->next_replaced;
-		node->lingers = false;
-		node_release(server, node);
+		node_unpin(node);
 	}
 }
 
