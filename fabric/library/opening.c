@@ -197,7 +197,7 @@ int dmafs_wait(struct dmafs_file *file, int timeout_ms, uint64_t *generation)
 {
 	struct runner *runner = &file->peer->client->runner;
 	struct answer answer;
-	int status;
+	int status = 0;
 
 	runner_enter(runner);
 	handle_watch(file->handle, *generation, answer_expect(&answer));
@@ -206,14 +206,13 @@ int dmafs_wait(struct dmafs_file *file, int timeout_ms, uint64_t *generation)
 		waiter_abandon(&answer.waiter);
 		handle_watch(file->handle, 0, answer_expect(&answer));
 	}
-	if (!runner_wait_for(runner, is_set, &answer.given, LAST_ASK_MS)) {
+	if (runner_wait_for(runner, is_set, &answer.given, LAST_ASK_MS))
+		status = answer.result.status;
+	else
 		waiter_abandon(&answer.waiter);
-		answer.waiter.done(&answer.waiter, &(struct result){ 0 });
-	}
-	status = conclude(file, "wait for", &answer);
-	if (status)
+	if (leave_with(file->peer, "wait for", file->path, status, &answer))
 		return status;
-	if (answer.result.generation <= *generation)
+	if (!answer.given || answer.result.generation <= *generation)
 		return guest_fail(-EAGAIN, "%s has not changed in %d ms", file->path, timeout_ms);
 	*generation = answer.result.generation;
 	return 0;
