@@ -1,33 +1,15 @@
 /* dmafs wait */
 #include "fs/control.h"
 #include "tools/commands.h"
+#include "tools/common/mount_table.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
-
-/* The table escapes spaces in paths, so neither pattern can match inside one. */
-static bool is_dmafs_device(dev_t device)
-{
-	FILE *table = fopen("/proc/self/mountinfo", "re");
-	char number[32], *line = NULL;
-	bool found = false;
-	size_t room = 0;
-
-	snprintf(number, sizeof(number), " %u:%u /", major(device), minor(device));
-	while (table && !found && getline(&line, &room, table) > 0)
-		found = strstr(line, number) && strstr(line, " - fuse.dmafs ");
-	free(line);
-	if (table)
-		fclose(table);
-	return found;
-}
 
 /* Opening a device can set it going, and the ioctl's number may mean something else to it. */
 static int open_checked(int handle, const char *path, struct error *error)
@@ -38,7 +20,7 @@ static int open_checked(int handle, const char *path, struct error *error)
 
 	if (fstat(handle, &status))
 		return fail(error, -errno, "cannot open %s: %m", path);
-	if (!S_ISREG(status.st_mode) || !is_dmafs_device(status.st_dev))
+	if (!S_ISREG(status.st_mode) || !mount_table_has_device(status.st_dev))
 		return fail(error, -EINVAL,
 		            "%s is not a file on a dmafs mount: name one such as "
 		            "MOUNTPOINT/PEER/BUFFER",

@@ -3,10 +3,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <mntent.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/sysmacros.h>
+
+#define TYPE "fuse.dmafs"
 
 /* The last mount on a path is the one on top. */
 static bool is_dmafs_mount(const char *path)
@@ -18,9 +20,26 @@ static bool is_dmafs_mount(const char *path)
 
 	while (table && getmntent_r(table, &entry, line, sizeof(line)))
 		if (!strcmp(entry.mnt_dir, path))
-			found = !strcmp(entry.mnt_type, "fuse.dmafs");
+			found = !strcmp(entry.mnt_type, TYPE);
 	if (table)
 		endmntent(table);
+	return found;
+}
+
+/* The table escapes spaces in paths, so neither pattern can match inside one. */
+bool mount_table_has_device(dev_t device)
+{
+	FILE *table = fopen("/proc/self/mountinfo", "re");
+	char number[32], *line = NULL;
+	bool found = false;
+	size_t room = 0;
+
+	snprintf(number, sizeof(number), " %u:%u /", major(device), minor(device));
+	while (table && !found && getline(&line, &room, table) > 0)
+		found = strstr(line, number) && strstr(line, " - " TYPE " ");
+	free(line);
+	if (table)
+		fclose(table);
 	return found;
 }
 

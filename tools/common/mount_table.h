@@ -4,6 +4,11 @@
 #include "fabric/base/error.h"
 
 #include <limits.h>
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* Whether files with this st_dev are on a mount of dmafs. */
+bool mount_table_has_device(dev_t device);
 
 /* Succeeds if the mount on top at `typed` is of dmafs, and gives its canonical `path`. */
 int mount_table_find(const char *typed, char path[PATH_MAX], struct error *error);
