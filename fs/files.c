@@ -43,10 +43,10 @@ static void drop_set_id(fuse_req_t request, struct inode *inode)
 
 static void reply_open(struct pending *pending, const struct result *result)
 {
-	struct fuse_file_info file = begin_open_reply(pending, pending->opened, result->handle);
+	struct fuse_file_info file = begin_open_reply(pending, pending->inode, result->handle);
 
 	if (fuse_reply_open(pending->request, &file))
-		close_file(pending->fs, pending->opened, result->handle);
+		close_file(pending->fs, pending->inode, result->handle);
 }
 
 static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *file)
@@ -58,7 +58,7 @@ static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *fi
 		if (file->flags & O_TRUNC)
 			drop_set_id(request, inode);
 		waiter = pending_start(request, (struct pending){ .reply = reply_open,
-		                                                  .opened = inode,
+		                                                  .inode = inode,
 		                                                  .flags = file->flags });
 		if (waiter)
 			peer_open(inode->key.peer, inode->key.node, file->flags, waiter);

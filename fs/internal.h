@@ -78,7 +78,6 @@ struct pending {
 	void (*reply)(struct pending *pending, const struct result *result);
 	enum patience patience;
 	struct inode *inode;
-	struct inode *opened;
 	int flags; /* of an open */
 	struct open_directory *directory;
 	struct handle *handle;
@@ -107,6 +106,13 @@ static inline struct handle *handle_of(const struct fuse_file_info *file)
 {
 	return (struct handle *)(uintptr_t)file->fh;
 }
+
+/* kernel.c. `context` is the struct fs. */
+void kernel_agree(void *context, struct fuse_conn_info *kernel);
+/* Every request and reply passes through these. */
+ssize_t kernel_read(int fd, void *buffer, size_t size, void *context);
+ssize_t kernel_write(int fd, struct iovec *pieces, int count, void *context);
+void kernel_raise_read_ahead(const char *path);
 
 /* pending.c */
 /* Makes a copy of `wanted` wait. Returns NULL, having replied, without memory. */

@@ -3,21 +3,10 @@
 
 #include <fcntl.h>
 #include <linux/fuse.h>
-#include <sys/uio.h>
 #include <unistd.h>
-
-#ifndef FUSE_DIRECT_IO_ALLOW_MMAP
-#define FUSE_DIRECT_IO_ALLOW_MMAP (1ULL << 36)
-#endif
-
-#ifndef FOPEN_PARALLEL_DIRECT_WRITES
-#define FOPEN_PARALLEL_DIRECT_WRITES (1 << 6)
-#endif
 
 /* A request is read in so that a write's data lands on the slot's payload. */
 #define WRITE_HEADER (sizeof(struct fuse_in_header) + sizeof(struct fuse_write_in))
-/* Small reads gain nothing from more, and large ones lose. */
-#define READ_AHEAD_KIB 512
 #define REQUESTS_PER_TURN 8
 /* fusermount3 finds a mount with getmntent(), which may cut a line at 1 KiB. */
 #define SOURCE_MAX 512
@@ -35,94 +24,6 @@ static void PRINTF_LIKE(2, 0)
 	log_print(library_log, (int)level, "%s", line);
 }
 
-/*
- * INIT can only lower the kernel's 128 KiB. Raising it takes root, so others go without. The device
- * is asked for in the one way that sends the mount no request.
- */
-static void raise_read_ahead(const char *path)
-{
-	struct statx mount;
-	char setting[64];
-	int fd;
-
-	if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, 0, &mount))
-		return;
-	snprintf(setting, sizeof(setting), "/sys/class/bdi/%u:%u/read_ahead_kb",
-	         mount.stx_dev_major, mount.stx_dev_minor);
-	fd = open(setting, O_WRONLY | O_CLOEXEC);
-	if (fd < 0)
-		return;
-	dprintf(fd, "%d", READ_AHEAD_KIB);
-	close(fd);
-}
-
-static void on_init(void *context, struct fuse_conn_info *kernel)
-{
-	struct fs *fs = context;
-
-	kernel->max_write = SLOT_PAYLOAD;
-	kernel->max_readahead = UINT_MAX;
-	fs->maps_uncached_files = fs->kernel_flags & FUSE_DIRECT_IO_ALLOW_MMAP;
-	/* Readers that are stuck on a sick peer must not use up the kernel's allowance. */
-	kernel->max_background = kernel->congestion_threshold = UINT16_MAX;
-	/* The kernel clears set-id bits where it can, and keeps its cache until the next open. */
-	kernel->want &= ~(unsigned)(FUSE_CAP_HANDLE_KILLPRIV | FUSE_CAP_AUTO_INVAL_DATA);
-	fs->ready(fs->context);
-}
-
-/*
- * libfuse 3.14 cannot ask for this, so it is put into its reply to an open. Without it, the
- * kernel takes the writes to one file one at a time.
- */
-static void allow_parallel_writes(const struct iovec *reply)
-{
-	struct fuse_open_out *opened =
-		(void *)((char *)reply->iov_base + reply->iov_len - sizeof(*opened));
-
-	if (opened->open_flags & FOPEN_DIRECT_IO)
-		opened->open_flags |= FOPEN_PARALLEL_DIRECT_WRITES;
-}
-
-/*
- * libfuse 3.14 cannot ask for these, so they are put into its reply to INIT. Without the first,
- * one stalled lookup blocks its whole directory. Without the second, a shared mmap of a file
- * opened for direct I/O gives ENODEV.
- */
-static ssize_t write_reply(int fd, struct iovec *pieces, int count, void *context)
-{
-	struct fs *fs = context;
-	uint64_t flags = fs->kernel_flags & (FUSE_PARALLEL_DIROPS | FUSE_DIRECT_IO_ALLOW_MMAP);
-
-	fs->kernel_flags = 0;
-	loop_yield_soon(fs->loop);
-	if (flags && count == 2 && pieces[1].iov_len >= sizeof(struct fuse_init_out)) {
-		struct fuse_init_out *reply = pieces[1].iov_base;
-
-		reply->flags |= (uint32_t)flags;
-		reply->flags2 |= (uint32_t)(flags >> 32);
-	}
-	if (fs->replies_to_open && count == 2)
-		allow_parallel_writes(&pieces[1]);
-	fs->replies_to_open = false;
-	return writev(fd, pieces, count);
-}
-
-static ssize_t read_request(int fd, void *buffer, size_t size, void *context)
-{
-	const struct fuse_in_header *header = buffer;
-	ssize_t length = read(fd, buffer, size);
-	struct fs *fs = context;
-
-	if (length > 0 && header->opcode == FUSE_INIT) {
-		const struct fuse_init_in *offer = (const void *)(header + 1);
-
-		fs->kernel_flags = offer->flags;
-		if (offer->flags & FUSE_INIT_EXT)
-			fs->kernel_flags |= (uint64_t)offer->flags2 << 32;
-	}
-	return length;
-}
-
 /* Returns whether there may be another. */
 static bool take_request(struct fs *fs, int fd)
 {
@@ -136,7 +37,7 @@ static bool take_request(struct fs *fs, int fd)
 		return false;
 	}
 	buffer.mem = fs->slot->payload - WRITE_HEADER;
-	size = read_request(fd, buffer.mem, WRITE_HEADER + SLOT_PAYLOAD, fs);
+	size = kernel_read(fd, buffer.mem, WRITE_HEADER + SLOT_PAYLOAD, fs);
 	cause = size < 0 ? errno : 0;
 	if (size > 0) {
 		buffer.size = (size_t)size;
@@ -207,7 +108,7 @@ static int add_source(char **options, const struct client *client, const char *g
 
 static struct fuse_session *new_session(struct fs *fs, const struct mount_settings *settings)
 {
-	struct fuse_lowlevel_ops operations = { .init = on_init };
+	struct fuse_lowlevel_ops operations = { .init = kernel_agree };
 	struct fuse_args arguments = FUSE_ARGS_INIT(0, NULL);
 	struct fuse_session *session = NULL;
 	char *options = NULL;
@@ -236,7 +137,7 @@ static struct fuse_session *new_session(struct fs *fs, const struct mount_settin
 static int start(struct fs *fs, const struct mount_settings *settings, const char *path,
                  struct error *error)
 {
-	static const struct fuse_custom_io hooks = { .writev = write_reply, .read = read_request };
+	static const struct fuse_custom_io hooks = { .writev = kernel_write, .read = kernel_read };
 	int first, fd;
 
 	if (root_init(fs))
@@ -251,7 +152,7 @@ static int start(struct fs *fs, const struct mount_settings *settings, const cha
 			path);
 	fs->mounted = true;
 	if (settings->cache == CACHE_OPEN)
-		raise_read_ahead(path);
+		kernel_raise_read_ahead(path);
 
 	/*
 	 * With auto_unmount, fusermount3 wakes when its socket to us closes, and unmounts only if
