@@ -14,6 +14,12 @@ def _processor() -> str:
     return match[1] if match else platform.machine()
 
 
+def processor_ticks() -> tuple[int, int]:
+    """Since boot: those that the host of a virtual machine kept for others, and all."""
+    ticks = [int(word) for word in Path("/proc/stat").read_text().split()[1:9]]
+    return ticks[-1], sum(ticks)
+
+
 def _version(workspace: Workspace, command: Command) -> str:
     """The one that follows the program's name, as sshfs also prints its libraries' versions."""
     name = re.escape(Path(command[0]).name)

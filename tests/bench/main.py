@@ -38,16 +38,21 @@ WORKLOADS_OF: dict[str, Collection[str]] = {
     "scale": suite_scale.WORKLOADS,
 }
 CONTENDERS = ("dmafs", "nbdfuse", "sshfs", "raw")
+STOLEN_SHARE_MAX = 0.03
 
 
 def run_suites(workspace: Workspace) -> None:
     report.paragraph(machine.describe(workspace))
     targets = []
     for name in workspace.options.suites:
-        start = time.monotonic()
+        start, before = time.monotonic(), machine.processor_ticks()
         with ExitStack() as stack:
             targets += SUITES[name](workspace, stack)
         report.progress(f"the {name} suite took {time.monotonic() - start:.0f} s")
+        stolen, ticks = (now - then for now, then in zip(machine.processor_ticks(), before))
+        if stolen > ticks * STOLEN_SHARE_MAX:
+            report.paragraph(f"The host withheld {stolen / ticks:.0%} of the processors' time "
+                             f"during the {name} suite, so its figures are not to be trusted.")
     report.paragraph("### Targets")
     report.table(["Ratio", "Target", "Result", "Measured"], [target.row() for target in targets],
                  text_columns=3)
