@@ -5,22 +5,25 @@
 
 /*
  * An append lands where the peer says, so it must not pass through the kernel's cache. Nor need a
- * file that is opened only to be written, for which the cache is one more copy. Cached pages would
- * miss its writes, so whoever opens it meanwhile goes without the cache too.
+ * file that is opened to be written, for which the cache is one more copy. Cached pages would miss
+ * its writes, so whoever opens it meanwhile goes without the cache too.
+ *
+ * A lock cannot drop the cache: that waits for requests which only we can answer, so a daemon that
+ * was killed meanwhile would never end. So whoever may write back what they read, as a database
+ * does, always goes without it. Only a kernel that could not map such a file has to cache it.
  */
 static struct fuse_file_info begin_open_reply(const struct pending *pending, struct inode *inode,
                                               struct handle *handle)
 {
 	struct fs *fs = pending->fs;
+	int access = fs->maps_uncached_files ? pending->flags & O_ACCMODE : O_RDONLY;
 
 	fs->replies_to_open = true;
 	if (!inode->opens++)
-		inode->uncached =
-			fs->settings.cache == CACHE_NONE ||
-			(fs->maps_uncached_files && (pending->flags & O_ACCMODE) == O_WRONLY);
+		inode->uncached = fs->settings.cache == CACHE_NONE || access != O_RDONLY;
 	return (struct fuse_file_info){
 		.fh = (uintptr_t)handle,
-		.direct_io = inode->uncached || (pending->flags & O_APPEND),
+		.direct_io = inode->uncached || access == O_RDWR || (pending->flags & O_APPEND),
 	};
 }
 

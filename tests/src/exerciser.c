@@ -34,6 +34,7 @@ struct file {
 	uint8_t *bytes; /* zero from length on */
 	size_t length;
 	int descriptors[MAX_MOUNTS];
+	int readers[MAX_MOUNTS]; /* read-only, which is what cache=open caches */
 	size_t last_mount;
 };
 
@@ -147,19 +148,31 @@ static int open_file(const struct run *run, size_t mount, int flags)
 	                 openat(run->directories[mount], run->file->name, flags, 0644));
 }
 
+static void close_file(const struct run *run, size_t mount)
+{
+	must(run, "close", close(run->file->descriptors[mount]));
+	must(run, "close", close(run->file->readers[mount]));
+}
+
+/* The first to open a file decides whether it is cached, so that is the reader if it can be. */
 static void reopen(struct run *run, size_t mount, int flags)
 {
-	int *fd = &run->file->descriptors[mount];
+	struct file *file = run->file;
 
-	if (*fd >= 0)
-		must(run, "close", close(*fd));
-	*fd = open_file(run, mount, O_RDWR | flags);
+	if (file->descriptors[mount] >= 0)
+		close_file(run, mount);
+	if (!(flags & O_CREAT))
+		file->readers[mount] = open_file(run, mount, O_RDONLY);
+	file->descriptors[mount] = open_file(run, mount, O_RDWR | flags);
+	if (flags & O_CREAT)
+		file->readers[mount] = open_file(run, mount, O_RDONLY);
 }
 
 static void do_read(struct run *run)
 {
-	expect(run, "pread", pread(run->fd, run->scratch, run->size, (off_t)run->offset),
-	       inside(run));
+	int fd = below(run, 2) ? run->fd : run->file->readers[run->mount];
+
+	expect(run, "pread", pread(fd, run->scratch, run->size, (off_t)run->offset), inside(run));
 	expect_bytes(run, run->scratch, run->offset, inside(run));
 }
 
@@ -385,7 +398,7 @@ static void finish(struct run *run)
 		}
 		remove_file(run);
 		for (size_t mount = 0; mount < run->mounts; mount++)
-			must(run, "close", close(file->descriptors[mount]));
+			close_file(run, mount);
 		free(file->bytes);
 	}
 	free(run->scratch);
