@@ -37,7 +37,10 @@ static const struct option_type negative = { NULL, parse_negative, false };
 static const struct option_type label = { "LABEL", parse_label, true };
 /* The kernel's default, for which libfuse 3.14 has no word. It only undoes its opposite. */
 static const struct option_type implied = { NULL, parse_positive, false };
-/* Meant for mount(8) or systemd, or of no use here. libfuse would refuse the mount. */
+/*
+ * Meant for mount(8) or systemd, or of no use here. libfuse would refuse the mount.
+ * nosymfollow is not among them, since whoever asks for it relies on it.
+ */
 static const struct option_type dropped = { NULL, NULL, false };
 
 #define FLAG(word, kind, field)                                                                    \
@@ -65,7 +68,7 @@ const struct option_row kernel_options[] = {
 	DROP("relatime"), DROP("norelatime"), DROP("strictatime"), DROP("nostrictatime"),
 	DROP("diratime"), DROP("nodiratime"), DROP("lazytime"), DROP("nolazytime"),
 	DROP("iversion"), DROP("noiversion"), DROP("mand"), DROP("nomand"),
-	DROP("silent"), DROP("loud"), DROP("nosymfollow"), DROP("symfollow"),
+	DROP("silent"), DROP("loud"), DROP("symfollow"),
 	DROP("comment"), DROP("helper"), DROP("uhelper"), DROP("x-*"),
 	{ 0 },
 };
