@@ -7,6 +7,19 @@ void buffer_announce(struct buffer *buffer)
 	requests_wake(buffer->server, &buffer->watchers);
 }
 
+/* Renaming a new file over the old is how many programs publish, so the count goes on in it. */
+void node_tell_gone(const struct node *node, const struct node *successor)
+{
+	if (!S_ISREG(node->mode))
+		return;
+	buffer_announce(node->buffer);
+	if (successor && S_ISREG(successor->mode) &&
+	    successor->buffer->generation < node->buffer->generation) {
+		successor->buffer->generation = node->buffer->generation;
+		requests_wake(node->server, &successor->buffer->watchers);
+	}
+}
+
 void buffer_tell(struct buffer *buffer, enum buffer_event event)
 {
 	const struct backing *backing = buffer->backing;

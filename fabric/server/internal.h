@@ -361,6 +361,8 @@ void backing_free(struct buffer *buffer);
 
 /* events.c */
 void buffer_tell(struct buffer *buffer, enum buffer_event event);
+/* The node has lost its name, to `successor` unless that is NULL. */
+void node_tell_gone(const struct node *node, const struct node *successor);
 /* Has the writes to this buffer carry a tag. */
 int tag_assign(struct backing *backing);
 void tag_landed(void *context, uint32_t tag);

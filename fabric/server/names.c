@@ -298,6 +298,7 @@ int serve_remove(struct request *request)
 	if (status)
 		return status;
 	directory_unlink(place.node);
+	node_tell_gone(place.node, NULL);
 	node_release(request->session->server, place.node);
 	request->subject = (struct subject){ .complete = true, .changed_directory = place.parent };
 	return 0;
@@ -339,6 +340,7 @@ int serve_rename(struct request *request)
 
 	if (to.node) {
 		directory_unlink(to.node);
+		node_tell_gone(to.node, from.node);
 		if (S_ISDIR(to.node->mode))
 			node_release(server, to.node);
 		else
