@@ -1,4 +1,7 @@
-/* What `dmafs wait` asks of a mount. It is between the program's own parts, and not public. */
+/*
+ * What `dmafs wait` asks of a mount. It is not public, yet must never change: an upgrade restarts
+ * no daemon, so a new command will meet an old mount.
+ */
 #pragma once
 
 #include <stdint.h>

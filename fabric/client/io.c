@@ -29,6 +29,13 @@ static json_t *extend_request(const struct io *io, uint64_t grant, uint64_t leng
 	                 wire_flag(io->turn));
 }
 
+/* Has the peer zero what the io may have left past the length. */
+static void ask_for_scrub(const struct io *io)
+{
+	peer_notify(peer_of(io), json_pack("{sssIsI}", "op", "scrub", NODE(io->handle->file->node),
+	                                   "grant", (json_int_t)io->grant));
+}
+
 static void count(const struct io *io, int status)
 {
 	struct peer_status *counters = &peer_of(io)->status;
@@ -184,6 +191,8 @@ static int on_extended(struct call *call, const json_t *reply, struct result *re
 	io->turn = 0;
 	if (!result->status && file->grant == io->grant)
 		file->length = MAX(file->length, io->offset + io->size);
+	if (result->status && !again)
+		ask_for_scrub(io);
 	if (again)
 		resume(io, 0);
 	else
@@ -213,9 +222,7 @@ void io_end_transfer(struct io *io, bool landed)
 		io_finish(io, 0);
 	} else {
 		if (extends)
-			peer_notify(file->peer,
-			            json_pack("{sssIsI}", "op", "scrub", NODE(file->node), "grant",
-			                      (json_int_t)io->grant));
+			ask_for_scrub(io);
 		resume(io, io->failures > FAILURES_MAX ? -EIO : 0);
 	}
 	/* After the request above, which the peer takes only until it has our answer. */

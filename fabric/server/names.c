@@ -223,7 +223,8 @@ static int make_node(struct request *request, struct place *place, uint32_t uid)
 	uint32_t mode = 0, gid = OWNER_UNSET;
 	int status;
 
-	if (optional_number(request, "mode", S_IFMT | ALLPERMS, &mode) ||
+	if (!json_object_get(request->message, "mode") ||
+	    optional_number(request, "mode", S_IFMT | ALLPERMS, &mode) ||
 	    optional_number(request, "gid", UINT32_MAX, &gid))
 		return -EPROTO;
 	if (request_flag(request, "open") && !S_ISREG(mode))
