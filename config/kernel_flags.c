@@ -32,15 +32,21 @@ static int parse_label(const char *text, void *field, struct error *error)
 	return option_text.parse(text, field, error);
 }
 
+/* Whoever asks for it relies on it, so it cannot be dropped. */
+static int refuse_nosymfollow(const char *text UNUSED, void *field UNUSED, struct error *error)
+{
+	return fail(error, -EINVAL,
+	            "libfuse cannot pass it on: mount without it, and then as root run "
+	            "mount -o remount,bind,nosymfollow,nosuid,nodev MOUNTPOINT");
+}
+
+static const struct option_type nosymfollow = { NULL, refuse_nosymfollow, false };
 static const struct option_type positive = { NULL, parse_positive, false };
 static const struct option_type negative = { NULL, parse_negative, false };
 static const struct option_type label = { "LABEL", parse_label, true };
 /* The kernel's default, for which libfuse 3.14 has no word. It only undoes its opposite. */
 static const struct option_type implied = { NULL, parse_positive, false };
-/*
- * Meant for mount(8) or systemd, or of no use here. libfuse would refuse the mount.
- * nosymfollow is not among them, since whoever asks for it relies on it.
- */
+/* Meant for mount(8) or systemd, or of no use here. libfuse would refuse the mount. */
 static const struct option_type dropped = { NULL, NULL, false };
 
 #define FLAG(word, kind, field)                                                                    \
@@ -70,6 +76,7 @@ const struct option_row kernel_options[] = {
 	DROP("iversion"), DROP("noiversion"), DROP("mand"), DROP("nomand"),
 	DROP("silent"), DROP("loud"), DROP("symfollow"),
 	DROP("comment"), DROP("helper"), DROP("uhelper"), DROP("x-*"),
+	{ .name = "nosymfollow", .type = &nosymfollow },
 	{ 0 },
 };
 /* clang-format on */

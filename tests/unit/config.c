@@ -199,6 +199,8 @@ static void libfuse_takes_all_that_is_passed(void **state UNUSED)
 	for (const struct option_row *row = kernel_options; row->name; row++) {
 		struct config config;
 
+		if (!strcmp(row->name, "nosymfollow"))
+			continue;
 		snprintf(line, sizeof(line), "mount a /mnt -o %s%s", row->name,
 		         row->type->placeholder ? "=\"a:b,c\"" : "");
 		config = load(line, NULL);
