@@ -12,6 +12,7 @@
  *   send TEXT               send the line as it is, and await the answer
  *   call JSON               send a request, and await its reply
  *   tell JSON               send a request that wants no reply
+ *   together ARRAY          tell these requests in one record, so that no timer runs between them
  *   repeat COUNT JSON       tell it COUNT times, with "name" from COUNT down to 1, and then ping
  *   read FILE OFFSET SIZE   transfer with the last key told for FILE, or for "guard"
  *   write FILE OFFSET TEXT  likewise. FILE "*" takes every key told, and is ok if any is
@@ -128,10 +129,10 @@ static json_int_t look_up(struct script *script, const char *file)
 	return (json_int_t)attributes.node;
 }
 
-static json_t *parse_request(struct script *script, const char *text)
+static json_t *fill_in(struct script *script, json_t *request)
 {
-	json_t *request = parse(text), *value;
 	const char *name;
+	json_t *value;
 
 	json_object_foreach(request, name, value) {
 		const char *string = json_string_value(value);
@@ -204,7 +205,7 @@ static const char *do_send(struct script *script, char *text)
 
 static const char *do_call(struct script *script, char *text)
 {
-	json_t *request = parse_request(script, text), *reply;
+	json_t *request = fill_in(script, parse(text)), *reply;
 	bool stat = !strcmp(text_of(request, "op"), "stat");
 	struct attributes attributes;
 
@@ -220,7 +221,29 @@ static const char *do_call(struct script *script, char *text)
 
 static const char *do_tell(struct script *script, char *text)
 {
-	channel_send(&script->session->channel, parse_request(script, text));
+	channel_send(&script->session->channel, fill_in(script, parse(text)));
+	return "ok";
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): the table of commands fixes the type. */
+static const char *do_together(struct script *script, char *text)
+{
+	json_t *requests = parse(text), *request;
+	size_t index, size;
+	char *lines;
+	FILE *out = open_memstream(&lines, &size);
+
+	MUST(out && json_array_size(requests) && script->session->stream);
+	json_array_foreach(requests, index, request) {
+		json_object_set_new(request, "ack", json_integer(0));
+		fputc('\n', out);
+		MUST(!json_dumpf(fill_in(script, request), out, JSON_COMPACT));
+	}
+	MUST(!fclose(out));
+	stream_send_line(script->session->stream, lines + 1);
+	script->session->channel.sent += json_array_size(requests);
+	free(lines);
+	json_decref(requests);
 	return "ok";
 }
 
@@ -229,7 +252,7 @@ static const char *do_repeat(struct script *script, char *text)
 {
 	struct raw_session *session = script->session;
 	uint64_t left = take_number(&text);
-	json_t *model = parse_request(script, text);
+	json_t *model = fill_in(script, parse(text));
 	char *members = message_encode(model);
 
 	while (left) {
@@ -353,10 +376,11 @@ static const char *run(struct script *script, const char *verb, char *text)
 		const char *verb;
 		const char *(*run)(struct script *script, char *text);
 	} commands[] = {
-		{ "use", do_use },     { "dial", do_dial },   { "connect", do_connect },
-		{ "crowd", do_crowd }, { "drop", do_drop },   { "send", do_send },
-		{ "call", do_call },   { "tell", do_tell },   { "repeat", do_repeat },
-		{ "read", do_read },   { "write", do_write }, { "flood", do_flood },
+		{ "use", do_use },           { "dial", do_dial },   { "connect", do_connect },
+		{ "crowd", do_crowd },       { "drop", do_drop },   { "send", do_send },
+		{ "call", do_call },         { "tell", do_tell },   { "repeat", do_repeat },
+		{ "read", do_read },         { "write", do_write }, { "flood", do_flood },
+		{ "together", do_together },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
