@@ -8,6 +8,7 @@
  *   OP                 the members of the reply to the request OP, as text, after "re" and "ack".
  *                      After a first "!" comes the whole line. The first MEMORY stands for the
  *                      address and the key of 4 KiB of the letter m
+ *   OP.NAME            the same, in place of OP, for a request with that "name"
  *
  * A request that has no file gets a reply with no more members.
  */
@@ -105,9 +106,17 @@ static char *read_line(const char *path)
 	return line;
 }
 
-static void reply(struct mock *mock, const char *operation, json_int_t id)
+static char *read_reply(const json_t *request)
 {
-	char *text = read_line(operation), *line;
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s.%s", text_of(request, "op"), text_of(request, "name"));
+	return read_line(path) ?: read_line(text_of(request, "op"));
+}
+
+static void reply(struct mock *mock, const json_t *request, json_int_t id)
+{
+	char *text = read_reply(request), *line;
 	size_t size;
 	FILE *out = open_memstream(&line, &size);
 
@@ -136,7 +145,7 @@ static void on_message(void *context, json_t *message)
 	}
 	mock->received++;
 	if (id)
-		reply(mock, text_of(message, "op"), id);
+		reply(mock, message, id);
 }
 
 static void on_ended(void *context, int status UNUSED, const char *why UNUSED)
