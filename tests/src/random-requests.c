@@ -4,8 +4,10 @@
  * Sends COUNT well-formed requests, in an order that makes no sense, from several sessions that
  * break their links, resume, leave and ignore recalls at random. The seed fixes the dice, but not
  * the order in which replies come. It fails if a reply is malformed, comes twice or answers
- * nothing, or if some kind of request never succeeds.
+ * nothing, or if some kind of request never succeeds. One session then goes on alone, since only
+ * such a one gets leases, until it has had some censuses.
  */
+#include "fabric/base/text.h"
 #include "fabric/control/wire.h"
 #include "tests/lib/raw_session.h"
 
@@ -16,6 +18,7 @@
 #define ACTORS 5
 #define NODES 12
 #define HOLDS 3
+#define CENSUSES 20
 #define TIMEOUT_MS 100 /* so that recalls and sessions expire during the run */
 
 /* The members that each request gets. A flag is marked with "?". Repeats make a kind likelier. */
@@ -23,6 +26,7 @@ static const struct kind {
 	const char *operation, *members;
 } kinds[] = {
 	{ "lookup", "parent name" },
+	{ "lookup", "parent name census" },
 	{ "stat", "node" },
 	{ "list", "parent after" },
 	{ "readlink", "node" },
@@ -63,6 +67,7 @@ struct run {
 	unsigned short dice[3];
 	json_int_t nodes[NODES], directories[NODES];
 	json_t *succeeded; /* the set of operations */
+	unsigned censuses; /* that had a name */
 };
 
 static json_int_t below(struct run *run, json_int_t limit)
@@ -109,6 +114,8 @@ static json_t *some_value(struct run *run, const struct actor *actor, const char
 		return json_integer(types[below(run, ARRAY_SIZE(types))] | 0755);
 	if (!strcmp(member, "lock"))
 		return some_lock(run);
+	if (!strcmp(member, "census") && below(run, 2))
+		return json_integer(0);
 	if (!strcmp(member, "request"))
 		return json_integer(llabs(actor->session.calls - below(run, 20)));
 	return json_integer(some_size(run));
@@ -169,6 +176,25 @@ static void learn_layout(struct run *run, struct actor *actor, json_int_t node, 
 	actor->holds[slot].grant = (json_int_t)layout.grant;
 }
 
+/* No directory here has more names than one census holds. */
+static void check_census(struct run *run, const json_t *request, json_t *census)
+{
+	const char *names;
+	json_int_t next;
+
+	MUST(json_object_get(request, "census"));
+	MUST(!json_unpack(census, "[sI!]", &names, &next) && !next);
+	run->censuses += *names != '\0';
+	for (size_t size; *names; names += size + 1) {
+		char name[NAME_MAX + 1];
+
+		size = strcspn(names, "/");
+		snprintf(name, sizeof(name), "%.*s", (int)size, names);
+		MUST(names[size] && !name_check(name) &&
+		     strcmp(name, text_of(request, "name")) != 0);
+	}
+}
+
 static void take_reply(struct run *run, struct actor *actor, json_int_t id, const json_t *reply)
 {
 	const json_t *request = json_object_getn(actor->awaited, (char *)&id, sizeof(id));
@@ -184,6 +210,8 @@ static void take_reply(struct run *run, struct actor *actor, json_int_t id, cons
 	}
 	if (json_object_get(reply, "layout"))
 		learn_layout(run, actor, node, json_object_get(reply, "layout"));
+	if (json_object_get(reply, "census"))
+		check_census(run, request, json_object_get(reply, "census"));
 	if (!json_object_get(reply, "error"))
 		json_object_set_new(run->succeeded, text_of(request, "op"), json_true());
 	json_object_deln(actor->awaited, (char *)&id, sizeof(id));
@@ -257,6 +285,20 @@ static void step(struct run *run)
 		upset(run, actor);
 }
 
+static void go_on_alone(struct run *run, struct actor *actor)
+{
+	uint64_t deadline = rig_deadline();
+
+	while (run->censuses < CENSUSES) {
+		if (clock_now() > deadline)
+			errx(1, "only %u censuses came", run->censuses);
+		if (!actor->session.stream)
+			connect_actor(actor, true);
+		send_some_request(run, actor);
+		catch_up(run, actor);
+	}
+}
+
 int main(int argc, char **argv)
 {
 	static struct run run;
@@ -277,6 +319,7 @@ int main(int argc, char **argv)
 
 	for (unsigned long left = strtoul(argv[3], NULL, 0); left; left--)
 		step(&run);
+	go_on_alone(&run, run.actors);
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
 		if (!json_object_get(run.succeeded, kinds[i].operation))
 			errx(1, "no %s succeeded", kinds[i].operation);
