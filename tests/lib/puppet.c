@@ -6,10 +6,11 @@
 #include <stdarg.h>
 #include <unistd.h>
 
-#define WORDS 6
+#define WORDS 7
 #define LAST_LINE "end\n"
 
-static char result[512];
+static char result[PUPPET_RESULT_SIZE];
+static const struct puppet_call *table;
 static int fifo_fd;
 
 int puppet_say(const char *format, ...)
@@ -27,7 +28,7 @@ int puppet_say_runs(const char *bytes, size_t size)
 {
 	if (!size)
 		return puppet_say("nothing");
-	for (size_t run; size; bytes += run, size -= run) {
+	for (size_t run; size && strlen(result) < sizeof(result) - 1; bytes += run, size -= run) {
 		run = count_run(bytes, size, *bytes);
 		puppet_say("%zu %.*s%s", run, *bytes ? 1 : 4, *bytes ? bytes : "zero",
 		           run < size ? ", " : "");
@@ -43,6 +44,28 @@ size_t puppet_size(const char *word)
 	if (size_parse(word, &size, &error))
 		errx(2, "%s", error.text);
 	return size;
+}
+
+const char *puppet_try(puppet_handler *run, const char *const *words)
+{
+	int status;
+
+	*result = '\0';
+	status = run(words);
+	if (status || !*result)
+		puppet_say("%s", status ? strerrorname_np(-status) : "ok");
+	return result;
+}
+
+void puppet_obey(puppet_handler *run, char *line)
+{
+	const char *words[WORDS];
+
+	line[strcspn(line, "\n")] = '\0';
+	dprintf(STDOUT_FILENO, "%s", line);
+	for (size_t i = 0; i < WORDS; i++)
+		words[i] = strsep(&line, " ") ?: "";
+	dprintf(STDOUT_FILENO, ": %s\n", puppet_try(run, words));
 }
 
 /* All that belongs to the program and that the library must leave alone, as text to free. */
@@ -97,24 +120,14 @@ static void on_terminate(int number UNUSED)
 		_exit(1);
 }
 
-static void answer(const struct puppet_call *call, char *line)
+static int run_from_table(const char *const *words)
 {
-	const char *name = strsep(&line, " "), *words[WORDS];
-	int status;
-
-	for (size_t i = 0; i < WORDS; i++)
-		words[i] = strsep(&line, " ") ?: "";
-	while (call->name && strcmp(call->name, name) != 0)
-		call++;
-	*result = '\0';
-	if (call->name)
-		status = call->run(words);
-	else if (!strcmp(name, "why"))
-		status = puppet_say("%s", dmafs_last_error());
-	else
-		errx(2, "unknown call: %s", name);
-	if (status || !*result)
-		puppet_say("%s", status ? strerrorname_np(-status) : "ok");
+	for (const struct puppet_call *call = table; call->name; call++)
+		if (!strcmp(call->name, words[0]))
+			return call->run(words + 1);
+	if (strcmp(words[0], "why") != 0)
+		errx(2, "unknown call: %s", words[0]);
+	return puppet_say("%s", dmafs_last_error());
 }
 
 void puppet_run(const char *fifo, const struct puppet_call *calls)
@@ -125,17 +138,15 @@ void puppet_run(const char *fifo, const struct puppet_call *calls)
 	snprintf(line, sizeof(line), "%s.said", fifo);
 	said = fopen(line, "ae");
 	MUST(input && said);
+	table = calls;
 	fifo_fd = fileno(input);
 	signal(SIGTERM, on_terminate);
 	host = describe_host();
 	dmafs_set_log(on_log, said);
 
 	while (fgets(line, sizeof(line), input) && strcmp(line, LAST_LINE) != 0) {
-		line[strcspn(line, "\n")] = '\0';
-		dprintf(STDOUT_FILENO, "%s", line);
-		answer(calls, line);
+		puppet_obey(run_from_table, line);
 		check_host(host);
-		dprintf(STDOUT_FILENO, ": %s\n", result);
 	}
 	dmafs_set_log(NULL, NULL);
 	fclose(said);

@@ -13,29 +13,16 @@
  *   repeat CALL             until the result differs from the first, or SIGUSR1 is caught
  *   numbers                 gives the count of `number` lines that were acknowledged
  */
-#include "fabric/base/util.h"
+#include "tests/lib/puppet.h"
 
-#include <err.h>
-#include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define MAX_WORDS 5
-#define RESULT_SIZE 200
-
-struct holder {
-	int fd;
-	unsigned long numbers;
-	char result[RESULT_SIZE];
-	char data[32 * MIB];
-};
-
+static int fd = -1;
+static unsigned long numbers;
+static char data[32 * MIB];
 static volatile sig_atomic_t signalled;
 
 static void on_signal(UNUSED int number)
@@ -43,150 +30,118 @@ static void on_signal(UNUSED int number)
 	signalled = 1;
 }
 
-static size_t size_of(const char *word)
+static size_t data_size(const char *word)
 {
-	char *unit;
-	size_t size = strtoul(word, &unit, 10);
+	size_t size = puppet_size(word);
 
-	size *= *unit == 'M' ? MIB : *unit == 'K' ? KIB : 1;
-	if (size > sizeof(((struct holder *)NULL)->data))
+	if (size > sizeof(data))
 		errx(2, "%s is too much", word);
 	return size;
 }
 
-static int read_runs(struct holder *holder, size_t offset, size_t size)
+static int read_runs(size_t offset, size_t size)
 {
-	ssize_t count = pread(holder->fd, holder->data, size, (off_t)offset);
-	size_t used = 0;
+	ssize_t count = pread(fd, data, size, (off_t)offset);
 
-	if (count == 0)
-		snprintf(holder->result, RESULT_SIZE, "nothing");
-	for (ssize_t start = 0, end = 0; start < count && used < RESULT_SIZE; start = end) {
-		char byte[2] = { holder->data[start] };
-
-		while (end < count && holder->data[end] == byte[0])
-			end++;
-		used += snprintf(holder->result + used, RESULT_SIZE - used, "%s%zd %s",
-		                 start ? ", " : "", end - start, byte[0] ? byte : "zero");
-	}
-	return count < 0 ? -1 : 0;
+	return count < 0 ? -1 : puppet_say_runs(data, (size_t)count);
 }
 
-static int write_run(struct holder *holder, size_t offset, size_t size, char byte)
+static int write_run(size_t offset, size_t size, char byte)
 {
-	ssize_t count = pwrite(holder->fd, memset(holder->data, byte, size), size, (off_t)offset);
+	ssize_t count = pwrite(fd, memset(data, byte, size), size, (off_t)offset);
 
-	if ((size_t)count != size)
-		snprintf(holder->result, RESULT_SIZE, "short");
-	return count < 0 ? -1 : 0;
+	if (count < 0)
+		return -1;
+	return (size_t)count == size ? 0 : puppet_say("short");
 }
 
-static int write_number(struct holder *holder)
+static int write_number(void)
 {
-	int size = sprintf(holder->data, "%lu\n", holder->numbers + 1);
-	ssize_t count = write(holder->fd, holder->data, size);
+	int size = sprintf(data, "%lu\n", numbers + 1);
+	ssize_t count = write(fd, data, size);
 
-	if (count == size)
-		holder->numbers++;
-	else
-		snprintf(holder->result, RESULT_SIZE, "short");
-	return count < 0 ? -1 : 0;
-}
-
-static int give(struct holder *holder, unsigned long number)
-{
-	snprintf(holder->result, RESULT_SIZE, "%lu", number);
+	if (count != size)
+		return count < 0 ? -1 : puppet_say("short");
+	numbers++;
 	return 0;
 }
 
-/* Returns -1 with errno set on failure. Missing words are empty. */
-static int dispatch(struct holder *holder, const char *const *word)
+/* Returns -1 with errno set on failure. */
+static int dispatch(const char *const *word)
 {
 	struct stat status;
 
 	if (strcmp(word[0], "open") == 0)
-		return holder->fd =
-		               open(word[1], O_RDWR | O_CREAT | (*word[2] ? O_APPEND : 0), 0644);
+		return fd = open(word[1], O_RDWR | O_CREAT | (*word[2] ? O_APPEND : 0), 0644);
 	if (strcmp(word[0], "read") == 0)
-		return read_runs(holder, size_of(word[1]), size_of(word[2]));
+		return read_runs(puppet_size(word[1]), data_size(word[2]));
 	if (strcmp(word[0], "write") == 0)
-		return write_run(holder, size_of(word[1]), size_of(word[2]), *word[3]);
+		return write_run(puppet_size(word[1]), data_size(word[2]), *word[3]);
 	if (strcmp(word[0], "number") == 0)
-		return write_number(holder);
+		return write_number();
 	if (strcmp(word[0], "numbers") == 0)
-		return give(holder, holder->numbers);
+		return puppet_say("%lu", numbers);
 	if (strcmp(word[0], "rename") == 0)
 		return rename(word[1], word[2]) < 0 ? -1 : rename(word[2], word[1]);
 	if (strcmp(word[0], "truncate") == 0)
-		return ftruncate(holder->fd, (off_t)size_of(word[1]));
+		return ftruncate(fd, (off_t)puppet_size(word[1]));
 	if (strcmp(word[0], "size") == 0)
-		return fstat(holder->fd, &status) < 0 ? -1 : give(holder, status.st_size);
+		return fstat(fd, &status) < 0 ? -1 : puppet_say("%jd", (intmax_t)status.st_size);
 	if (strcmp(word[0], "flock") == 0)
-		return flock(holder->fd, LOCK_EX);
+		return flock(fd, LOCK_EX);
 	if (strcmp(word[0], "lockf") == 0)
-		return lockf(holder->fd, F_LOCK, 0);
+		return lockf(fd, F_LOCK, 0);
 	if (strcmp(word[0], "unlock") == 0)
-		return flock(holder->fd, LOCK_UN) < 0 ? -1 : lockf(holder->fd, F_ULOCK, 0);
+		return flock(fd, LOCK_UN) < 0 ? -1 : lockf(fd, F_ULOCK, 0);
 	if (strcmp(word[0], "close") == 0)
-		return close(holder->fd);
+		return close(fd);
 	errx(2, "there is no call '%s'", word[0]);
 }
 
-static void call(struct holder *holder, const char *const *word)
+static int call(const char *const *word)
 {
-	snprintf(holder->result, RESULT_SIZE, "ok");
-	if (dispatch(holder, word) < 0)
-		snprintf(holder->result, RESULT_SIZE, "%s", strerrorname_np(errno));
+	return dispatch(word) < 0 ? -errno : 0;
 }
 
-static void repeat(struct holder *holder, const char *const *word)
+/* Leaves the result of the last call. */
+static int repeat(const char *const *word)
 {
-	char first[RESULT_SIZE];
+	const char *result = puppet_try(call, word);
+	char first[PUPPET_RESULT_SIZE];
 
-	call(holder, word);
-	memcpy(first, holder->result, RESULT_SIZE);
-	while (!signalled && first[0] != 'E' && strcmp(first, holder->result) == 0) {
-		call(holder, word);
+	snprintf(first, sizeof(first), "%s", result);
+	while (!signalled && first[0] != 'E' && strcmp(first, result) == 0) {
+		result = puppet_try(call, word);
 		/* Now and then, so that a fault still finds a call under way. */
 		if (clock_now() / MICROSECOND % 8 == 0)
 			usleep(1000);
 	}
+	return 0;
 }
 
-static void obey(struct holder *holder, char *line)
+static int run(const char *const *word)
 {
-	const char *word[MAX_WORDS];
-
-	signalled = 0;
-	line[strcspn(line, "\n")] = '\0';
-	fputs(line, stdout);
-	for (int i = 0; i < MAX_WORDS; i++)
-		word[i] = line ? strsep(&line, " ") : "";
-	if (strcmp(word[0], "repeat") == 0)
-		repeat(holder, word + 1);
-	else
-		call(holder, word);
-	printf(": %s\n", holder->result);
+	return strcmp(word[0], "repeat") == 0 ? repeat(word + 1) : call(word);
 }
 
 int main(int argc, char **argv)
 {
 	/* Without SA_RESTART, so that an EINTR would show. */
 	const struct sigaction action = { .sa_handler = on_signal };
-	static struct holder holder;
 	char line[1024];
 	FILE *calls;
 
 	if (argc != 2)
 		errx(2, "usage: FIFO");
-	holder.fd = -1;
 	sigaction(SIGUSR1, &action, NULL);
-	setvbuf(stdout, NULL, _IONBF, 0);
 	/* Being a writer too, it never sees the end of the FIFO. */
 	calls = fopen(argv[1], "r+");
 	if (!calls)
 		err(1, "%s", argv[1]);
-	for (;;)
-		if (fgets(line, sizeof(line), calls))
-			obey(&holder, line);
+	for (;;) {
+		if (fgets(line, sizeof(line), calls)) {
+			signalled = 0;
+			puppet_obey(run, line);
+		}
+	}
 }
