@@ -7,8 +7,6 @@
  */
 #include "fs/internal.h"
 
-#include "fs/control.h"
-
 #include <poll.h>
 
 #define ALWAYS_READY (POLLIN | POLLRDNORM | POLLOUT | POLLWRNORM)
@@ -152,28 +150,7 @@ static void on_poll(fuse_req_t request, fuse_ino_t id UNUSED, struct fuse_file_i
 	fuse_reply_poll(request, asked ? POLLERR : ALWAYS_READY);
 }
 
-static void reply_generation(struct pending *pending, const struct result *result)
-{
-	handle_catch_up(pending->handle);
-	fuse_reply_ioctl(pending->request, 0, &(uint64_t){ handle_seen(pending->handle) },
-	                 sizeof(result->generation));
-}
-
-static void on_ioctl(fuse_req_t request, fuse_ino_t id UNUSED, unsigned command,
-                     void *argument UNUSED, struct fuse_file_info *file, unsigned flags,
-                     const void *input UNUSED, size_t input_size UNUSED, size_t output_size UNUSED)
-{
-	struct pending pending = { .reply = reply_generation, .handle = handle_of(file) };
-	struct waiter *waiter;
-
-	if (command != IOCTL_GENERATION || (flags & FUSE_IOCTL_DIR) || !pending.handle)
-		fuse_reply_err(request, ENOTTY);
-	else if ((waiter = pending_start(request, pending)))
-		handle_watch(pending.handle, 0, waiter);
-}
-
 void add_event_operations(struct fuse_lowlevel_ops *operations)
 {
 	operations->poll = on_poll;
-	operations->ioctl = on_ioctl;
 }

@@ -144,6 +144,7 @@ void add_directory_operations(struct fuse_lowlevel_ops *operations);
 void add_file_operations(struct fuse_lowlevel_ops *operations);
 void add_lock_operations(struct fuse_lowlevel_ops *operations);
 void add_event_operations(struct fuse_lowlevel_ops *operations);
+void add_control_operations(struct fuse_lowlevel_ops *operations);
 
 /* names.c */
 /* Returns false, having replied, if `parent` is the mount's root. */

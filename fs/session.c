@@ -118,6 +118,7 @@ static struct fuse_session *new_session(struct fs *fs, const struct mount_settin
 	add_file_operations(&operations);
 	add_lock_operations(&operations);
 	add_event_operations(&operations);
+	add_control_operations(&operations);
 
 #define OPTION(wanted, text) ((wanted) && fuse_opt_add_opt(&options, text))
 	if (!add_source(&options, fs->client, settings->source) &&

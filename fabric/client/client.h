@@ -196,6 +196,8 @@ void handle_watch(struct handle *handle, uint64_t after, struct waiter *waiter);
 /* The newest generation that had been heard of when it was opened, last read, or caught up. */
 uint64_t handle_seen(const struct handle *handle);
 void handle_catch_up(struct handle *handle);
+/* Whether its length can never change. */
+bool handle_is_fixed(const struct handle *handle);
 
 /* `mode` is fallocate(2)'s. */
 void handle_allocate(struct handle *handle, int mode, uint64_t offset, uint64_t size,

@@ -218,6 +218,11 @@ void handle_watch(struct handle *handle, uint64_t after, struct waiter *waiter)
 	});
 }
 
+bool handle_is_fixed(const struct handle *handle)
+{
+	return handle->file->fixed;
+}
+
 uint64_t handle_seen(const struct handle *handle)
 {
 	return handle->seen;

@@ -30,7 +30,7 @@ int end_enter_directory(struct end *target, const struct end *source, struct err
 int end_open_source(struct end *source, struct error *error);
 /* Creates it if need be, and changes nothing of one that exists. */
 int end_open_target(struct end *target, mode_t mode, struct error *error);
-/* Learns whether an open destination must keep its length. Loses none of its bytes. */
+/* Learns whether an open destination must keep its length. Changes nothing. */
 int end_is_fixed(struct end *target, bool *fixed, struct error *error);
 /* Cuts the destination's old tail off, and closes it. */
 int end_finish(struct end *target, uint64_t length, struct error *error);

@@ -1,5 +1,7 @@
 /* Finds, opens and closes the two files of a copy. */
+#include "fs/control.h"
 #include "tools/commands.h"
+#include "tools/common/mount_table.h"
 #include "tools/cp/cp.h"
 
 #include <errno.h>
@@ -151,24 +153,33 @@ static bool is_named_local_file(const struct end *end)
 	return !end->peer && end->path && S_ISREG(end->opened.st_mode);
 }
 
+/* No peer has that much, so only the kind of refusal can differ. */
+static int remote_is_fixed(const struct end *target)
+{
+	int status = dmafs_file_set_length(target->file, INT64_MAX);
+
+	if (status == -EPERM)
+		return true;
+	return status == -EFBIG ? false : status;
+}
+
+/* Trying a length here could cut off what another writer appends meanwhile. */
+static int local_is_fixed(const struct end *target)
+{
+	int fixed;
+
+	if (!is_named_local_file(target) || !mount_table_has_device(target->opened.st_dev))
+		return false;
+	fixed = ioctl(target->descriptor, IOCTL_IS_FIXED);
+	return fixed < 0 ? -errno : fixed;
+}
+
 int end_is_fixed(struct end *target, bool *fixed, struct error *error)
 {
-	int status = 0;
+	int answer = (target->peer ? remote_is_fixed : local_is_fixed)(target);
 
-	*fixed = false;
-	if (target->peer) {
-		/* No peer has that much, so only the kind of refusal can differ. */
-		status = dmafs_file_set_length(target->file, INT64_MAX);
-	} else if (is_named_local_file(target) && target->size != SIZE_UNKNOWN) {
-		/* It may be on a mount. */
-		if (ftruncate(target->descriptor, (off_t)target->size + 1) ||
-		    ftruncate(target->descriptor, (off_t)target->size))
-			status = -errno;
-	}
-	*fixed = status == -EPERM;
-	if (!status || *fixed || status == -EFBIG || status == -ENOSPC || status == -EDQUOT)
-		return 0;
-	return end_fail(target, status, "write", error);
+	*fixed = answer > 0;
+	return answer < 0 ? end_fail(target, answer, "write", error) : 0;
 }
 
 static int finish_remote(struct end *target, uint64_t length)

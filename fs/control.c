@@ -1,0 +1,39 @@
+/* Answers the ioctls of control.h. */
+#include "fs/control.h"
+
+#include "fs/internal.h"
+
+static void reply_generation(struct pending *pending, const struct result *result)
+{
+	handle_catch_up(pending->handle);
+	fuse_reply_ioctl(pending->request, 0, &(uint64_t){ handle_seen(pending->handle) },
+	                 sizeof(result->generation));
+}
+
+static void ask_generation(fuse_req_t request, struct handle *handle)
+{
+	struct waiter *waiter = pending_start(
+		request, (struct pending){ .reply = reply_generation, .handle = handle });
+
+	if (waiter)
+		handle_watch(handle, 0, waiter);
+}
+
+static void on_ioctl(fuse_req_t request, fuse_ino_t id UNUSED, unsigned command,
+                     void *argument UNUSED, struct fuse_file_info *file, unsigned flags,
+                     const void *input UNUSED, size_t input_size UNUSED, size_t output_size UNUSED)
+{
+	struct handle *handle = flags & FUSE_IOCTL_DIR ? NULL : handle_of(file);
+
+	if (handle && command == IOCTL_GENERATION)
+		ask_generation(request, handle);
+	else if (handle && command == IOCTL_IS_FIXED)
+		fuse_reply_ioctl(request, handle_is_fixed(handle), NULL, 0);
+	else
+		fuse_reply_err(request, ENOTTY);
+}
+
+void add_control_operations(struct fuse_lowlevel_ops *operations)
+{
+	operations->ioctl = on_ioctl;
+}
