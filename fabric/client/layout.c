@@ -72,6 +72,7 @@ int layout_accept(struct file *file, const struct call *call, const struct layou
 {
 	int status;
 
+	file->fixed = layout->fixed;
 	/* Its keys may have ended with the connection that the call was made on. */
 	if (call->connection != file->peer->connections || !layout->grant)
 		return 0;
@@ -80,7 +81,6 @@ int layout_accept(struct file *file, const struct call *call, const struct layou
 	file->grant = layout->grant;
 	file->length = layout->length;
 	file->writable = layout->writable;
-	file->fixed = layout->fixed;
 	file->fragile = layout->fragile;
 	file->watched = layout->watched;
 	file->tag = layout->tag;
