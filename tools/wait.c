@@ -55,31 +55,63 @@ static const char *explain(int number)
 	}
 }
 
-/* Returns -1 with errno set. After POLLERR, it is the ioctl that tells what is wrong. */
+static bool has_lost_name(int fd, const char *path)
+{
+	struct stat opened, named;
+
+	if (stat(path, &named))
+		return errno == ENOENT;
+	return !fstat(fd, &opened) &&
+	       (named.st_dev != opened.st_dev || named.st_ino != opened.st_ino);
+}
+
+/*
+ * A file that has lost its name may go on counting. The caller's next wait will be for its
+ * successor, so it must be given that one's count.
+ */
+static int follow_name(const char *path, uint64_t *generation)
+{
+	struct error ignored;
+	bool lost = true;
+	int fd, status = 0;
+
+	while (lost && !status && (fd = open_buffer(path, &ignored)) >= 0) {
+		status = ioctl(fd, IOCTL_GENERATION, generation) ? -errno : 0;
+		lost = has_lost_name(fd, path);
+		close(fd);
+	}
+	return status;
+}
+
+/* After POLLERR, it is the ioctl that tells what is wrong. */
 static int await_generation(int fd, const struct config *config, uint64_t *generation)
 {
 	uint64_t after;
 
 	if (ioctl(fd, IOCTL_GENERATION, generation))
-		return -1;
+		return -errno;
 	after = config->has_after ? config->after : *generation;
-	while (*generation <= after)
+	while (!has_lost_name(fd, config->path)) {
+		if (*generation > after)
+			return 0;
 		if (poll(&(struct pollfd){ .fd = fd, .events = POLLPRI }, 1, -1) < 0 ||
 		    ioctl(fd, IOCTL_GENERATION, generation))
-			return -1;
-	return 0;
+			return -errno;
+	}
+	return follow_name(config->path, generation);
 }
 
 int command_wait(const struct config *config, struct error *error)
 {
-	int fd = open_buffer(config->path, error), status = 0;
+	int fd = open_buffer(config->path, error), status;
 	uint64_t generation;
 
 	if (fd < 0)
 		return fd;
-	if (await_generation(fd, config, &generation))
-		status =
-			fail(error, -errno, "cannot wait for %s: %s", config->path, explain(errno));
+	status = await_generation(fd, config, &generation);
+	if (status)
+		status = fail(error, status, "cannot wait for %s: %s", config->path,
+		              explain(-status));
 	else if (printf("%" PRIu64 "\n", generation) < 0 || fflush(stdout))
 		status = fail(error, -errno, "cannot print the generation: %m");
 	close(fd);

@@ -361,7 +361,7 @@ void backing_free(struct buffer *buffer);
 
 /* events.c */
 void buffer_tell(struct buffer *buffer, enum buffer_event event);
-/* The node has lost its name, to `successor` unless that is NULL. */
+/* The node is losing its name, to `successor` unless that is NULL. */
 void node_tell_gone(const struct node *node, const struct node *successor);
 /* Has the writes to this buffer carry a tag. */
 int tag_assign(struct backing *backing);

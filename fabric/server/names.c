@@ -339,6 +339,7 @@ int serve_rename(struct request *request)
 	if (status)
 		return status;
 
+	node_tell_gone(from.node, NULL);
 	if (to.node) {
 		directory_unlink(to.node);
 		node_tell_gone(to.node, from.node);
