@@ -36,7 +36,7 @@ static uint64_t parent_number(const struct fs *fs, const struct inode *inode, ui
 {
 	if (inode->key.node == ROOT_NODE)
 		return FUSE_ROOT_ID;
-	return parent == ROOT_NODE ? inode_find(fs, inode->key.peer, ROOT_NODE)->number : parent;
+	return parent == ROOT_NODE ? inode_find(fs, key_of_peer(inode->key.peer))->number : parent;
 }
 
 static void list_fetched(fuse_req_t request, const struct inode *inode,

@@ -1,44 +1,69 @@
 /* The inodes that the kernel knows of, and what stat says of them. */
 #include "fs/internal.h"
 
-struct inode *inode_find(const struct fs *fs, struct peer *peer, uint64_t node)
+#include <assert.h>
+
+/* A key is hashed as bytes, so it has no padding on a machine with 32-bit pointers either. */
+static_assert(sizeof(struct inode_key) == sizeof(uint64_t) + 2 * sizeof(void *), "padding");
+
+struct inode *inode_find(const struct fs *fs, struct inode_key key)
 {
 	struct inode *inode;
-	struct inode_key key;
 
-	memset(&key, 0, sizeof(key));
-	key.peer = peer;
-	key.node = node;
 	HASH_FIND(hh, fs->inodes, &key, sizeof(key), inode);
 	return inode;
 }
 
-struct inode *inode_get(struct fs *fs, struct peer *peer, uint64_t node)
+struct inode *inode_get(struct fs *fs, struct inode_key key)
 {
-	struct inode *inode = inode_find(fs, peer, node);
+	struct inode *inode = inode_find(fs, key);
 
 	if (!inode) {
 		inode = calloc(1, sizeof(*inode));
 		if (!inode)
 			return NULL;
-		inode->key.peer = peer;
-		inode->key.node = inode->number = node;
+		inode->key = key;
+		inode->number = key.node;
 		if (!hash_add(hh, fs->inodes, &inode->key, sizeof(inode->key), inode)) {
 			free(inode);
 			return NULL;
 		}
-		if (peer) {
-			peer_hold(peer);
-			inode->restarts = peer_status(peer)->restarts;
+		if (key.peer) {
+			peer_hold(key.peer);
+			inode->restarts = peer_status(key.peer)->restarts;
 		}
 	}
 	inode->lookups++;
 	return inode;
 }
 
-static void inode_free(struct fs *fs, struct inode *inode)
+/* Without memory it stays out of the table, and the next lookup makes another. */
+static void set_parent(struct fs *fs, struct inode *inode, const struct inode *parent)
 {
 	HASH_DEL(fs->inodes, inode);
+	inode->key.parent = parent;
+	(void)hash_add(hh, fs->inodes, &inode->key, sizeof(inode->key), inode);
+}
+
+void inode_move(struct fs *fs, uint64_t node, const struct inode *from, const struct inode *to)
+{
+	struct inode_key key = { .node = node, .peer = from->key.peer, .parent = from };
+	struct inode *inode = inode_find(fs, key), *earlier;
+
+	if (!inode || from == to)
+		return;
+	/* It has been there before. No lookup can find what is its own parent. */
+	key.parent = to;
+	earlier = inode_find(fs, key);
+	if (earlier)
+		set_parent(fs, earlier, earlier);
+	set_parent(fs, inode, to);
+}
+
+static void inode_free(struct fs *fs, struct inode *inode)
+{
+	if (inode->hh.tbl)
+		HASH_DEL(fs->inodes, inode);
 	free(inode->text);
 	free(inode);
 }

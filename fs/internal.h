@@ -17,11 +17,18 @@
 
 #define FOR_EVER 1e9 /* seconds */
 
-/* The kernel knows an inode by its address, but for the root. */
+/*
+ * The kernel knows an inode by its address, but for the root.
+ *
+ * It keeps a directory's inode under one parent. On finding it under another, it gives ESTALE if a
+ * rename is under way, even the caller's own, and ELOOP if the two have changed places. So a
+ * directory that another mount has moved becomes a second inode, with the same number.
+ */
 struct inode {
 	struct inode_key {
-		struct peer *peer; /* held; NULL for the root and for a status file */
 		uint64_t node;
+		struct peer *peer;          /* held; NULL for the root and for a status file */
+		const struct inode *parent; /* of a directory in a pool; only ever compared */
 	} key;
 	uint64_t number;
 	uint64_t lookups;
@@ -78,7 +85,8 @@ struct pending {
 	void (*reply)(struct pending *pending, const struct result *result);
 	enum patience patience;
 	struct inode *inode;
-	int flags; /* of an open */
+	const struct inode *to; /* the new parent in a rename */
+	int flags;              /* of an open */
 	struct open_directory *directory;
 	struct handle *handle;
 	size_t size;
@@ -95,6 +103,11 @@ static inline struct fs *fs_of(fuse_req_t request)
 static inline struct inode *inode_of(fuse_req_t request, fuse_ino_t id)
 {
 	return id == FUSE_ROOT_ID ? &fs_of(request)->root : (struct inode *)(uintptr_t)id;
+}
+
+static inline struct inode_key key_of_peer(struct peer *peer)
+{
+	return (struct inode_key){ .peer = peer, .node = ROOT_NODE };
 }
 
 static inline bool is_dropped(const struct inode *inode)
@@ -121,9 +134,11 @@ void pending_watch(void *context);
 void reply_done(struct pending *pending, const struct result *result);
 
 /* inode.c */
-struct inode *inode_find(const struct fs *fs, struct peer *peer, uint64_t node);
+struct inode *inode_find(const struct fs *fs, struct inode_key key);
 /* Finds or makes the inode, and counts a lookup of it. NULL: out of memory. */
-struct inode *inode_get(struct fs *fs, struct peer *peer, uint64_t node);
+struct inode *inode_get(struct fs *fs, struct inode_key key);
+/* Follows a rename that the kernel has made. Only a directory's key changes. */
+void inode_move(struct fs *fs, uint64_t node, const struct inode *from, const struct inode *to);
 void inode_forget(struct fs *fs, struct inode *inode, uint64_t lookups);
 /* Leaves their peers to client_destroy(). */
 void inodes_free(struct fs *fs);

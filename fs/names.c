@@ -18,14 +18,17 @@ static bool is_local(const struct inode *inode)
 struct inode *make_entry(struct pending *pending, const struct result *result,
                          struct fuse_entry_param *entry)
 {
-	struct inode *inode =
-		inode_get(pending->fs, pending->inode->key.peer, result->attributes.node);
+	bool directory = S_ISDIR(result->attributes.mode);
+	struct inode_key key = { .node = result->attributes.node,
+		                 .peer = pending->inode->key.peer,
+		                 .parent = directory ? pending->inode : NULL };
+	struct inode *inode = inode_get(pending->fs, key);
 
 	if (inode)
 		*entry = (struct fuse_entry_param){
 			.ino = (uintptr_t)inode,
 			.attr = inode_stat(pending->fs, inode, &result->attributes),
-			.attr_timeout = S_ISDIR(result->attributes.mode) ? ONE_TICK : 0,
+			.attr_timeout = directory ? ONE_TICK : 0,
 		};
 	else
 		fuse_reply_err(pending->request, ENOMEM);
@@ -205,10 +208,17 @@ static void on_rmdir(fuse_req_t request, fuse_ino_t parent, const char *name)
 	remove_name(request, parent, name, true);
 }
 
+static void reply_renamed(struct pending *pending, const struct result *result)
+{
+	inode_move(pending->fs, result->attributes.node, pending->inode, pending->to);
+	reply_done(pending, result);
+}
+
 static void on_rename(fuse_req_t request, fuse_ino_t id, const char *name, fuse_ino_t new_id,
                       const char *new_name, unsigned flags)
 {
 	struct inode *from = inode_of(request, id), *to = inode_of(request, new_id);
+	struct pending wanted = { .reply = reply_renamed, .inode = from, .to = to };
 	struct waiter *waiter;
 
 	if (!from->key.peer || !to->key.peer)
@@ -217,7 +227,7 @@ static void on_rename(fuse_req_t request, fuse_ino_t id, const char *name, fuse_
 		fuse_reply_err(request, EXDEV);
 	else if (flags & ~(unsigned)RENAME_NOREPLACE)
 		fuse_reply_err(request, EINVAL);
-	else if ((waiter = wait_on(request, from, reply_done)))
+	else if ((waiter = pending_start(request, wanted)))
 		peer_rename(from->key.peer, from->key.node, name, to->key.node, new_name, !flags,
 		            waiter);
 }

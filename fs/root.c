@@ -28,7 +28,7 @@ static const struct status_file {
 /* The root counts as one lookup of a peer's inode for as long as it has the name. */
 static int enter_peer(struct fs *fs, struct peer *peer)
 {
-	struct inode *inode = inode_get(fs, peer, ROOT_NODE);
+	struct inode *inode = inode_get(fs, key_of_peer(peer));
 
 	if (!inode)
 		return -ENOMEM;
@@ -77,7 +77,7 @@ int fs_add_peer(struct fs *fs, const struct peer_settings *settings, struct erro
 
 void fs_drop_peer(struct fs *fs, struct peer *peer)
 {
-	struct inode *inode = inode_find(fs, peer, ROOT_NODE);
+	struct inode *inode = inode_find(fs, key_of_peer(peer));
 
 	fs->peer_directories -= S_ISDIR(peer_status(peer)->root.mode);
 	client_drop_peer(peer);
@@ -102,7 +102,7 @@ static bool write_status(const struct fs *fs, const struct status_file *file, st
  */
 static struct inode *take_snapshot(struct fs *fs, size_t index)
 {
-	struct inode *inode = inode_get(fs, NULL, ++fs->snapshots);
+	struct inode *inode = inode_get(fs, (struct inode_key){ .node = ++fs->snapshots });
 
 	if (!inode)
 		return NULL;
@@ -141,7 +141,7 @@ void root_look_up(fuse_req_t request, const char *name)
 		struct peer *peer = client_peer(fs->client, i);
 
 		if (!strcmp(name, peer_status(peer)->name)) {
-			reply_found(request, inode_get(fs, peer, ROOT_NODE), NAME_LIFETIME);
+			reply_found(request, inode_get(fs, key_of_peer(peer)), NAME_LIFETIME);
 			return;
 		}
 	}
@@ -166,7 +166,7 @@ void root_list(fuse_req_t request, size_t size, off_t after)
 		struct peer *peer = client_peer(fs->client, i);
 
 		room = add_name(&reply, peer_status(peer)->name,
-		                inode_find(fs, peer, ROOT_NODE)->number,
+		                inode_find(fs, key_of_peer(peer))->number,
 		                peer_status(peer)->root.mode);
 	}
 	fuse_reply_buf(request, reply.buffer, reply.used);

@@ -139,6 +139,7 @@ struct new_node {
 void peer_make(struct peer *peer, const struct new_node *node, struct waiter *waiter);
 void peer_remove(struct peer *peer, uint64_t parent, const char *name, bool directory,
                  struct waiter *waiter);
+/* Gives `attributes.node`, that of what was moved, or 0 if the peer does not say. */
 void peer_rename(struct peer *peer, uint64_t parent, const char *name, uint64_t new_parent,
                  const char *new_name, bool replace, struct waiter *waiter);
 /* Gives `data`, a string. */

@@ -140,6 +140,12 @@ void peer_remove(struct peer *peer, uint64_t parent, const char *name, bool dire
 	call_start(call);
 }
 
+static int decode_moved(struct call *call UNUSED, const json_t *reply, struct result *result)
+{
+	result->attributes.node = (uint64_t)json_integer_value(json_object_get(reply, "moved"));
+	return 0;
+}
+
 void peer_rename(struct peer *peer, uint64_t parent, const char *name, uint64_t new_parent,
                  const char *new_name, bool replace, struct waiter *waiter)
 {
@@ -149,6 +155,7 @@ void peer_rename(struct peer *peer, uint64_t parent, const char *name, uint64_t 
 			.message = json_pack("{sssIsssIsssb}", "op", "rename", NODE(parent), "name",
 		                             name, "to_node", (json_int_t)new_parent, "to_name",
 		                             new_name, "exclusive", !replace),
+			.decode = decode_moved,
 			.waiter = waiter });
 }
 

@@ -336,6 +336,8 @@ int serve_rename(struct request *request)
 	if (to.node == from.node)
 		return 0;
 	status = check_rename(request, from.node, &to);
+	if (!status)
+		status = request_put(request, "moved", json_integer((json_int_t)from.node->id));
 	if (status)
 		return status;
 
