@@ -37,9 +37,9 @@ static void close_file(struct fs *fs, struct inode *inode, struct handle *handle
 /* The kernel leaves this to us for direct writes and for O_TRUNC. */
 static void drop_set_id(fuse_req_t request, struct inode *inode)
 {
-	if (!set_id_bits(inode->mode) || !fuse_req_ctx(request)->uid)
+	if (!set_id_bits(inode->seen.mode) || !fuse_req_ctx(request)->uid)
 		return;
-	inode->mode &= ~set_id_bits(inode->mode);
+	inode->seen.mode &= ~set_id_bits(inode->seen.mode);
 	peer_set(inode->key.peer, inode->key.node, &(struct new_attributes){ .drop_set_id = true },
 	         NULL);
 }

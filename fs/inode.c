@@ -98,7 +98,7 @@ static uint32_t shown_owner(uint32_t forced, uint32_t kept, uint32_t ours)
 struct stat inode_stat(const struct fs *fs, struct inode *inode,
                        const struct attributes *attributes)
 {
-	inode->mode = attributes->mode;
+	inode->seen = *attributes;
 	return (struct stat){
 		.st_ino = inode->number,
 		.st_mode = attributes->mode,

@@ -33,10 +33,10 @@ struct inode {
 	uint64_t number;
 	uint64_t lookups;
 	unsigned opens;
-	bool uncached;     /* for as long as it has any */
-	uint64_t restarts; /* the peer's, when it was first found */
-	uint32_t mode;     /* as last seen */
-	char *text;        /* of a status file */
+	bool uncached;          /* for as long as it has any */
+	uint64_t restarts;      /* the peer's, when it was first found */
+	struct attributes seen; /* last */
+	char *text;             /* of a status file */
 	size_t text_size;
 	struct timespec made; /* of the root or a status file */
 	UT_hash_handle hh;
@@ -83,6 +83,8 @@ struct pending {
 	fuse_req_t request;
 	/* Replies to a success. An error is replied to for it. */
 	void (*reply)(struct pending *pending, const struct result *result);
+	/* If set, it replies in place of ENOENT when the inode is a directory that was removed. */
+	void (*reply_removed)(struct pending *pending);
 	enum patience patience;
 	struct inode *inode;
 	const struct inode *to; /* the new parent in a rename */

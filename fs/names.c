@@ -51,6 +51,15 @@ static void reply_attributes(struct pending *pending, const struct result *resul
 	fuse_reply_attr(pending->request, &stat, 0);
 }
 
+/* The peer keeps nothing of a removed directory, but a program may still be in it. */
+static void reply_last_attributes(struct pending *pending)
+{
+	struct result result = { .attributes = pending->inode->seen };
+
+	result.attributes.links = 0;
+	reply_attributes(pending, &result);
+}
+
 static struct waiter *wait_on(fuse_req_t request, struct inode *inode, typeof(reply_done) *reply)
 {
 	return pending_start(request, (struct pending){ .reply = reply, .inode = inode });
@@ -76,6 +85,9 @@ static void on_forget(fuse_req_t request, fuse_ino_t id, uint64_t lookups)
 static void on_getattr(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *file UNUSED)
 {
 	struct inode *inode = inode_of(request, id);
+	struct pending wanted = { .reply = reply_attributes,
+		                  .reply_removed = reply_last_attributes,
+		                  .inode = inode };
 	struct waiter *waiter;
 
 	if (is_dropped(inode)) {
@@ -87,7 +99,7 @@ static void on_getattr(fuse_req_t request, fuse_ino_t id, struct fuse_file_info 
 		                !inode->key.peer        ? FOR_EVER
 		                : S_ISDIR(stat.st_mode) ? ONE_TICK
 		                                        : 0);
-	} else if ((waiter = wait_on(request, inode, reply_attributes))) {
+	} else if ((waiter = pending_start(request, wanted))) {
 		peer_stat(inode->key.peer, inode->key.node, waiter);
 	}
 }

@@ -128,28 +128,31 @@ static void on_interrupt(fuse_req_t request UNUSED, void *context)
 	watch(context, 0);
 }
 
+/* A directory that the same peer no longer knows has been removed. */
+static bool is_removed_directory(const struct inode *inode, int status)
+{
+	return status == -ESTALE && inode && S_ISDIR(inode->seen.mode) &&
+	       inode->restarts == peer_status(inode->key.peer)->restarts;
+}
+
 static int error_for_kernel(const struct pending *pending, int status)
 {
-	const struct inode *inode = pending->inode;
-
 	/*
 	 * Another mount made the file first, and the kernel has to check our right to open it.
 	 * ESTALE makes it look the name up again.
 	 */
 	if (status == -EEXIST && (pending->flags & (O_CREAT | O_EXCL)) == O_CREAT)
 		return ESTALE;
-	/* A directory that the same peer no longer knows has been removed. */
-	if (status == -ESTALE && inode && S_ISDIR(inode->mode) &&
-	    inode->restarts == peer_status(inode->key.peer)->restarts)
-		return ENOENT;
-	return -status;
+	return is_removed_directory(pending->inode, status) ? ENOENT : -status;
 }
 
 static void on_done(struct waiter *waiter, const struct result *result)
 {
 	struct pending *pending = CONTAINER_OF(waiter, struct pending, waiter);
 
-	if (result->status)
+	if (pending->reply_removed && is_removed_directory(pending->inode, result->status))
+		pending->reply_removed(pending);
+	else if (result->status)
 		reply_error(pending, error_for_kernel(pending, result->status));
 	else
 		pending->reply(pending, result);
