@@ -28,6 +28,10 @@ struct inode *inode_get(struct fs *fs, struct inode_key key)
 			free(inode);
 			return NULL;
 		}
+		/* An inotify watch keeps an inode, but not its parent, whose address has to last.
+		 */
+		if (key.parent)
+			key.parent->lookups++;
 		if (key.peer) {
 			peer_hold(key.peer);
 			inode->restarts = peer_status(key.peer)->restarts;
@@ -37,27 +41,39 @@ struct inode *inode_get(struct fs *fs, struct inode_key key)
 	return inode;
 }
 
-/* Without memory it stays out of the table, and the next lookup makes another. */
-static void set_parent(struct fs *fs, struct inode *inode, const struct inode *parent)
+/* With no parent, or no memory to enter it in the table, the next lookup makes another inode. */
+static void set_parent(struct fs *fs, struct inode *inode, struct inode *parent)
 {
+	struct inode *former = inode->key.parent;
+
 	HASH_DEL(fs->inodes, inode);
 	inode->key.parent = parent;
 	(void)hash_add(hh, fs->inodes, &inode->key, sizeof(inode->key), inode);
+	if (parent)
+		parent->lookups++;
+	inode_forget(fs, former, 1);
 }
 
-void inode_move(struct fs *fs, uint64_t node, const struct inode *from, const struct inode *to)
+static bool is_within(const struct inode *inode, const struct inode *directory)
+{
+	while (inode && inode != directory)
+		inode = inode->key.parent;
+	return inode;
+}
+
+void inode_move(struct fs *fs, uint64_t node, struct inode *from, struct inode *to)
 {
 	struct inode_key key = { .node = node, .peer = from->key.peer, .parent = from };
 	struct inode *inode = inode_find(fs, key), *earlier;
 
 	if (!inode || from == to)
 		return;
-	/* It has been there before. No lookup can find what is its own parent. */
 	key.parent = to;
 	earlier = inode_find(fs, key);
 	if (earlier)
-		set_parent(fs, earlier, earlier);
-	set_parent(fs, inode, to);
+		set_parent(fs, earlier, NULL);
+	/* If another mount changed the name meanwhile, the kernel has moved something else. */
+	set_parent(fs, inode, is_within(to, inode) ? NULL : to);
 }
 
 static void inode_free(struct fs *fs, struct inode *inode)
@@ -71,14 +87,18 @@ static void inode_free(struct fs *fs, struct inode *inode)
 void inode_forget(struct fs *fs, struct inode *inode, uint64_t lookups)
 {
 	/* The root is not counted, and stays. */
-	if (!inode->lookups)
-		return;
-	inode->lookups -= MIN(lookups, inode->lookups);
-	if (inode->lookups)
-		return;
-	if (inode->key.peer)
-		peer_put(inode->key.peer);
-	inode_free(fs, inode);
+	while (inode && inode->lookups) {
+		struct inode *parent = inode->key.parent;
+
+		inode->lookups -= MIN(lookups, inode->lookups);
+		if (inode->lookups)
+			return;
+		if (inode->key.peer)
+			peer_put(inode->key.peer);
+		inode_free(fs, inode);
+		inode = parent;
+		lookups = 1;
+	}
 }
 
 void inodes_free(struct fs *fs)

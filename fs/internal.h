@@ -27,8 +27,8 @@
 struct inode {
 	struct inode_key {
 		uint64_t node;
-		struct peer *peer;          /* held; NULL for the root and for a status file */
-		const struct inode *parent; /* of a directory in a pool; only ever compared */
+		struct peer *peer;    /* held; NULL for the root and for a status file */
+		struct inode *parent; /* of a directory in a pool, which counts as a lookup of it */
 	} key;
 	uint64_t number;
 	uint64_t lookups;
@@ -87,8 +87,8 @@ struct pending {
 	void (*reply_removed)(struct pending *pending);
 	enum patience patience;
 	struct inode *inode;
-	const struct inode *to; /* the new parent in a rename */
-	int flags;              /* of an open */
+	struct inode *to; /* the new parent in a rename */
+	int flags;        /* of an open */
 	struct open_directory *directory;
 	struct handle *handle;
 	size_t size;
@@ -140,7 +140,7 @@ struct inode *inode_find(const struct fs *fs, struct inode_key key);
 /* Finds or makes the inode, and counts a lookup of it. NULL: out of memory. */
 struct inode *inode_get(struct fs *fs, struct inode_key key);
 /* Follows a rename that the kernel has made. Only a directory's key changes. */
-void inode_move(struct fs *fs, uint64_t node, const struct inode *from, const struct inode *to);
+void inode_move(struct fs *fs, uint64_t node, struct inode *from, struct inode *to);
 void inode_forget(struct fs *fs, struct inode *inode, uint64_t lookups);
 /* Leaves their peers to client_destroy(). */
 void inodes_free(struct fs *fs);

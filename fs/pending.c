@@ -137,13 +137,17 @@ static bool is_removed_directory(const struct inode *inode, int status)
 
 static int error_for_kernel(const struct pending *pending, int status)
 {
+	/* A peer's own directory is never removed, so in a rename from it the other one was. */
+	const struct inode *inode =
+		pending->to && pending->inode->key.node == ROOT_NODE ? pending->to : pending->inode;
+
 	/*
 	 * Another mount made the file first, and the kernel has to check our right to open it.
 	 * ESTALE makes it look the name up again.
 	 */
 	if (status == -EEXIST && (pending->flags & (O_CREAT | O_EXCL)) == O_CREAT)
 		return ESTALE;
-	return is_removed_directory(pending->inode, status) ? ENOENT : -status;
+	return is_removed_directory(inode, status) ? ENOENT : -status;
 }
 
 static void on_done(struct waiter *waiter, const struct result *result)

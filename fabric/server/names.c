@@ -333,11 +333,10 @@ int serve_rename(struct request *request)
 		return status;
 	if (to.node && request_flag(request, "exclusive"))
 		return -EEXIST;
-	if (to.node == from.node)
-		return 0;
+	status = request_put(request, "moved", json_integer((json_int_t)from.node->id));
+	if (status || to.node == from.node)
+		return status;
 	status = check_rename(request, from.node, &to);
-	if (!status)
-		status = request_put(request, "moved", json_integer((json_int_t)from.node->id));
 	if (status)
 		return status;
 
