@@ -28,8 +28,7 @@ struct inode *inode_get(struct fs *fs, struct inode_key key)
 			free(inode);
 			return NULL;
 		}
-		/* An inotify watch keeps an inode, but not its parent, whose address has to last.
-		 */
+		/* An inotify watch keeps an inode but not its parent, whose address must last. */
 		if (key.parent)
 			key.parent->lookups++;
 		if (key.peer) {

@@ -1,8 +1,8 @@
 """random_calls SEED COUNT TMPFS MOUNT...
 
 Makes each random call on tmpfs and then through one of the mounts, and stops at the first that ends
-differently. No call looks at a name first, as mv or cp would, so each meets whatever its mount's
-kernel remembers from before another mount's changes.
+differently. Only rmtree looks at a name first, as mv or cp would, so the others meet whatever their
+mount's kernel remembers from before another mount's changes.
 """
 
 import collections
