@@ -76,5 +76,9 @@ int main(int argc, char **argv)
 		record(log, &child, test);
 		waitpid(child.si_pid, NULL, 0);
 	}
-	return 0;
+	/*
+	 * A leak check at exit would run in a child. The harness kills the children of this
+	 * process, and the check would wait for that one for ever.
+	 */
+	_exit(0);
 }
