@@ -11,6 +11,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* A file hears of its own rename, but not of a directory or a link that changes on the way to it.
+ */
+#define PATH_CHECK_MS 1000
+
 /* Opening a device can set it going, and the ioctl's number may mean something else to it. */
 static int open_checked(int handle, const char *path, struct error *error)
 {
@@ -55,12 +59,24 @@ static const char *explain(int number)
 	}
 }
 
+static int cannot_wait(const char *path, struct error *error)
+{
+	int number = errno;
+
+	return fail(error, -number, "cannot wait for %s: %s", path, explain(number));
+}
+
+static bool leads_nowhere(int number)
+{
+	return number == ENOENT || number == ENOTDIR || number == ELOOP;
+}
+
 static bool has_lost_name(int fd, const char *path)
 {
 	struct stat opened, named;
 
 	if (stat(path, &named))
-		return errno == ENOENT;
+		return leads_nowhere(errno);
 	return !fstat(fd, &opened) &&
 	       (named.st_dev != opened.st_dev || named.st_ino != opened.st_ino);
 }
@@ -69,14 +85,18 @@ static bool has_lost_name(int fd, const char *path)
  * A file that has lost its name may go on counting. The caller's next wait will be for its
  * successor, so it must be given that one's count.
  */
-static int follow_name(const char *path, uint64_t *generation)
+static int follow_name(const char *path, uint64_t *generation, struct error *error)
 {
-	struct error ignored;
 	bool lost = true;
-	int fd, status = 0;
+	int status = 0;
 
-	while (lost && !status && (fd = open_buffer(path, &ignored)) >= 0) {
-		status = ioctl(fd, IOCTL_GENERATION, generation) ? -errno : 0;
+	while (lost && !status) {
+		int fd = open_buffer(path, error);
+
+		if (fd < 0)
+			return leads_nowhere(-fd) ? 0 : fd;
+		if (ioctl(fd, IOCTL_GENERATION, generation))
+			status = cannot_wait(path, error);
 		lost = has_lost_name(fd, path);
 		close(fd);
 	}
@@ -84,21 +104,27 @@ static int follow_name(const char *path, uint64_t *generation)
 }
 
 /* After POLLERR, it is the ioctl that tells what is wrong. */
-static int await_generation(int fd, const struct config *config, uint64_t *generation)
+static int await_generation(int fd, const struct config *config, uint64_t *generation,
+                            struct error *error)
 {
 	uint64_t after;
 
 	if (ioctl(fd, IOCTL_GENERATION, generation))
-		return -errno;
+		return cannot_wait(config->path, error);
 	after = config->has_after ? config->after : *generation;
 	while (!has_lost_name(fd, config->path)) {
+		int ready;
+
 		if (*generation > after)
 			return 0;
-		if (poll(&(struct pollfd){ .fd = fd, .events = POLLPRI }, 1, -1) < 0 ||
-		    ioctl(fd, IOCTL_GENERATION, generation))
-			return -errno;
+		ready = poll(&(struct pollfd){ .fd = fd, .events = POLLPRI }, 1, PATH_CHECK_MS);
+		if (ready < 0 || (ready && ioctl(fd, IOCTL_GENERATION, generation)))
+			return cannot_wait(config->path, error);
 	}
-	return follow_name(config->path, generation);
+	/* The loss may have been seen before its news came, which may be an error. */
+	if (ioctl(fd, IOCTL_GENERATION, generation))
+		return cannot_wait(config->path, error);
+	return follow_name(config->path, generation, error);
 }
 
 int command_wait(const struct config *config, struct error *error)
@@ -108,11 +134,8 @@ int command_wait(const struct config *config, struct error *error)
 
 	if (fd < 0)
 		return fd;
-	status = await_generation(fd, config, &generation);
-	if (status)
-		status = fail(error, status, "cannot wait for %s: %s", config->path,
-		              explain(-status));
-	else if (printf("%" PRIu64 "\n", generation) < 0 || fflush(stdout))
+	status = await_generation(fd, config, &generation, error);
+	if (!status && (printf("%" PRIu64 "\n", generation) < 0 || fflush(stdout)))
 		status = fail(error, -errno, "cannot print the generation: %m");
 	close(fd);
 	return status;
