@@ -4,7 +4,14 @@
 #include <assert.h>
 
 /* A key is hashed as bytes, so it has no padding on a machine with 32-bit pointers either. */
-static_assert(sizeof(struct inode_key) == sizeof(uint64_t) + 2 * sizeof(void *), "padding");
+static_assert(sizeof(struct inode_key) == 2 * sizeof(uint64_t) + 2 * sizeof(void *), "padding");
+
+struct inode_key key_of_entry(struct inode *parent, uint64_t node, bool directory)
+{
+	return (struct inode_key){ .node = node,
+		                   .peer = parent->key.peer,
+		                   .parent = directory ? parent : NULL };
+}
 
 struct inode *inode_find(const struct fs *fs, struct inode_key key)
 {
@@ -24,6 +31,7 @@ struct inode *inode_get(struct fs *fs, struct inode_key key)
 			return NULL;
 		inode->key = key;
 		inode->number = key.node;
+		inode->serial = ++fs->serials;
 		if (!hash_add(hh, fs->inodes, &inode->key, sizeof(inode->key), inode)) {
 			free(inode);
 			return NULL;
@@ -40,17 +48,25 @@ struct inode *inode_get(struct fs *fs, struct inode_key key)
 	return inode;
 }
 
-/* With no parent, or no memory to enter it in the table, the next lookup makes another inode. */
-static void set_parent(struct fs *fs, struct inode *inode, struct inode *parent)
+/* With no memory to enter it in the table, the next lookup makes another inode. */
+static void set_key(struct fs *fs, struct inode *inode, struct inode_key key)
 {
 	struct inode *former = inode->key.parent;
 
 	HASH_DEL(fs->inodes, inode);
-	inode->key.parent = parent;
+	inode->key = key;
 	(void)hash_add(hh, fs->inodes, &inode->key, sizeof(inode->key), inode);
-	if (parent)
-		parent->lookups++;
+	if (key.parent)
+		key.parent->lookups++;
 	inode_forget(fs, former, 1);
+}
+
+void inode_retire(struct fs *fs, struct inode *inode)
+{
+	set_key(fs, inode,
+	        (struct inode_key){ .node = inode->key.node,
+	                            .peer = inode->key.peer,
+	                            .retired = inode->serial });
 }
 
 static bool is_within(const struct inode *inode, const struct inode *directory)
@@ -60,19 +76,23 @@ static bool is_within(const struct inode *inode, const struct inode *directory)
 	return inode;
 }
 
-void inode_move(struct fs *fs, uint64_t node, struct inode *from, struct inode *to)
+void inode_move(struct fs *fs, struct inode *inode, struct inode *to)
 {
-	struct inode_key key = { .node = node, .peer = from->key.peer, .parent = from };
-	struct inode *inode = inode_find(fs, key), *earlier;
+	struct inode_key key = key_of_entry(to, inode->key.node, true);
+	struct inode *earlier;
 
-	if (!inode || from == to)
+	inode->serial = ++fs->serials;
+	inode->found_by_unknown = (struct place){ 0 };
+	if (!inode->key.parent || inode->key.parent == to)
 		return;
-	key.parent = to;
 	earlier = inode_find(fs, key);
 	if (earlier)
-		set_parent(fs, earlier, NULL);
-	/* If another mount changed the name meanwhile, the kernel has moved something else. */
-	set_parent(fs, inode, is_within(to, inode) ? NULL : to);
+		inode_retire(fs, earlier);
+	/* Where we had to guess, the kernel may have moved something else. */
+	if (is_within(to, inode))
+		inode_retire(fs, inode);
+	else
+		set_key(fs, inode, key);
 }
 
 static void inode_free(struct fs *fs, struct inode *inode)

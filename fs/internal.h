@@ -17,6 +17,18 @@
 
 #define FOR_EVER 1e9 /* seconds */
 
+/* A name in a directory. It is only compared, so it may outlast the directory. */
+struct place {
+	const struct inode *parent;
+	unsigned name; /* hashed */
+};
+
+/* A lookup. */
+struct search {
+	struct place place;
+	uint64_t source; /* if this is for a rename's target, the serial of what is being renamed */
+};
+
 /*
  * The kernel knows an inode by its address, but for the root.
  *
@@ -29,8 +41,11 @@ struct inode {
 		uint64_t node;
 		struct peer *peer;    /* held; NULL for the root and for a status file */
 		struct inode *parent; /* of a directory in a pool, which counts as a lookup of it */
+		uint64_t retired;     /* not 0: no lookup gives it again */
 	} key;
 	uint64_t number;
+	uint64_t serial;               /* no other has had it; new after each rename of ours */
+	struct place found_by_unknown; /* where a thread found it that we cannot tell from others */
 	uint64_t lookups;
 	unsigned opens;
 	bool uncached;          /* for as long as it has any */
@@ -63,6 +78,8 @@ struct fs {
 	uint64_t peers_entered;    /* ever, so that no two have one number */
 	uint32_t peer_directories; /* a region is a file */
 	struct inode *inodes;      /* all others, by key */
+	uint64_t serials;
+	struct caller *callers; /* by thread */
 	uint64_t snapshots;
 	struct open_directory *directories;
 	struct watch *watches; /* by handle */
@@ -89,6 +106,7 @@ struct pending {
 	struct inode *inode;
 	struct inode *to; /* the new parent in a rename */
 	int flags;        /* of an open */
+	struct search search;
 	struct open_directory *directory;
 	struct handle *handle;
 	size_t size;
@@ -139,8 +157,12 @@ void reply_done(struct pending *pending, const struct result *result);
 struct inode *inode_find(const struct fs *fs, struct inode_key key);
 /* Finds or makes the inode, and counts a lookup of it. NULL: out of memory. */
 struct inode *inode_get(struct fs *fs, struct inode_key key);
+/* The key of what is in `parent`. */
+struct inode_key key_of_entry(struct inode *parent, uint64_t node, bool directory);
 /* Follows a rename that the kernel has made. Only a directory's key changes. */
-void inode_move(struct fs *fs, uint64_t node, struct inode *from, struct inode *to);
+void inode_move(struct fs *fs, struct inode *inode, struct inode *to);
+/* It serves those who have it, but the next lookup makes another. */
+void inode_retire(struct fs *fs, struct inode *inode);
 void inode_forget(struct fs *fs, struct inode *inode, uint64_t lookups);
 /* Leaves their peers to client_destroy(). */
 void inodes_free(struct fs *fs);
@@ -148,6 +170,22 @@ struct stat inode_stat(const struct fs *fs, struct inode *inode,
                        const struct attributes *attributes);
 /* For the root, a status file or a peer's directory, which never wait for a peer. */
 struct stat inode_local_stat(const struct fs *fs, struct inode *inode);
+
+/* callers.c */
+enum which_lookup {
+	LAST_LOOKUP,
+	EARLIER_LOOKUP,
+};
+
+struct search caller_seeks(fuse_req_t request, const struct inode *parent, const char *name);
+/* Whether the kernel may be holding `inode` as the source of a rename to the name that it seeks. */
+bool may_be_renaming(const struct search *search, const struct inode *inode);
+void caller_finds(fuse_req_t request, const struct search *search, struct inode *inode);
+void caller_inspects(fuse_req_t request, const struct inode *inode);
+bool caller_is_known(fuse_req_t request);
+/* NULL if that lookup is not known, or found nothing, or what has been retired since. */
+struct inode *caller_found(fuse_req_t request, enum which_lookup which, const struct inode *parent);
+void callers_free(struct fs *fs);
 
 /* root.c */
 int root_init(struct fs *fs);

@@ -19,10 +19,8 @@ struct inode *make_entry(struct pending *pending, const struct result *result,
                          struct fuse_entry_param *entry)
 {
 	bool directory = S_ISDIR(result->attributes.mode);
-	struct inode_key key = { .node = result->attributes.node,
-		                 .peer = pending->inode->key.peer,
-		                 .parent = directory ? pending->inode : NULL };
-	struct inode *inode = inode_get(pending->fs, key);
+	struct inode *inode = inode_get(
+		pending->fs, key_of_entry(pending->inode, result->attributes.node, directory));
 
 	if (inode)
 		*entry = (struct fuse_entry_param){
@@ -40,8 +38,24 @@ static void reply_entry(struct pending *pending, const struct result *result)
 	struct fuse_entry_param entry;
 	struct inode *inode = make_entry(pending, result, &entry);
 
-	if (inode && fuse_reply_entry(pending->request, &entry))
+	if (!inode)
+		return;
+	if (pending->search.place.parent)
+		caller_finds(pending->request, &pending->search, inode);
+	if (fuse_reply_entry(pending->request, &entry))
 		inode_forget(pending->fs, inode, 1);
+}
+
+/* Only with two inodes does the kernel pass a rename on, for the peer to decide. */
+static void reply_found(struct pending *pending, const struct result *result)
+{
+	const struct attributes *found = &result->attributes;
+	struct inode *inode = inode_find(
+		pending->fs, key_of_entry(pending->inode, found->node, S_ISDIR(found->mode)));
+
+	if (inode && may_be_renaming(&pending->search, inode))
+		inode_retire(pending->fs, inode);
+	reply_entry(pending, result);
 }
 
 static void reply_attributes(struct pending *pending, const struct result *result)
@@ -68,11 +82,14 @@ static struct waiter *wait_on(fuse_req_t request, struct inode *inode, typeof(re
 static void on_lookup(fuse_req_t request, fuse_ino_t id, const char *name)
 {
 	struct inode *parent = inode_of(request, id);
+	struct pending wanted = { .reply = reply_found,
+		                  .inode = parent,
+		                  .search = caller_seeks(request, parent, name) };
 	struct waiter *waiter;
 
 	if (!parent->key.peer)
 		root_look_up(request, name);
-	else if ((waiter = wait_on(request, parent, reply_entry)))
+	else if ((waiter = pending_start(request, wanted)))
 		peer_lookup(parent->key.peer, parent->key.node, name, waiter);
 }
 
@@ -90,6 +107,7 @@ static void on_getattr(fuse_req_t request, fuse_ino_t id, struct fuse_file_info 
 		                  .inode = inode };
 	struct waiter *waiter;
 
+	caller_inspects(request, inode);
 	if (is_dropped(inode)) {
 		fuse_reply_err(request, ESTALE);
 	} else if (is_local(inode)) {
@@ -199,6 +217,17 @@ static void on_link(fuse_req_t request, fuse_ino_t id UNUSED, fuse_ino_t parent 
 	fuse_reply_err(request, EPERM);
 }
 
+/* The kernel makes nothing more in a directory that it believes gone, rightly or not. */
+static void reply_name_gone(struct pending *pending, const struct result *result)
+{
+	struct inode *parent = pending->to ? pending->to : pending->inode;
+	struct inode *gone = caller_found(pending->request, LAST_LOOKUP, parent);
+
+	if (gone && gone->key.parent)
+		inode_retire(pending->fs, gone);
+	reply_done(pending, result);
+}
+
 static void remove_name(fuse_req_t request, fuse_ino_t id, const char *name, bool directory)
 {
 	struct inode *parent = inode_of(request, id);
@@ -206,7 +235,7 @@ static void remove_name(fuse_req_t request, fuse_ino_t id, const char *name, boo
 
 	if (!parent->key.peer)
 		fuse_reply_err(request, EPERM);
-	else if ((waiter = wait_on(request, parent, reply_done)))
+	else if ((waiter = wait_on(request, parent, reply_name_gone)))
 		peer_remove(parent->key.peer, parent->key.node, name, directory, waiter);
 }
 
@@ -220,10 +249,19 @@ static void on_rmdir(fuse_req_t request, fuse_ino_t parent, const char *name)
 	remove_name(request, parent, name, true);
 }
 
+/* The kernel moves what its caller found. If that is unknown, we guess what the peer moved. */
 static void reply_renamed(struct pending *pending, const struct result *result)
 {
-	inode_move(pending->fs, result->attributes.node, pending->inode, pending->to);
-	reply_done(pending, result);
+	struct inode *from = pending->inode;
+	struct inode *moved = caller_found(pending->request, EARLIER_LOOKUP, from);
+	uint64_t node = result->attributes.node;
+
+	if (!caller_is_known(pending->request))
+		moved = inode_find(pending->fs, key_of_entry(from, node, true))
+		                ?: inode_find(pending->fs, key_of_entry(from, node, false));
+	if (moved)
+		inode_move(pending->fs, moved, pending->to);
+	reply_name_gone(pending, result);
 }
 
 static void on_rename(fuse_req_t request, fuse_ino_t id, const char *name, fuse_ino_t new_id,

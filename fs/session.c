@@ -220,6 +220,7 @@ void fs_unmount(struct fs *fs)
 		fuse_session_destroy(fs->session);
 	watches_free(fs);
 	directories_free(fs);
+	callers_free(fs);
 	inodes_free(fs);
 	free(fs);
 }
