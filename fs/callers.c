@@ -45,8 +45,7 @@ static void caller_free(struct fs *fs, struct caller *caller)
 	free(caller);
 }
 
-/* The table is in the order of use. Threads outside our PID namespace all come as 0, and get none.
- */
+/* The table is in the order of use. Threads outside our PID namespace come as 0, and get none. */
 static struct caller *caller_get(fuse_req_t request)
 {
 	struct caller *caller = caller_of(request);

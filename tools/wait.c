@@ -11,8 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* A file hears of its own rename, but not of a directory or a link that changes on the way to it.
- */
+/* A file hears of its own rename, but not of a change to a directory or link on its path. */
 #define PATH_CHECK_MS 1000
 
 /* Opening a device can set it going, and the ioctl's number may mean something else to it. */
