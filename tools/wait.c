@@ -13,6 +13,7 @@
 
 /* A file hears of its own rename, but not of a change to a directory or link on its path. */
 #define PATH_CHECK_MS 1000
+#define OPEN_TRIES 8
 
 /* Opening a device can set it going, and the ioctl's number may mean something else to it. */
 static int open_checked(int handle, const char *path, struct error *error)
@@ -33,14 +34,19 @@ static int open_checked(int handle, const char *path, struct error *error)
 	return fd < 0 ? fail(error, -errno, "cannot open %s: %m", path) : fd;
 }
 
+/* The file may be replaced between the two opens. */
 static int open_buffer(const char *path, struct error *error)
 {
-	int handle = open(path, O_PATH | O_CLOEXEC), fd;
+	int fd = -ESTALE;
 
-	if (handle < 0)
-		return fail(error, -errno, "cannot open %s: %m", path);
-	fd = open_checked(handle, path, error);
-	close(handle);
+	for (unsigned i = 0; i < OPEN_TRIES && fd == -ESTALE; i++) {
+		int handle = open(path, O_PATH | O_CLOEXEC);
+
+		if (handle < 0)
+			return fail(error, -errno, "cannot open %s: %m", path);
+		fd = open_checked(handle, path, error);
+		close(handle);
+	}
 	return fd;
 }
 
