@@ -13,6 +13,7 @@
 #define LOOKUPS_OF_ONE_NAME 2
 
 struct finding {
+	const struct inode *parent; /* only to be compared, for it may be gone */
 	struct place place;
 	unsigned lookups;
 	struct inode_key key;
@@ -28,7 +29,7 @@ struct caller {
 
 static bool is_same_place(struct place one, struct place other)
 {
-	return one.parent == other.parent && one.name == other.name;
+	return one.directory == other.directory && one.name == other.name;
 }
 
 static struct caller *caller_of(fuse_req_t request)
@@ -68,21 +69,32 @@ static struct caller *caller_get(fuse_req_t request)
 	return caller;
 }
 
+/* Among real names, pairs that agree in 32 bits are to be found. */
+static uint64_t hash_name(const char *name)
+{
+	size_t size = strlen(name);
+	unsigned high, low;
+
+	HASH_JEN(name, size, high);
+	HASH_FNV(name, size, low);
+	return (uint64_t)high << 32 | low;
+}
+
 struct search caller_seeks(fuse_req_t request, const struct inode *parent, const char *name)
 {
-	struct search search = { .place.parent = parent };
+	struct search search = { .place = { parent->key.node, hash_name(name) } };
 	struct caller *caller = caller_get(request);
 	unsigned lookups = 1;
 
-	HASH_VALUE(name, strlen(name), search.place.name);
 	if (!caller)
 		return search;
-	if (is_same_place(caller->last.place, search.place) &&
+	if (caller->last.parent == parent && is_same_place(caller->last.place, search.place) &&
 	    caller->last.lookups < LOOKUPS_OF_ONE_NAME)
 		lookups += caller->last.lookups;
 	else
 		caller->earlier = caller->last;
-	caller->last = (struct finding){ .place = search.place, .lookups = lookups };
+	caller->last =
+		(struct finding){ .parent = parent, .place = search.place, .lookups = lookups };
 	if (!caller->earlier.inspected && !is_same_place(caller->earlier.place, search.place))
 		search.source = caller->earlier.serial;
 	return search;
@@ -91,7 +103,7 @@ struct search caller_seeks(fuse_req_t request, const struct inode *parent, const
 bool may_be_renaming(const struct search *search, const struct inode *inode)
 {
 	return inode->serial == search->source ||
-	       (inode->found_by_unknown.parent &&
+	       (inode->found_by_unknown.directory &&
 	        !is_same_place(inode->found_by_unknown, search->place));
 }
 
@@ -129,7 +141,7 @@ struct inode *caller_found(fuse_req_t request, enum which_lookup which, const st
 	if (!caller)
 		return NULL;
 	finding = which == LAST_LOOKUP ? &caller->last : &caller->earlier;
-	if (finding->place.parent != parent)
+	if (finding->parent != parent)
 		return NULL;
 	inode = inode_find(fs_of(request), finding->key);
 	return inode && inode->serial == finding->serial ? inode : NULL;

@@ -17,10 +17,9 @@
 
 #define FOR_EVER 1e9 /* seconds */
 
-/* A name in a directory. It is only compared, so it may outlast the directory. */
 struct place {
-	const struct inode *parent;
-	unsigned name; /* hashed */
+	uint64_t directory; /* its node, or 0 for none */
+	uint64_t name;      /* hashed */
 };
 
 /* A lookup. */
@@ -100,7 +99,7 @@ struct pending {
 	fuse_req_t request;
 	/* Replies to a success. An error is replied to for it. */
 	void (*reply)(struct pending *pending, const struct result *result);
-	/* If set, it replies in place of ENOENT when the inode is a directory that was removed. */
+	/* If set, it replies in place of an error when the inode was removed and is not open. */
 	void (*reply_removed)(struct pending *pending);
 	enum patience patience;
 	struct inode *inode;

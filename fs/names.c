@@ -40,7 +40,7 @@ static void reply_entry(struct pending *pending, const struct result *result)
 
 	if (!inode)
 		return;
-	if (pending->search.place.parent)
+	if (pending->search.place.directory)
 		caller_finds(pending->request, &pending->search, inode);
 	if (fuse_reply_entry(pending->request, &entry))
 		inode_forget(pending->fs, inode, 1);
@@ -65,7 +65,7 @@ static void reply_attributes(struct pending *pending, const struct result *resul
 	fuse_reply_attr(pending->request, &stat, 0);
 }
 
-/* The peer keeps nothing of a removed directory, but a program may still be in it. */
+/* The peer keeps nothing of what was removed, but a program may be in it, or have it by O_PATH. */
 static void reply_last_attributes(struct pending *pending)
 {
 	struct result result = { .attributes = pending->inode->seen };

@@ -128,10 +128,10 @@ static void on_interrupt(fuse_req_t request UNUSED, void *context)
 	watch(context, 0);
 }
 
-/* A directory that the same peer no longer knows has been removed. */
-static bool is_removed_directory(const struct inode *inode, int status)
+/* What the same peer no longer knows has been removed. Had we still a file open, it would know. */
+static bool is_removed(const struct inode *inode, int status)
 {
-	return status == -ESTALE && inode && S_ISDIR(inode->seen.mode) &&
+	return status == -ESTALE && inode && !inode->opens &&
 	       inode->restarts == peer_status(inode->key.peer)->restarts;
 }
 
@@ -147,14 +147,14 @@ static int error_for_kernel(const struct pending *pending, int status)
 	 */
 	if (status == -EEXIST && (pending->flags & (O_CREAT | O_EXCL)) == O_CREAT)
 		return ESTALE;
-	return is_removed_directory(inode, status) ? ENOENT : -status;
+	return is_removed(inode, status) && S_ISDIR(inode->seen.mode) ? ENOENT : -status;
 }
 
 static void on_done(struct waiter *waiter, const struct result *result)
 {
 	struct pending *pending = CONTAINER_OF(waiter, struct pending, waiter);
 
-	if (pending->reply_removed && is_removed_directory(pending->inode, result->status))
+	if (pending->reply_removed && is_removed(pending->inode, result->status))
 		pending->reply_removed(pending);
 	else if (result->status)
 		reply_error(pending, error_for_kernel(pending, result->status));

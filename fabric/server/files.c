@@ -68,6 +68,7 @@ static int await_room(struct request *request, struct buffer *buffer, uint64_t s
 		return 0;
 	/* What is removed meanwhile is worth waiting for too. */
 	request->ticket = 0;
+	request->swept = false;
 	return request_park(request, &awaited->waiters);
 }
 

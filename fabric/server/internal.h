@@ -62,8 +62,8 @@ struct server {
 
 	struct node *root, *nodes; /* by id */
 	uint64_t next_node, nodes_max, link_bytes;
-	struct node *replaced; /* see node_linger() */
-	struct timer replaced_timer;
+	struct node *lingering, *lingered; /* since the timer last ran, and before */
+	struct timer linger_timer;
 	uint64_t changes; /* to nodes that can be leased */
 	struct latest lease_ends, quiet_from;
 
@@ -149,7 +149,7 @@ struct node {
 		char *target;
 	};
 	unsigned pins; /* keep it when it has no name and is not open */
-	struct node *next_replaced;
+	struct node *next_lingering;
 	UT_hash_handle by_id, by_name;
 };
 
@@ -258,6 +258,7 @@ struct request {
 	struct subject subject;
 	uint64_t changed; /* the node that an earlier run began its work on, or 0 */
 	uint64_t ticket;  /* see request_await_space() */
+	bool swept;       /* the same */
 	unsigned rounds;  /* of taking room back from other files */
 	struct job *job;
 	int job_status;
@@ -310,7 +311,9 @@ struct node *node_find(const struct server *server, uint64_t id);
 void node_release(struct server *server, struct node *node);
 void node_unpin(struct node *node);
 void node_linger(struct server *server, struct node *node);
-void nodes_end_lingering(void *context);
+void nodes_age(void *context);
+/* For when their room is needed. Returns whether there were any. */
+bool nodes_end_lingering(struct server *server);
 void nodes_free(struct server *server);
 void node_modified(struct node *node);
 void node_changed(struct node *node);

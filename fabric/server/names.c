@@ -191,8 +191,11 @@ static int check_depth(struct request *request, const struct node *parent, uint3
 static int check_new(struct request *request, const struct place *place, uint32_t mode,
                      const char *target)
 {
-	const struct server *server = request->session->server;
+	struct server *server = request->session->server;
 
+	if (HASH_CNT(by_id, server->nodes) > server->nodes_max ||
+	    server->link_bytes >= LINK_BYTES_MAX)
+		nodes_end_lingering(server);
 	if (!server->pool)
 		return request_refuse(
 			request, -EPERM,
@@ -300,7 +303,7 @@ int serve_remove(struct request *request)
 		return status;
 	directory_unlink(place.node);
 	node_tell_gone(place.node, NULL);
-	node_release(request->session->server, place.node);
+	node_linger(request->session->server, place.node);
 	request->subject = (struct subject){ .complete = true, .changed_directory = place.parent };
 	return 0;
 }
@@ -344,10 +347,7 @@ int serve_rename(struct request *request)
 	if (to.node) {
 		directory_unlink(to.node);
 		node_tell_gone(to.node, from.node);
-		if (S_ISDIR(to.node->mode))
-			node_release(server, to.node);
-		else
-			node_linger(server, to.node);
+		node_linger(server, to.node);
 	}
 	return directory_link(to.parent, from.node, to.name);
 }

@@ -96,26 +96,44 @@ void node_unpin(struct node *node)
 }
 
 /*
- * Keeps a node that was renamed over for a moment. A mount looks a name up and opens it in two
- * steps, and a program that replaces a file atomically expects its readers never to miss it.
+ * A mount looks a name up and opens it in two steps. A program that replaces a file atomically
+ * expects its readers never to miss it, and O_CREAT must not fail for a removal in between. So a
+ * file or link stays for one or two LINGER_TIMEs after it has lost its name.
  */
 void node_linger(struct server *server, struct node *node)
 {
+	if (S_ISDIR(node->mode)) {
+		node_release(server, node);
+		return;
+	}
 	node->pins++;
-	LL_PREPEND2(server->replaced, node, next_replaced);
-	timer_ensure(&server->replaced_timer, LINGER_TIME);
+	LL_PREPEND2(server->lingering, node, next_lingering);
+	timer_ensure(&server->linger_timer, LINGER_TIME);
 }
 
-void nodes_end_lingering(void *context)
+void nodes_age(void *context)
 {
 	struct server *server = context;
 
-	while (server->replaced) {
-		struct node *node = server->replaced;
+	while (server->lingered) {
+		struct node *node = server->lingered;
 
-		server->replaced = node->next_replaced;
+		server->lingered = node->next_lingering;
 		node_unpin(node);
 	}
+	server->lingered = server->lingering;
+	server->lingering = NULL;
+	if (server->lingered)
+		timer_start(&server->linger_timer, LINGER_TIME);
+}
+
+bool nodes_end_lingering(struct server *server)
+{
+	bool any = server->lingering || server->lingered;
+
+	while (server->lingering || server->lingered)
+		nodes_age(server);
+	return any;
 }
 
 void nodes_free(struct server *server)

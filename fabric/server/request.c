@@ -70,9 +70,12 @@ int request_await_space(struct request *request)
 {
 	struct server *server = request->session->server;
 
-	/* That may free the very node that the request is about, so it starts again. */
-	if (server->replaced) {
-		nodes_end_lingering(server);
+	/*
+	 * That may free the very node that the request is about, so it starts again. It does so
+	 * only once, or others' removals could hold it up for ever.
+	 */
+	if (!request->swept && nodes_end_lingering(server)) {
+		request->swept = true;
 		timer_ensure(&server->ready_timer, 0);
 		return request_park(request, &server->ready);
 	}

@@ -188,7 +188,7 @@ int server_create(struct loop *loop, const struct fabric_settings *fabric,
 	server->nodes_max = FILES_AT_LEAST;
 	server->listener = server->zero_fd = -1;
 	timer_init(&server->accept_pause, loop, resume_accepting, server);
-	timer_init(&server->replaced_timer, loop, nodes_end_lingering, server);
+	timer_init(&server->linger_timer, loop, nodes_age, server);
 	timer_init(&server->zero_step, loop, buffers_zero_step, server);
 	timer_init(&server->tidy, loop, tidy, server);
 	timer_init(&server->file_check, loop, backings_check, server);
@@ -235,7 +235,7 @@ void server_destroy(struct server *server)
 		close(server->zero_fd);
 
 	timer_stop(&server->accept_pause);
-	timer_stop(&server->replaced_timer);
+	timer_stop(&server->linger_timer);
 	timer_stop(&server->zero_step);
 	timer_stop(&server->tidy);
 	timer_stop(&server->file_check);
