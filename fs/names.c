@@ -38,24 +38,26 @@ static void reply_entry(struct pending *pending, const struct result *result)
 	struct fuse_entry_param entry;
 	struct inode *inode = make_entry(pending, result, &entry);
 
-	if (!inode)
-		return;
-	if (pending->search.place.directory)
-		caller_finds(pending->request, &pending->search, inode);
-	if (fuse_reply_entry(pending->request, &entry))
+	if (inode && fuse_reply_entry(pending->request, &entry))
 		inode_forget(pending->fs, inode, 1);
 }
 
-/* Only with two inodes does the kernel pass a rename on, for the peer to decide. */
 static void reply_found(struct pending *pending, const struct result *result)
 {
-	const struct attributes *found = &result->attributes;
-	struct inode *inode = inode_find(
-		pending->fs, key_of_entry(pending->inode, found->node, S_ISDIR(found->mode)));
+	struct fuse_entry_param entry;
+	struct inode *inode = make_entry(pending, result, &entry);
 
-	if (inode && may_be_renaming(&pending->search, inode))
+	/* Only with two inodes does the kernel pass a rename on, for the peer to decide. */
+	if (inode && may_be_renaming(&pending->search, inode)) {
 		inode_retire(pending->fs, inode);
-	reply_entry(pending, result);
+		inode_forget(pending->fs, inode, 1);
+		inode = make_entry(pending, result, &entry);
+	}
+	if (!inode)
+		return;
+	caller_finds(pending->request, &pending->search, inode);
+	if (fuse_reply_entry(pending->request, &entry))
+		inode_forget(pending->fs, inode, 1);
 }
 
 static void reply_attributes(struct pending *pending, const struct result *result)
