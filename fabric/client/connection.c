@@ -213,8 +213,8 @@ static int choose_provider(struct connection *connection, const json_t *offers, 
 		return explain_no_provider(network, offers, error);
 	warn_of_mismatch(connection, offers);
 	connection->has_fallback = find_shared(network, offers, connection->choice + 1) < count;
-	status = network_transport(network, connection->choice, local.any.sa_family,
-	                           &connection->transport, error);
+	status = network_transport(network, connection->choice, &local, &connection->transport,
+	                           error);
 	if (status)
 		return status;
 	return endpoint_open(connection->transport, &local, (struct port_range){ 0 },

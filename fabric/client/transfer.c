@@ -57,6 +57,11 @@ uint32_t file_tag(const struct file *file)
 	return transport_info(file->peer->connection->transport)->carries_tags ? file->tag : 0;
 }
 
+static struct region *region_of(const struct io *io)
+{
+	return io->region ? io->region : &io->handle->file->peer->client->staging.region;
+}
+
 static int post_piece(struct io *io, struct piece *piece, struct remote remote, size_t size)
 {
 	const struct file *file = io->handle->file;
@@ -65,7 +70,7 @@ static int post_piece(struct io *io, struct piece *piece, struct remote remote, 
 
 	*transfer = (struct transfer){
 		.write = io->write,
-		.region = io->region ? io->region : &file->peer->client->staging.region,
+		.region = region_of(io),
 		.memory = io->data + io->posted,
 		.size = size,
 		.remote = remote,
@@ -112,6 +117,8 @@ static void post_pieces(struct io *io)
 		size = MIN(layout_find(file, io->offset + io->posted, &remote),
 		           io->size - io->posted);
 		size = MIN(size, endpoint_size_limit(peer->connection->endpoint));
+		size = MIN(size, endpoint_key_span(peer->connection->endpoint, region_of(io),
+		                                   io->data + io->posted));
 		/* The extents were replaced, because the file is now open for writing too. */
 		if (!size)
 			break;

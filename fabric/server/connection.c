@@ -88,8 +88,7 @@ static int open_endpoint(struct connection *connection, const struct attach *att
 			return fail(error, -EACCES,
 			            "provider %s is only for holders of the full key",
 			            attach->provider);
-		status = network_transport(server->network, i, local.any.sa_family, &transport,
-		                           error);
+		status = network_transport(server->network, i, &local, &transport, error);
 		if (status)
 			return status;
 		transport_listen(transport, tag_landed, server);

@@ -92,6 +92,9 @@ static int list_extents(const struct hold *hold, uint64_t *from, uint64_t to, js
 		struct error error;
 
 		extent.size = MIN(span->size - skip, to - *from);
+		extent.size =
+			MIN(extent.size, endpoint_key_span(hold->session->connection->endpoint,
+		                                           span->region, span->memory + skip));
 		if (endpoint_export(hold->session->connection->endpoint, span->region,
 		                    span->memory + skip, access_for(hold), &extent.address,
 		                    &extent.key, &error)) {

@@ -186,11 +186,11 @@ struct transport *network_choice(const struct network *network, size_t index)
 	return network->choices[index]->transport;
 }
 
-int network_transport(struct network *network, size_t index, int family,
+int network_transport(struct network *network, size_t index, const union socket_address *local,
                       struct transport **transport, struct error *error)
 {
 	const struct opened *found;
-	int status = get(network, *network->choices[index], family, &found, error);
+	int status = get(network, *network->choices[index], local->any.sa_family, &found, error);
 
 	if (!status)
 		*transport = found->transport;

@@ -23,8 +23,8 @@ void network_drop(struct network *network, size_t index);
 size_t network_count(const struct network *network);
 struct transport *network_choice(const struct network *network, size_t index);
 
-/* The same choice for a control stream of the given family, which an IP provider opens apart. */
-int network_transport(struct network *network, size_t index, int family,
+/* The same choice for a connection that leaves this host from the address `local`. */
+int network_transport(struct network *network, size_t index, const union socket_address *local,
                       struct transport **transport, struct error *error);
 
 /* The provider that libfabric itself gives for this name, as another program would get it. */

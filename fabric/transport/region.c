@@ -87,6 +87,12 @@ int transport_reserve(struct transport *transport, struct region *region, enum a
 	return status ? explain(transport, region, status, error) : 0;
 }
 
+size_t endpoint_key_span(const struct endpoint *endpoint UNUSED, const struct region *region,
+                         const char *memory)
+{
+	return region->size - (size_t)(memory - region->memory);
+}
+
 int endpoint_export(struct endpoint *endpoint, struct region *region, const char *memory,
                     enum access access, uint64_t *address, struct blob *key, struct error *error)
 {

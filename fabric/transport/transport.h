@@ -24,11 +24,13 @@ struct transport_info {
 	uint32_t address_format;
 	char mr_mode[256], caps[256]; /* in hex and by name */
 	bool requires_local_mr, uses_virtual_addressing;
-	bool pins;         /* registered pages must stay where they are */
-	bool needs_guard;  /* see struct transfer */
-	bool needs_notice; /* see endpoint_expect() */
-	bool carries_tags; /* see struct transfer */
-	bool unprotected;  /* the other side can reach memory that it has no key for */
+	bool pins;           /* registered pages must stay where they are */
+	bool needs_guard;    /* see struct transfer */
+	bool needs_notice;   /* see endpoint_expect() */
+	bool carries_tags;   /* see struct transfer */
+	bool unprotected;    /* the other side can reach memory that it has no key for */
+	bool ignores_rights; /* a key for reading can write too */
+	char host[64];       /* the card's numeric IP address, or empty */
 	/* What an endpoint takes of the memlock limit. If 0, registrations take nothing either. */
 	uint64_t endpoint_pinned;
 };
@@ -132,6 +134,9 @@ int endpoint_import_key(struct endpoint *endpoint, const struct blob *packed, ui
 void endpoint_expect(struct endpoint *endpoint);
 #define NOTICE_INTERVAL (5 * MILLISECOND)
 
+/* How many bytes from `memory` on, in `region`, one key or one transfer can cover. */
+size_t endpoint_key_span(const struct endpoint *endpoint, const struct region *region,
+                         const char *memory);
 /* The largest transfer. */
 size_t endpoint_size_limit(const struct endpoint *endpoint);
 /* Gives -EAGAIN if there is no room or no link yet, and nothing tells when there is. */
