@@ -8,6 +8,11 @@
 #include <string.h>
 #include <unistd.h>
 
+/* OpenSSL 1.1.1 has no such option, and reports the end of a stream as a system call's error 0. */
+#ifndef SSL_OP_IGNORE_UNEXPECTED_EOF
+#define SSL_OP_IGNORE_UNEXPECTED_EOF 0
+#endif
+
 #define RECORD_SIZE (16 * KIB)
 #define RECORDS_PER_TURN 64
 
@@ -209,6 +214,7 @@ static SSL *prepared(const struct stream *stream)
 {
 	if (ERR_peek_error())
 		ERR_clear_error();
+	errno = 0;
 	return stream->ssl;
 }
 
@@ -292,7 +298,7 @@ static void shake_hands(struct stream *stream)
 		}
 		stream->connected = true;
 	}
-	result = SSL_do_handshake(stream->ssl);
+	result = SSL_do_handshake(prepared(stream));
 	if (result != 1)
 		stalled(stream, result);
 	else if (!SSL_session_reused(stream->ssl) || !stream->key)
@@ -308,7 +314,6 @@ static void on_ready(evutil_socket_t fd UNUSED, short what UNUSED, void *context
 	struct stream *stream = context;
 
 	stream->in_handler = true;
-	errno = 0;
 	if (!stream->status && !stream->secured)
 		shake_hands(stream);
 	flush(stream);

@@ -93,8 +93,7 @@ static void rest(struct runner *runner)
 		struct timespec until = timespec_of(end);
 
 		if (clock_now() < end) {
-			pthread_cond_clockwait(&runner->resting, &runner->guard, CLOCK_MONOTONIC,
-			                       &until);
+			pthread_cond_timedwait(&runner->resting, &runner->guard, &until);
 		} else if (runner->turning) {
 			runner->dozing = true;
 			pthread_cond_wait(&runner->resting, &runner->guard);
@@ -132,13 +131,17 @@ static void on_woken(evutil_socket_t fd, short what UNUSED, void *context UNUSED
 
 int runner_init(struct runner *runner, bool callers_run, struct error *error)
 {
+	pthread_condattr_t monotonic;
 	int status;
 
 	*runner = (struct runner){ .callers_run = callers_run,
 		                   .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-		                   .guard = PTHREAD_MUTEX_INITIALIZER,
-		                   .resting = PTHREAD_COND_INITIALIZER };
+		                   .guard = PTHREAD_MUTEX_INITIALIZER };
 	status = runner->wake_fd < 0 ? -errno : loop_init(&runner->loop, guest_log);
+	pthread_condattr_init(&monotonic);
+	pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+	pthread_cond_init(&runner->resting, &monotonic);
+	pthread_condattr_destroy(&monotonic);
 	if (status)
 		return fail(error, status, "cannot make an event loop: %s", strerror(-status));
 	event_assign(&runner->woken, runner->loop.base, runner->wake_fd, EV_READ | EV_PERSIST,
