@@ -1,14 +1,11 @@
 #include "fabric/base/memory.h"
 
-#include "fabric/base/thread.h"
-
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/uio.h>
 
 char *memory_map(uint64_t size, uint64_t small)
 {
@@ -49,33 +46,6 @@ void memory_zero(char *memory, uint64_t size, bool pinned)
 	}
 	memset(memory, 0, head);
 	memset(memory + head + body, 0, size - head - body);
-}
-
-static void *populate(void *argument)
-{
-	struct iovec *range = argument;
-
-	/* In steps, since each holds the address space's lock. */
-	for (size_t at = 0; at < range->iov_len; at += HUGE_PAGE)
-		madvise((char *)range->iov_base + at, MIN(HUGE_PAGE, range->iov_len - at),
-		        MADV_POPULATE_WRITE);
-	free(range);
-	return NULL;
-}
-
-void memory_prefault(char *memory, uint64_t size)
-{
-	struct iovec *range = malloc(sizeof(*range));
-	pthread_t thread;
-
-	if (!range)
-		return;
-	range->iov_base = memory;
-	range->iov_len = size;
-	if (thread_start(&thread, populate, range))
-		free(range);
-	else
-		pthread_detach(thread);
 }
 
 /* Copies what follows `label` on the first line of the file that starts with it. */

@@ -26,12 +26,6 @@ void memory_unmap(char *memory, uint64_t size);
  */
 void memory_zero(char *memory, uint64_t size, bool pinned);
 
-/*
- * Has another thread fault the pages in, which changes no byte. It is only a hint, and harmless if
- * the memory is zeroed or unmapped meanwhile.
- */
-void memory_prefault(char *memory, uint64_t size);
-
 /* How much more this process could touch, given the machine and its control groups. */
 uint64_t memory_available(void);
 

@@ -98,8 +98,9 @@ void extents_prefault(const struct buffer *buffer, uint64_t from)
 		const struct extent *extent = &buffer->extents[i];
 		uint64_t skip = from > extent->offset ? from - extent->offset : 0;
 
-		if (!buffer->server->pins && extent->span.size - skip >= 2 * HUGE_PAGE)
-			memory_prefault(extent->span.memory + skip, extent->span.size - skip);
+		pool_prefault(buffer->server->pool,
+		              (struct span){ extent->span.region, extent->span.memory + skip,
+		                             extent->span.size - skip });
 	}
 }
 

@@ -1,6 +1,7 @@
 #include "fabric/server/pool.h"
 
 #include "fabric/base/memory.h"
+#include "fabric/base/prefault.h"
 
 #include <stdlib.h>
 
@@ -26,6 +27,7 @@ struct pool {
 	size_t lowest_page, lowest_block; /* none below is free */
 	struct segment *segments;
 	size_t spare, spare_end; /* the free pages among these may be resident */
+	struct prefaulter prefaulter;
 };
 
 static bool is_used(const struct pool *pool, size_t page)
@@ -51,6 +53,7 @@ struct pool *pool_create(uint64_t size, bool pinned)
 	if (!pool)
 		return NULL;
 	pool->pinned = pinned;
+	pool->prefaulter = PREFAULTER_INITIALIZER;
 	pool->page = page_size();
 	pool->pages = pool->free_pages = howmany(size, pool->page);
 	pool->block_pages = HUGE_PAGE / pool->page;
@@ -76,6 +79,7 @@ void pool_destroy(struct pool *pool)
 {
 	if (!pool)
 		return;
+	prefaulter_stop(&pool->prefaulter);
 	for (size_t i = 0; pool->memory && i < howmany(pool->pages, pool->segment_pages); i++)
 		region_revoke(&pool->segments[i].region);
 	memory_unmap(pool->memory, pool_size(pool));
@@ -134,6 +138,12 @@ struct span pool_take(struct pool *pool, uint64_t size, const char *hint)
 	};
 }
 
+void pool_prefault(struct pool *pool, struct span span)
+{
+	if (!pool->pinned && span.size >= 2 * HUGE_PAGE)
+		prefaulter_start(&pool->prefaulter, span.memory, span.size);
+}
+
 static void release_spare(struct pool *pool)
 {
 	for (size_t end = pool->spare; end < pool->spare_end; pool->spare = ++end) {
@@ -184,7 +194,7 @@ void pool_tidy(struct pool *pool)
 			memory_zero(region->memory, region->size, false);
 			continue;
 		}
-		/* memory_prefault() may have reached a block after it was given back. */
+		/* pool_prefault() may have reached a block after it was given back. */
 		for (size_t at = 0; !pool->pinned && at < region->size; at += HUGE_PAGE)
 			if (!pool->block_used[(size_t)(region->memory + at - pool->memory) /
 			                      HUGE_PAGE])

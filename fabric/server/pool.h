@@ -31,6 +31,9 @@ uint64_t pool_free(const struct pool *pool);
  */
 struct span pool_take(struct pool *pool, uint64_t size, const char *hint);
 
+/* Has the pages of a large span faulted in on another thread, ahead of the writes to them. */
+void pool_prefault(struct pool *pool, struct span span);
+
 /* Takes back whole pages, which are zero and which no client can be using. */
 void pool_give(struct pool *pool, struct span span);
 

@@ -2,11 +2,13 @@
 #include "fabric/server/pool.h"
 #include "fabric/base/memory.h"
 
+#include <sched.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 #include <cmocka.h>
 
@@ -125,6 +127,34 @@ static void room_that_the_next_file_takes_stays_resident(void **state UNUSED)
 	pool_destroy(pool);
 }
 
+static size_t count_threads(void)
+{
+	struct stat tasks;
+
+	assert_int_equal(stat("/proc/self/task", &tasks), 0);
+	return tasks.st_nlink;
+}
+
+static void prefaulting_ends_with_the_pool(void **state UNUSED)
+{
+	static unsigned char resident[64 * MIB / (4 * KIB)];
+	struct pool *pool = pool_create(2 * GIB, false);
+	struct span span = pool_take(pool, 64 * MIB, NULL);
+	size_t threads = count_threads();
+
+	pool_prefault(pool, span);
+	pool_destroy(pool);
+	/* As the program around the library might, by chance. */
+	assert_ptr_equal(mmap(span.memory, span.size, PROT_READ | PROT_WRITE,
+	                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0),
+	                 span.memory);
+	while (count_threads() > threads)
+		sched_yield();
+	assert_int_equal(mincore(span.memory, span.size, resident), 0);
+	assert_null(memchr(resident, 1, span.size / page_size()));
+	munmap(span.memory, span.size);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -132,6 +162,7 @@ int main(void)
 		cmocka_unit_test(a_large_file_takes_few_spans_and_the_last_page),
 		cmocka_unit_test(small_files_share_a_registration),
 		cmocka_unit_test(room_that_the_next_file_takes_stays_resident),
+		cmocka_unit_test(prefaulting_ends_with_the_pool),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
