@@ -2,6 +2,7 @@
 #include "fabric/library/client.h"
 
 #include "fabric/base/address.h"
+#include "fabric/base/thread.h"
 
 static int start(struct dmafs_client *client, const struct fabric_settings *fabric,
                  struct error *error)
@@ -21,6 +22,7 @@ int library_client_start(const struct fabric_settings *fabric, struct dmafs_clie
 	struct error error;
 	int status;
 
+	DEFER_CANCELLATION;
 	if (!client)
 		return guest_fail(-ENOMEM, "out of memory");
 	status = start(client, fabric, &error);
@@ -64,6 +66,7 @@ void dmafs_client_stop(struct dmafs_client *client)
 {
 	struct dmafs_peer *peer, *next;
 
+	DEFER_CANCELLATION;
 	if (!client)
 		return;
 	runner_stop(&client->runner);

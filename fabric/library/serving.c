@@ -1,5 +1,6 @@
 /* The public calls that expose a program's memory. */
 #include "fabric/base/hash.h"
+#include "fabric/base/thread.h"
 #include "fabric/include/dmafs.h"
 #include "fabric/library/guest.h"
 #include "fabric/library/runner.h"
@@ -68,6 +69,7 @@ int dmafs_server_start(const char *options, struct dmafs_server **server)
 	struct error error;
 	int status;
 
+	DEFER_CANCELLATION;
 	if (!made)
 		return guest_fail(-ENOMEM, "out of memory");
 	status = guest_options(groups, &settings, options);
@@ -93,6 +95,7 @@ const char *dmafs_server_address(const struct dmafs_server *server)
 
 void dmafs_server_stop(struct dmafs_server *server)
 {
+	DEFER_CANCELLATION;
 	if (!server)
 		return;
 	runner_stop(&server->runner);
@@ -156,10 +159,9 @@ int dmafs_server_event_fd(struct dmafs_server *server, int *fd)
 int dmafs_server_next_event(struct dmafs_server *server, struct dmafs_buffer **buffer,
                             unsigned *events)
 {
-	int cancel_state;
 	bool found;
 
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	DEFER_CANCELLATION;
 	pthread_mutex_lock(&server->events_guard);
 	found = server->eventful;
 	if (found) {
@@ -167,7 +169,6 @@ int dmafs_server_next_event(struct dmafs_server *server, struct dmafs_buffer **b
 		*events = take_events(server->eventful);
 	}
 	pthread_mutex_unlock(&server->events_guard);
-	pthread_setcancelstate(cancel_state, NULL);
 	return found ? 0 : guest_fail(-EAGAIN, "there is no event");
 }
 

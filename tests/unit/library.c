@@ -387,6 +387,45 @@ static void a_child_does_not_keep_the_port(void **state UNUSED)
 	dmafs_server_stop(brief);
 }
 
+/* Makes one call of each kind, with a cancellation pending from the start. */
+static void *call_while_cancelled(void *finished)
+{
+	struct dmafs_server *brief;
+	struct dmafs_client *second;
+	struct dmafs_buffer *buffer;
+	struct dmafs_file *file;
+	struct dmafs_peer *reached;
+
+	pthread_cancel(pthread_self());
+	WORKS(dmafs_server_start(SERVER_OPTIONS, &brief));
+	WORKS(dmafs_expose(brief, "data", exposed, sizeof(exposed), DMAFS_WRITABLE, &buffer));
+	WORKS(dmafs_client_start(CLIENT_OPTIONS, &second));
+	WORKS(dmafs_register(second, local, sizeof(local)));
+	WORKS(dmafs_connect(second, dmafs_server_address(brief), &reached));
+	WORKS(dmafs_open(reached, "data", O_RDWR, 0, &file));
+	WORKS(dmafs_write(file, &(struct iovec){ local, 1 }, 1, 0, &(size_t){ 0 }));
+	WORKS(dmafs_close(file));
+	WORKS(dmafs_server_next_event(brief, &buffer, &(unsigned){ 0 }));
+	WORKS(dmafs_withdraw(buffer));
+	dmafs_client_stop(second);
+	dmafs_server_stop(brief);
+	*(bool *)finished = true;
+	pthread_testcancel();
+	return NULL;
+}
+
+static void no_call_is_cut_short_by_cancellation(void **state UNUSED)
+{
+	bool finished = false;
+	pthread_t thread;
+	void *result;
+
+	assert_works(pthread_create(&thread, NULL, call_while_cancelled, &finished));
+	assert_works(pthread_join(thread, &result));
+	assert_true(finished);
+	assert_ptr_equal(result, PTHREAD_CANCELED);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -402,6 +441,7 @@ int main(void)
 		cmocka_unit_test(only_registered_memory_is_used),
 		cmocka_unit_test(each_thread_has_its_last_error),
 		cmocka_unit_test(log_reaches_the_callback),
+		cmocka_unit_test(no_call_is_cut_short_by_cancellation),
 	};
 
 	return cmocka_run_group_tests(tests, start, stop);
