@@ -14,7 +14,6 @@
 #define WATCH_INTERVAL (50 * MILLISECOND)
 /* A process that exits waits this long for its locks to be gone, and no longer. */
 #define EXIT_WAIT (200 * MILLISECOND)
-#define PF_EXITING 0x4
 
 #define SIGNAL_BIT(number) (1UL << ((number)-1))
 
@@ -37,39 +36,33 @@ static bool has_fatal_signal(const char *status)
 	return (masks[0] | masks[1]) & ~(masks[2] | masks[3] | masks[4] | harmless);
 }
 
-/* The flags are the seventh field after the command's name, which may hold anything. */
-static bool is_exiting(const char *stat)
+/* An exiting thread gives up its memory before it closes its files. */
+static bool is_exiting(const char *status)
 {
-	const char *at = strrchr(stat, ')');
-
-	for (unsigned i = 0; at && i < 7; i++)
-		at = strchr(at + 1, ' ');
-	return at && (strtoul(at, NULL, 10) & PF_EXITING);
+	return !strstr(status, "\nVmSize:");
 }
 
-static bool test_process(pid_t thread, const char *name, bool (*test)(const char *text))
+/*
+ * Of the files in /proc/PID, only status may be read here. stat and most others wait for a lock
+ * that execve() holds while it closes files, and so while it waits for our reply.
+ */
+static bool is_dying(const struct pending *pending)
 {
-	char path[64], text[16384];
+	char path[64], status[16384];
 	ssize_t size;
 	int fd;
 
-	snprintf(path, sizeof(path), "/proc/%d/%s", thread, name);
+	snprintf(path, sizeof(path), "/proc/%d/status", fuse_req_ctx(pending->request)->pid);
 	fd = open(path, O_RDONLY | O_CLOEXEC);
 	if (fd < 0)
 		return false;
-	size = read(fd, text, sizeof(text) - 1);
+	size = read(fd, status, sizeof(status) - 1);
 	close(fd);
-	text[MAX(size, 0)] = '\0';
-	return test(text);
-}
-
-static bool is_dying(const struct pending *pending)
-{
-	pid_t thread = fuse_req_ctx(pending->request)->pid;
-
-	return test_process(thread, "status", has_fatal_signal) ||
-	       (pending->patience == WAIT_UNLESS_EXITING &&
-	        test_process(thread, "stat", is_exiting));
+	if (size <= 0)
+		return false;
+	status[size] = '\0';
+	return has_fatal_signal(status) ||
+	       (pending->patience == WAIT_UNLESS_EXITING && is_exiting(status));
 }
 
 static void pending_free(struct pending *pending)
@@ -128,7 +121,10 @@ static void on_interrupt(fuse_req_t request UNUSED, void *context)
 	watch(context, 0);
 }
 
-/* What the same peer no longer knows has been removed. Had we still a file open, it would know. */
+/*
+ * ESTALE from a peer that has not restarted means that the node was removed. A removed file that
+ * is open stays on the peer, so for an open one it means that its buffer was withdrawn.
+ */
 static bool is_removed(const struct inode *inode, int status)
 {
 	return status == -ESTALE && inode && !inode->opens &&
