@@ -6,7 +6,9 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/magic.h>
 #include <sys/mman.h>
+#include <sys/vfs.h>
 
 #define FILE_CHECK_INTERVAL (250 * MILLISECOND)
 
@@ -88,6 +90,41 @@ static int begin(struct server *server, const char *name, bool writable, struct 
 	return 0;
 }
 
+/*
+ * Before Linux 6.2 a card can pin only what is mapped writable. That does a file in memory no harm,
+ * and its keys still allow only reading. Faulting its pages in first keeps its mtime as it is.
+ */
+static bool remap_writable(const struct backing *backing)
+{
+	const struct region *region = &backing->region;
+	struct statfs filesystem;
+	bool remapped;
+	char path[64];
+	int fd;
+
+	if (backing->fd < 0 || fstatfs(backing->fd, &filesystem) ||
+	    (filesystem.f_type != TMPFS_MAGIC && filesystem.f_type != HUGETLBFS_MAGIC))
+		return false;
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", backing->fd);
+	fd = open(path, O_RDWR | O_CLOEXEC);
+	if (fd < 0)
+		return false;
+	remapped = mmap(region->memory, region->size, PROT_READ | PROT_WRITE,
+	                MAP_SHARED | MAP_FIXED | MAP_POPULATE, fd, 0) != MAP_FAILED;
+	close(fd);
+	return remapped;
+}
+
+static int register_with(struct buffer *buffer, struct transport *transport, struct error *error)
+{
+	enum access access = buffer->writable ? ACCESS_WRITE : ACCESS_READ;
+	int status = transport_reserve(transport, &buffer->backing->region, access, error);
+
+	if (status == -EFAULT && !buffer->writable && remap_writable(buffer->backing))
+		status = transport_reserve(transport, &buffer->backing->region, access, error);
+	return status;
+}
+
 static int use_memory(struct buffer *buffer, struct error *error)
 {
 	struct network *network = buffer->server->network;
@@ -100,8 +137,7 @@ static int use_memory(struct buffer *buffer, struct error *error)
 		return fail(error, -ENOMEM, "out of memory");
 	buffer->length = region->size;
 	for (size_t i = 0; i < network_count(network) && !status; i++)
-		status = transport_reserve(network_choice(network, i), region,
-		                           buffer->writable ? ACCESS_WRITE : ACCESS_READ, error);
+		status = register_with(buffer, network_choice(network, i), error);
 	return status;
 }
 
