@@ -18,7 +18,6 @@ static struct fuse_file_info begin_open_reply(const struct pending *pending, str
 	struct fs *fs = pending->fs;
 	int access = fs->maps_uncached_files ? pending->flags & O_ACCMODE : O_RDONLY;
 
-	fs->replies_to_open = true;
 	if (!inode->opens++)
 		inode->uncached = fs->settings.cache == CACHE_NONE || access != O_RDONLY;
 	return (struct fuse_file_info){
@@ -48,7 +47,7 @@ static void reply_open(struct pending *pending, const struct result *result)
 {
 	struct fuse_file_info file = begin_open_reply(pending, pending->inode, result->handle);
 
-	if (fuse_reply_open(pending->request, &file))
+	if (kernel_reply_open(pending, &file))
 		close_file(pending->fs, pending->inode, result->handle);
 }
 
@@ -60,9 +59,11 @@ static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *fi
 	if (inode->key.peer) {
 		if (file->flags & O_TRUNC)
 			drop_set_id(request, inode);
-		waiter = pending_start(request, (struct pending){ .reply = reply_open,
-		                                                  .inode = inode,
-		                                                  .flags = file->flags });
+		waiter = pending_start(request,
+		                       (struct pending){ .reply = reply_open,
+		                                         .inode = inode,
+		                                         .flags = file->flags,
+		                                         .unique = fs_of(request)->unique });
 		if (waiter)
 			peer_open(inode->key.peer, inode->key.node, file->flags, waiter);
 	} else if ((file->flags & O_ACCMODE) != O_RDONLY || (file->flags & O_TRUNC)) {
@@ -84,7 +85,7 @@ static void reply_create(struct pending *pending, const struct result *result)
 		return;
 	}
 	file = begin_open_reply(pending, inode, result->handle);
-	if (fuse_reply_create(pending->request, &entry, &file)) {
+	if (kernel_reply_create(pending, &entry, &file)) {
 		close_file(pending->fs, inode, result->handle);
 		inode_forget(pending->fs, inode, 1);
 	}
@@ -101,7 +102,8 @@ static void on_create(fuse_req_t request, fuse_ino_t id, const char *name, mode_
 		return;
 	waiter = pending_start(request, (struct pending){ .reply = reply_create,
 	                                                  .inode = parent,
-	                                                  .flags = file->flags | O_CREAT });
+	                                                  .flags = file->flags | O_CREAT,
+	                                                  .unique = fs_of(request)->unique });
 	if (waiter)
 		peer_create(parent->key.peer, &node, file->flags, waiter);
 }
@@ -109,6 +111,7 @@ static void on_create(fuse_req_t request, fuse_ino_t id, const char *name, mode_
 static void reply_data(struct pending *pending, const struct result *result)
 {
 	fuse_reply_buf(pending->request, result->data, result->size);
+	loop_yield_soon(pending->fs->loop);
 }
 
 static void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
@@ -129,6 +132,7 @@ static void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset
 static void reply_written(struct pending *pending, const struct result *result)
 {
 	fuse_reply_write(pending->request, result->size);
+	loop_yield_soon(pending->fs->loop);
 }
 
 static void on_write(fuse_req_t request, fuse_ino_t id, const char *data UNUSED, size_t size,

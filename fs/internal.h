@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#define FUSE_USE_VERSION 314
+#define FUSE_USE_VERSION 35
 
 #include "fabric/base/hash.h"
 #include "fs/fs.h"
@@ -65,13 +65,12 @@ struct fs {
 	void *context;
 
 	struct fuse_session *session;
-	bool mounted;
+	int device; /* our own descriptor of the session's /dev/fuse, or -1 */
 	struct event readable;
 	struct poller poller;
 	struct slot *slot;        /* holds the request being handled; a write takes it */
+	uint64_t unique;          /* the kernel's number for that request */
 	bool maps_uncached_files; /* the kernel does, from Linux 6.6 */
-	bool replies_to_open;     /* with its next reply, which ends with a struct fuse_open_out */
-	uint64_t kernel_flags;    /* that its INIT offered, until we have replied */
 
 	struct inode root;
 	uint64_t peers_entered;    /* ever, so that no two have one number */
@@ -105,6 +104,7 @@ struct pending {
 	struct inode *inode;
 	struct inode *to; /* the new parent in a rename */
 	int flags;        /* of an open */
+	uint64_t unique;  /* of an open: the kernel's number for the request */
 	struct search search;
 	struct open_directory *directory;
 	struct handle *handle;
@@ -139,11 +139,13 @@ static inline struct handle *handle_of(const struct fuse_file_info *file)
 	return (struct handle *)(uintptr_t)file->fh;
 }
 
-/* kernel.c. `context` is the struct fs. */
-void kernel_agree(void *context, struct fuse_conn_info *kernel);
-/* Every request and reply passes through these. */
-ssize_t kernel_read(int fd, void *buffer, size_t size, void *context);
-ssize_t kernel_write(int fd, struct iovec *pieces, int count, void *context);
+/* kernel.c */
+/* Changes `request`, the body of INIT, into what libfuse is to see. */
+int kernel_reply_init(struct fs *fs, uint64_t unique, void *request);
+/* In place of fuse_reply_open() and fuse_reply_create(). They heed only `fh` and `direct_io`. */
+int kernel_reply_open(const struct pending *pending, const struct fuse_file_info *file);
+int kernel_reply_create(const struct pending *pending, const struct fuse_entry_param *entry,
+                        const struct fuse_file_info *file);
 void kernel_raise_read_ahead(const char *path);
 
 /* pending.c */

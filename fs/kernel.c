@@ -1,4 +1,8 @@
-/* What we ask of the kernel, some of it behind libfuse's back. */
+/*
+ * The replies that we write to /dev/fuse ourselves: those to INIT, OPEN and CREATE. They carry
+ * flags that only some versions of libfuse can set, and this way every version gives the same
+ * mount.
+ */
 #include "fs/internal.h"
 
 #include <fcntl.h>
@@ -6,13 +10,39 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#ifndef FUSE_DIRECT_IO_ALLOW_MMAP
-#define FUSE_DIRECT_IO_ALLOW_MMAP (1ULL << 36)
-#endif
+/* The newest protocol that libfuse 3.10 speaks. The kernel takes later flags regardless. */
+#define PROTOCOL_MINOR 31
 
-#ifndef FOPEN_PARALLEL_DIRECT_WRITES
-#define FOPEN_PARALLEL_DIRECT_WRITES (1 << 6)
-#endif
+/* The headers of Linux 4.18 lack these flags, and the last fields of the two structs. */
+#define INIT_MAX_PAGES (1ULL << 22)
+#define INIT_EXTENDED (1ULL << 30)
+#define INIT_DIRECT_IO_ALLOW_MMAP (1ULL << 36)
+#define OPEN_PARALLEL_DIRECT_WRITES (1U << 6)
+
+struct init_request {
+	uint32_t major, minor, max_readahead, flags;
+	uint32_t flags2; /* only with INIT_EXTENDED */
+};
+
+struct init_reply {
+	uint32_t major, minor, max_readahead, flags;
+	uint16_t max_background, congestion_threshold;
+	uint32_t max_write, time_granularity;
+	uint16_t max_pages, map_alignment;
+	uint32_t flags2, unused[7];
+};
+
+/*
+ * Without FUSE_PARALLEL_DIROPS, one stalled lookup blocks its whole directory. Without
+ * INIT_DIRECT_IO_ALLOW_MMAP, a shared mmap of a file opened for direct I/O gives ENODEV.
+ *
+ * Two are left out on purpose. Without FUSE_HANDLE_KILLPRIV the kernel clears set-id bits where it
+ * can, and without FUSE_AUTO_INVAL_DATA it keeps its cache until the next open.
+ */
+#define WANTED_FLAGS                                                                               \
+	(FUSE_ASYNC_READ | FUSE_ASYNC_DIO | FUSE_ATOMIC_O_TRUNC | FUSE_BIG_WRITES |                \
+	 FUSE_POSIX_LOCKS | FUSE_FLOCK_LOCKS | FUSE_PARALLEL_DIROPS | INIT_MAX_PAGES |             \
+	 INIT_EXTENDED | INIT_DIRECT_IO_ALLOW_MMAP)
 
 /* Small reads gain nothing from more, and large ones lose. */
 #define READ_AHEAD_KIB 512
@@ -38,69 +68,85 @@ void kernel_raise_read_ahead(const char *path)
 	close(fd);
 }
 
-void kernel_agree(void *context, struct fuse_conn_info *kernel)
+static int send_reply(struct fs *fs, uint64_t unique, void *body, size_t size)
 {
-	struct fs *fs = context;
+	struct fuse_out_header header = { .len = (uint32_t)(sizeof(header) + size),
+		                          .unique = unique };
+	const struct iovec pieces[] = { { &header, sizeof(header) }, { body, size } };
 
-	kernel->max_write = SLOT_PAYLOAD;
-	kernel->max_readahead = UINT_MAX;
-	fs->maps_uncached_files = fs->kernel_flags & FUSE_DIRECT_IO_ALLOW_MMAP;
-	/* Readers that are stuck on a sick peer must not use up the kernel's allowance. */
-	kernel->max_background = kernel->congestion_threshold = UINT16_MAX;
-	/* The kernel clears set-id bits where it can, and keeps its cache until the next open. */
-	kernel->want &= ~(unsigned)(FUSE_CAP_HANDLE_KILLPRIV | FUSE_CAP_AUTO_INVAL_DATA);
-	fs->ready(fs->context);
-}
-
-/*
- * libfuse 3.14 cannot ask for this, so it is put into its reply to an open. Without it, the
- * kernel takes the writes to one file one at a time.
- */
-static void allow_parallel_writes(const struct iovec *reply)
-{
-	struct fuse_open_out *opened =
-		(void *)((char *)reply->iov_base + reply->iov_len - sizeof(*opened));
-
-	if (opened->open_flags & FOPEN_DIRECT_IO)
-		opened->open_flags |= FOPEN_PARALLEL_DIRECT_WRITES;
-}
-
-/*
- * libfuse 3.14 cannot ask for these, so they are put into its reply to INIT. Without the first,
- * one stalled lookup blocks its whole directory. Without the second, a shared mmap of a file
- * opened for direct I/O gives ENODEV.
- */
-ssize_t kernel_write(int fd, struct iovec *pieces, int count, void *context)
-{
-	struct fs *fs = context;
-	uint64_t flags = fs->kernel_flags & (FUSE_PARALLEL_DIROPS | FUSE_DIRECT_IO_ALLOW_MMAP);
-
-	fs->kernel_flags = 0;
 	loop_yield_soon(fs->loop);
-	if (flags && count == 2 && pieces[1].iov_len >= sizeof(struct fuse_init_out)) {
-		struct fuse_init_out *reply = pieces[1].iov_base;
-
-		reply->flags |= (uint32_t)flags;
-		reply->flags2 |= (uint32_t)(flags >> 32);
-	}
-	if (fs->replies_to_open && count == 2)
-		allow_parallel_writes(&pieces[1]);
-	fs->replies_to_open = false;
-	return writev(fd, pieces, count);
+	return writev(fs->device, pieces, ARRAY_SIZE(pieces)) < 0 ? -errno : 0;
 }
 
-ssize_t kernel_read(int fd, void *buffer, size_t size, void *context)
+/*
+ * libfuse takes no other request until it has seen INIT, so it gets this one afterwards. The kernel
+ * refuses that second reply with ENOENT, which libfuse expects of any reply and ignores.
+ */
+int kernel_reply_init(struct fs *fs, uint64_t unique, void *request)
 {
-	const struct fuse_in_header *header = buffer;
-	ssize_t length = read(fd, buffer, size);
-	struct fs *fs = context;
+	struct init_request *offer = request;
+	uint64_t high = offer->flags & INIT_EXTENDED ? offer->flags2 : 0;
+	uint64_t flags = (high << 32 | offer->flags) & WANTED_FLAGS;
+	struct init_reply reply = {
+		.major = FUSE_KERNEL_VERSION,
+		.minor = PROTOCOL_MINOR,
+		.flags = (uint32_t)flags,
+		.flags2 = (uint32_t)(flags >> 32),
+		.max_readahead = UINT32_MAX,
+		/* Readers that are stuck on a sick peer must not use up the kernel's allowance. */
+		.max_background = UINT16_MAX,
+		.congestion_threshold = UINT16_MAX,
+		.max_write = SLOT_PAYLOAD,
+		.max_pages = (uint16_t)(SLOT_PAYLOAD / getpagesize()),
+		.time_granularity = 1,
+	};
 
-	if (length > 0 && header->opcode == FUSE_INIT) {
-		const struct fuse_init_in *offer = (const void *)(header + 1);
+	fs->maps_uncached_files = flags & INIT_DIRECT_IO_ALLOW_MMAP;
+	/*
+	 * libfuse is shown only what we agreed to. Offered io_uring, and with FUSE_URING_ENABLE in
+	 * the environment, 3.18 would start threads to take requests away from our loop.
+	 */
+	offer->flags = reply.flags;
+	offer->flags2 = reply.flags2;
+	fs->ready(fs->context);
+	return send_reply(fs, unique, &reply, sizeof(reply));
+}
 
-		fs->kernel_flags = offer->flags;
-		if (offer->flags & FUSE_INIT_EXT)
-			fs->kernel_flags |= (uint64_t)offer->flags2 << 32;
-	}
-	return length;
+/* Without the second flag, the kernel takes the writes to one file one at a time. */
+static struct fuse_open_out describe_open(const struct fuse_file_info *file)
+{
+	return (struct fuse_open_out){
+		.fh = file->fh,
+		.open_flags = file->direct_io ? FOPEN_DIRECT_IO | OPEN_PARALLEL_DIRECT_WRITES : 0,
+	};
+}
+
+static int finish(const struct pending *pending, void *body, size_t size)
+{
+	int status = send_reply(pending->fs, pending->unique, body, size);
+
+	fuse_reply_none(pending->request);
+	return status;
+}
+
+int kernel_reply_open(const struct pending *pending, const struct fuse_file_info *file)
+{
+	struct fuse_open_out reply = describe_open(file);
+
+	return finish(pending, &reply, sizeof(reply));
+}
+
+int kernel_reply_create(const struct pending *pending, const struct fuse_entry_param *entry,
+                        const struct fuse_file_info *file)
+{
+	struct fuse_direntplus listed;
+	struct {
+		struct fuse_entry_out entry;
+		struct fuse_open_out open;
+	} reply = { .open = describe_open(file) };
+
+	/* This is libfuse's one public way to put an entry into the kernel's format. */
+	fuse_add_direntry_plus(pending->request, (char *)&listed, sizeof(listed), "", entry, 0);
+	reply.entry = listed.entry_out;
+	return finish(pending, &reply, sizeof(reply));
 }

@@ -22,6 +22,7 @@ struct inode *make_entry(struct pending *pending, const struct result *result,
 	struct inode *inode = inode_get(
 		pending->fs, key_of_entry(pending->inode, result->attributes.node, directory));
 
+	loop_yield_soon(pending->fs->loop);
 	if (inode)
 		*entry = (struct fuse_entry_param){
 			.ino = (uintptr_t)inode,
@@ -65,6 +66,7 @@ static void reply_attributes(struct pending *pending, const struct result *resul
 	struct stat stat = inode_stat(pending->fs, pending->inode, &result->attributes);
 
 	fuse_reply_attr(pending->request, &stat, 0);
+	loop_yield_soon(pending->fs->loop);
 }
 
 /* The peer keeps nothing of what was removed, but a program may be in it, or have it by O_PATH. */

@@ -24,10 +24,25 @@ static void PRINTF_LIKE(2, 0)
 	log_print(library_log, (int)level, "%s", line);
 }
 
+static int handle_request(struct fs *fs, struct fuse_in_header *header, size_t size)
+{
+	int status = 0;
+
+	fs->unique = header->unique;
+	loop_keep_awake(fs->loop);
+	/* Any other request may be answered at once, which wakes its caller. */
+	if (header->opcode != FUSE_READ && header->opcode != FUSE_WRITE)
+		loop_yield_soon(fs->loop);
+	if (header->opcode == FUSE_INIT)
+		status = kernel_reply_init(fs, header->unique, header + 1);
+	fuse_session_process_buf(fs->session, &(struct fuse_buf){ .mem = header, .size = size });
+	return status;
+}
+
 /* Returns whether there may be another. */
 static bool take_request(struct fs *fs, int fd)
 {
-	struct fuse_buf buffer = { 0 };
+	void *request;
 	ssize_t size;
 	int cause;
 
@@ -36,14 +51,11 @@ static bool take_request(struct fs *fs, int fd)
 		event_del(&fs->readable);
 		return false;
 	}
-	buffer.mem = fs->slot->payload - WRITE_HEADER;
-	size = kernel_read(fd, buffer.mem, WRITE_HEADER + SLOT_PAYLOAD, fs);
+	request = fs->slot->payload - WRITE_HEADER;
+	size = read(fd, request, WRITE_HEADER + SLOT_PAYLOAD);
 	cause = size < 0 ? errno : 0;
-	if (size > 0) {
-		buffer.size = (size_t)size;
-		loop_keep_awake(fs->loop);
-		fuse_session_process_buf(fs->session, &buffer);
-	}
+	if (size > 0)
+		cause = -handle_request(fs, request, (size_t)size);
 	if (fs->slot)
 		client_return_slot(fs->client, fs->slot);
 	fs->slot = NULL;
@@ -52,7 +64,7 @@ static bool take_request(struct fs *fs, int fd)
 	if ((cause && cause != EAGAIN && cause != EINTR && cause != ENOENT) ||
 	    fuse_session_exited(fs->session)) {
 		if (cause && cause != ENODEV)
-			log_print(&fs->loop->log, LOG_ERR, "cannot read /dev/fuse: %s",
+			log_print(&fs->loop->log, LOG_ERR, "cannot use /dev/fuse: %s",
 			          strerror(cause));
 		loop_stop(fs->loop);
 		return false;
@@ -108,7 +120,7 @@ static int add_source(char **options, const struct client *client, const char *g
 
 static struct fuse_session *new_session(struct fs *fs, const struct mount_settings *settings)
 {
-	struct fuse_lowlevel_ops operations = { .init = kernel_agree };
+	struct fuse_lowlevel_ops operations = { 0 };
 	struct fuse_args arguments = FUSE_ARGS_INIT(0, NULL);
 	struct fuse_session *session = NULL;
 	char *options = NULL;
@@ -138,8 +150,7 @@ static struct fuse_session *new_session(struct fs *fs, const struct mount_settin
 static int start(struct fs *fs, const struct mount_settings *settings, const char *path,
                  struct error *error)
 {
-	static const struct fuse_custom_io hooks = { .writev = kernel_write, .read = kernel_read };
-	int first, fd;
+	int first;
 
 	if (root_init(fs))
 		return fail(error, -ENOMEM, "out of memory");
@@ -151,19 +162,20 @@ static int start(struct fs *fs, const struct mount_settings *settings, const cha
 			error, -EIO,
 			"cannot mount on %s: it takes access to /dev/fuse, and root or fusermount3",
 			path);
-	fs->mounted = true;
 	if (settings->cache == CACHE_OPEN)
 		kernel_raise_read_ahead(path);
 
 	/*
 	 * With auto_unmount, fusermount3 wakes when its socket to us closes, and unmounts only if
-	 * the mount is dead by then. A killed process releases its highest descriptors first.
+	 * the mount is dead by then. A killed process releases its files in the order of their
+	 * highest descriptors, from the top, so /dev/fuse gets one above that socket's.
 	 */
 	first = fuse_session_fd(fs->session);
-	fd = fcntl(first, F_DUPFD_CLOEXEC, first + 1);
-	event_assign(&fs->readable, fs->loop->base, fd, EV_READ | EV_PERSIST, on_readable, fs);
-	if (fuse_session_custom_io(fs->session, &hooks, fd) || close(first) ||
-	    fcntl(fd, F_SETFL, O_NONBLOCK) || event_add(&fs->readable, NULL))
+	fs->device = fcntl(first, F_DUPFD_CLOEXEC, first + 1);
+	event_assign(&fs->readable, fs->loop->base, fs->device, EV_READ | EV_PERSIST, on_readable,
+	             fs);
+	if (fs->device < 0 || fcntl(fs->device, F_SETFL, O_NONBLOCK) ||
+	    event_add(&fs->readable, NULL))
 		return fail(error, -EIO, "cannot wait on /dev/fuse: %m");
 	fs->poller = (struct poller){ .poll = poll_kernel };
 	LIST_INSERT_HEAD(&fs->loop->pollers, &fs->poller, link);
@@ -186,6 +198,7 @@ int fs_mount(struct loop *loop, struct client *client, const struct mount_settin
 		.loop = loop,
 		.client = client,
 		.settings = *settings,
+		.device = -1,
 		.uid = getuid(),
 		.gid = getgid(),
 		.ready = ready,
@@ -212,12 +225,15 @@ void fs_unmount(struct fs *fs)
 	timer_stop(&fs->watch);
 	if (fs->poller.poll)
 		LIST_REMOVE(&fs->poller, link);
-	if (fs->mounted) {
+	/* While /dev/fuse is open, unmounting could wait for a reply from us. */
+	if (fs->device >= 0) {
 		event_del(&fs->readable);
-		fuse_session_unmount(fs->session);
+		close(fs->device);
 	}
-	if (fs->session)
+	if (fs->session) {
+		fuse_session_unmount(fs->session);
 		fuse_session_destroy(fs->session);
+	}
 	watches_free(fs);
 	directories_free(fs);
 	callers_free(fs);
