@@ -33,11 +33,17 @@ int link_connect(struct link *link, const struct fabric_settings *fabric,
 
 int link_allocate(struct link *link, struct error *error)
 {
+	return link_allocate_up_to(link, MIB, 1, error);
+}
+
+int link_allocate_up_to(struct link *link, size_t block_size, unsigned registrations,
+                        struct error *error)
+{
 	int status;
 
-	link->block_size = MIB;
+	link->block_size = block_size;
 	while (link->pinned && link->block_size > BLOCK_MIN &&
-	       link->pinned + LINK_BLOCKS * link->block_size >= memory_lock_limit())
+	       link->pinned + link->block_size * LINK_BLOCKS * registrations >= memory_lock_limit())
 		link->block_size /= 2;
 	link->memory = memory_map(LINK_BLOCKS * link->block_size, 0);
 	if (!link->memory)

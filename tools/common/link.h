@@ -21,5 +21,8 @@ int link_connect(struct link *link, const struct fabric_settings *fabric,
                  struct error *error);
 /* Registers the blocks, once all peers are connected. They have 1 MiB, or what memlock allows. */
 int link_allocate(struct link *link, struct error *error);
+/* The same with blocks of up to `block_size`, which will be registered so many times in all. */
+int link_allocate_up_to(struct link *link, size_t block_size, unsigned registrations,
+                        struct error *error);
 /* Ends the transfers and files that are left. */
 void link_close(struct link *link);
