@@ -42,8 +42,8 @@ def _panel(left: int, top: int, title: str, values: Mapping[str, float]) -> list
         length = value / max(values.values()) * LONGEST_BAR
         shapes += [
             _text(left, y + BAR - 2, name),
-            f'<rect class="bar {name}" x="{left + NAME_WIDTH}" y="{y}" width="{length:.1f}" '
-            f'height="{BAR}"/>',
+            (f'<rect class="bar {name}" x="{left + NAME_WIDTH}" y="{y}" width="{length:.1f}" '
+             f'height="{BAR}"/>'),
             _text(left + NAME_WIDTH + length + 6, y + BAR - 2, number(value)),
         ]
     return shapes
@@ -54,13 +54,13 @@ def draw(panels: Mapping[str, Mapping[str, float]], note: str) -> str:
     panel_height = (max(map(len, panels.values())) + 2) * LINE
     width = 2 * MARGIN + COLUMNS * PANEL_WIDTH
     height = 2 * MARGIN + -(-len(panels) // COLUMNS) * panel_height + 10
-    shapes = [f'<rect class="ground" x="0.5" y="0.5" width="{width - 1}" height="{height - 1}" '
-              'rx="6"/>']
+    shapes = [(f'<rect class="ground" x="0.5" y="0.5" width="{width - 1}" height="{height - 1}" '
+               'rx="6"/>')]
     for index, (title, values) in enumerate(panels.items()):
         row, column = divmod(index, COLUMNS)
         shapes += _panel(MARGIN + column * PANEL_WIDTH, MARGIN + row * panel_height, title, values)
     shapes.append(_text(MARGIN, height - MARGIN, note, "note"))
     return "\n".join([
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
-        f'viewBox="0 0 {width} {height}" role="img">',
+        (f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
+         f'viewBox="0 0 {width} {height}" role="img">'),
         f"<title>{escape(note)}</title>", f"<style>{STYLE}</style>", *shapes, "</svg>\n"])

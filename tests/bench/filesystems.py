@@ -11,6 +11,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
+from typing import ClassVar
 
 import sftp
 from options import MIB
@@ -123,7 +124,7 @@ class Dmafs(Filesystem):
     name = "dmafs"
     DEFAULT = Setting(Access.DEFAULT)
     CACHE_OPEN = Setting(Access.CACHED, "-o cache=open")
-    settings = dict.fromkeys(["read", "write", "randread", "randwrite"], [DEFAULT])
+    settings = dict.fromkeys(["read", "write", "randread", "randwrite"], (DEFAULT,))
 
     def __init__(self, workspace: Workspace, stack: ExitStack, size: int, pool: int = 0) -> None:
         super().__init__(workspace, stack, size)
@@ -142,18 +143,18 @@ class Nbdfuse(Filesystem):
     name = "nbdfuse"
     _THREADED = "allocator=malloc"
     _SERIAL = "allocator=malloc --threads=1"
-    _DIRECT = [
+    _DIRECT: ClassVar = [
         Setting(Access.O_DIRECT, "-C 4", _THREADED),
         Setting(Access.O_DIRECT, "-C 4", _SERIAL),
         Setting(Access.O_DIRECT, "-C 1", _SERIAL),
         Setting(Access.O_DIRECT, "-C 1 -s", _THREADED),
     ]
-    CACHED = [
+    CACHED: ClassVar = [
         Setting(Access.CACHED, "-C 4", _SERIAL),
         Setting(Access.CACHED, "-C 1 -s", _THREADED),
         Setting(Access.CACHED, "-C 4", _THREADED),
     ]
-    settings = {
+    settings: ClassVar = {
         "read": _DIRECT + CACHED[:2],
         "write": _DIRECT,
         "randread": _DIRECT + CACHED[:1],
@@ -189,7 +190,7 @@ class Nbdfuse(Filesystem):
 class Sshfs(Filesystem):
     name = "sshfs"
     _LARGE = "max_read=65536,max_write=65536"  # The most that it allows.
-    settings = {
+    settings: ClassVar = {
         "read": [
             Setting(Access.DEFAULT, f"-o direct_io,{_LARGE}"),
             Setting(Access.DEFAULT, f"-o direct_io,no_readahead,{_LARGE}"),
@@ -214,11 +215,11 @@ class Sshfs(Filesystem):
             Setting(Access.DEFAULT, "-o direct_io,sshfs_sync -s"),
         ],
     }
-    for_commands = {
+    for_commands: ClassVar = {
         "read": [each for each in settings["read"] if each.access is not Access.O_DIRECT],
         "write": [*settings["write"][:2], Setting(Access.CACHED, f"-o {_LARGE}")],
     }
-    FOR_SMALL_FILES = [
+    FOR_SMALL_FILES: ClassVar = [
         Setting(Access.DEFAULT),
         Setting(Access.DEFAULT, "-s"),
         Setting(Access.DEFAULT, "-o direct_io"),

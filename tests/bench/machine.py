@@ -23,7 +23,8 @@ def processor_ticks() -> tuple[int, int]:
 def _version(workspace: Workspace, command: Command) -> str:
     """The one that follows the program's name, as sshfs also prints its libraries' versions."""
     name = re.escape(Path(command[0]).name)
-    match = re.search(rf"^{name}\b\D*(\d[\d.]*)", workspace.run(command), re.MULTILINE | re.I)
+    match = re.search(rf"^{name}\b\D*(\d[\d.]*)", workspace.run(command),
+                      re.MULTILINE | re.IGNORECASE)
     if not match:
         raise BenchError(f"{command[0]} gave no version")
     return match[1]
