@@ -72,6 +72,8 @@ struct driver {
 	void (*progress)(struct transport *transport, bool drain);
 	/* Arms the wait descriptors. Returns false if there is work first. */
 	bool (*arm)(struct transport *transport);
+	/* The endpoint's own wait descriptor is readable. May be NULL. */
+	void (*wake)(struct endpoint *endpoint);
 
 	int (*open_endpoint)(struct transport *transport, const union socket_address *local,
 	                     struct port_range ports, struct endpoint **endpoint,

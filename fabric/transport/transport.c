@@ -140,10 +140,19 @@ static void on_readable(evutil_socket_t fd UNUSED, short what UNUSED, void *cont
 		loop_expect_event(transport->loop);
 }
 
-static int watch(struct transport *transport, struct event *event, int fd, struct error *error)
+static void on_endpoint_readable(evutil_socket_t fd, short what, void *context)
 {
-	event_assign(event, transport->loop->base, fd, EV_READ | EV_PERSIST, on_readable,
-	             transport);
+	struct endpoint *endpoint = context;
+
+	if (endpoint->transport->driver->wake)
+		endpoint->transport->driver->wake(endpoint);
+	on_readable(fd, what, endpoint->transport);
+}
+
+static int watch(struct transport *transport, struct event *event, int fd,
+                 event_callback_fn callback, void *context, struct error *error)
+{
+	event_assign(event, transport->loop->base, fd, EV_READ | EV_PERSIST, callback, context);
 	if (fd >= 0 && event_add(event, NULL))
 		return fail(error, -EIO, "cannot wait on a completion queue of %s",
 		            transport->info.name);
@@ -169,7 +178,8 @@ int transport_open(const struct driver *driver, struct loop *loop,
 		(struct poller){ .poll = poll_transport, .prepare_sleep = prepare_sleep };
 	LIST_INSERT_HEAD(&loop->pollers, &transport->poller, link);
 	timer_init(&transport->tick, loop, on_tick, transport);
-	status = watch(transport, &transport->readable, transport->wait_fd, error);
+	status = watch(transport, &transport->readable, transport->wait_fd, on_readable, transport,
+	               error);
 	if (status)
 		transport_close(transport);
 	else
@@ -211,7 +221,8 @@ int endpoint_open(struct transport *transport, const union socket_address *local
 	if (status)
 		return status;
 	transport->endpoint_count++;
-	status = watch(transport, &endpoint->readable, endpoint->wait_fd, error);
+	status = watch(transport, &endpoint->readable, endpoint->wait_fd, on_endpoint_readable,
+	               endpoint, error);
 	if (status)
 		endpoint_close(endpoint);
 	else

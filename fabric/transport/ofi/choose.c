@@ -5,11 +5,13 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Below this, efa emulates RDMA on cards that have it. The ABI is still that of 1.17. */
+/* Below this, efa emulates RDMA on cards that have it. The ABI is still that of 1.15. */
 #define API_WANTED MAX(FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION), FI_VERSION(1, 18))
 
 static void adapt_hints(struct fi_info *hints, const struct quirks *quirks)
 {
+	if (quirks->flags & QUIRK_LINKS)
+		hints->ep_attr->type = FI_EP_MSG;
 	if (quirks->flags & QUIRK_SHM_PATH)
 		hints->caps |= FI_REMOTE_COMM;
 	if (quirks->flags & QUIRK_COSTLY_MESSAGES)
@@ -19,9 +21,8 @@ static void adapt_hints(struct fi_info *hints, const struct quirks *quirks)
 }
 
 /* Everything that the driver can adapt to. */
-static struct fi_info *make_hints(const char *provider)
+static struct fi_info *make_hints(const char *provider, const struct quirks *quirks)
 {
-	const struct quirks *quirks = quirks_by_provider(provider);
 	struct fi_info *hints = ofi.dupinfo(NULL);
 
 	if (!hints)
@@ -87,7 +88,10 @@ static int pick(const struct fi_info *list, const struct transport_request *requ
 int ofi_choose(const struct transport_request *request, struct fi_info **info, struct error *error)
 {
 	const struct quirks *wanted = wanted_row(request);
-	struct fi_info *hints = make_hints(wanted ? wanted->provider : request->name), *list = NULL;
+	struct fi_info *hints =
+		wanted ? make_hints(wanted->provider, wanted)
+		       : make_hints(request->name, quirks_by_provider(request->name));
+	struct fi_info *list = NULL;
 	uint32_t api = MIN(ofi.version, API_WANTED);
 	int status;
 

@@ -7,7 +7,9 @@ static void close_transport(struct transport *base)
 {
 	struct ofi_transport *transport = ofi_transport(base);
 
-	ofi_close_queue(transport, &transport->shared);
+	if (transport->descriptors)
+		closedir(transport->descriptors);
+	ofi_close_queue(&transport->shared);
 	ofi_close(transport->domain);
 	ofi_close(transport->fabric);
 	ofi.freeinfo(transport->info);
@@ -67,6 +69,8 @@ static int open_transport(const struct transport_request *request, const struct 
 		          request->name);
 
 	status = ofi_check_environment(transport->quirks, request->target, log, error);
+	if (!status && sockets)
+		status = ofi_prepare_sockets(transport, log, error);
 	if (!status)
 		status = open_objects(transport, error);
 	if (status) {
@@ -82,6 +86,7 @@ const struct driver ofi_driver = {
 	.close = close_transport,
 	.progress = ofi_progress,
 	.arm = ofi_arm,
+	.wake = ofi_wake,
 	.open_endpoint = ofi_open_endpoint,
 	.connect = ofi_connect,
 	.close_endpoint = ofi_close_endpoint,

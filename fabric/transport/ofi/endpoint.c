@@ -22,8 +22,9 @@ void ofi_close_endpoint(struct endpoint *base)
 
 	if (endpoint->listening.any.sa_family)
 		ofi_end_sockets(endpoint);
+	ofi_links_close(endpoint);
 	ofi_close(endpoint->ep);
-	ofi_close_queue(ofi_transport(base->transport), &endpoint->own);
+	ofi_close_queues(endpoint);
 	ofi_close(endpoint->addresses);
 	free(endpoint);
 }
@@ -33,15 +34,14 @@ static int enable(struct ofi_endpoint *endpoint, struct fi_info *info)
 	struct ofi_transport *transport = ofi_transport(endpoint->base.transport);
 	struct fi_av_attr table = { .type = FI_AV_TABLE, .count = 1 };
 	struct blob *address = &endpoint->base.address;
-	struct ofi_queue *queue = &transport->shared;
-	int status;
+	struct ofi_queue *queue =
+		ofi_queues_per_endpoint(transport) ? &endpoint->own : &transport->shared;
+	int status = ofi_open_queues(endpoint);
 
-	if (ofi_queues_per_endpoint(transport)) {
-		queue = &endpoint->own;
-		status = ofi_open_queue(transport, queue, &endpoint->base.wait_fd);
-		if (status)
-			return status;
-	}
+	if (status)
+		return status;
+	if (transport->quirks->flags & QUIRK_LINKS)
+		return ofi_links_listen(endpoint, info);
 	status = fi_av_open(transport->domain, &table, &endpoint->addresses, NULL);
 	if (status)
 		return status;
@@ -113,7 +113,8 @@ static void read_limits(struct ofi_endpoint *endpoint, const struct fi_info *inf
 
 	endpoint->base.queue_size = info->tx_attr->size;
 	endpoint->base.size_limit = info->ep_attr->max_msg_size;
-	if (!fi_getopt(&endpoint->ep->fid, FI_OPT_ENDPOINT, OPTION_MAX_RMA_SIZE, &limit, &size) &&
+	if (endpoint->ep &&
+	    !fi_getopt(&endpoint->ep->fid, FI_OPT_ENDPOINT, OPTION_MAX_RMA_SIZE, &limit, &size) &&
 	    limit)
 		endpoint->base.size_limit = limit;
 	if (endpoint->listening.any.sa_family)
@@ -152,6 +153,7 @@ int ofi_open_endpoint(struct transport *base, const union socket_address *local,
 	if (transport->follows_control)
 		hide_host(&endpoint->base.address);
 	read_limits(endpoint, transport->info);
+	ofi_wake(&endpoint->base);
 	*opened = &endpoint->base;
 	return 0;
 }
@@ -194,7 +196,8 @@ int ofi_connect(struct endpoint *base, const struct blob *address,
 			bytes = &filled;
 		memcpy(&endpoint->connected, bytes, sizeof(endpoint->connected));
 	}
-	if (fi_av_insert(endpoint->addresses, bytes, 1, &endpoint->peer, 0, NULL) != 1)
+	if (endpoint->addresses &&
+	    fi_av_insert(endpoint->addresses, bytes, 1, &endpoint->peer, 0, NULL) != 1)
 		return fail(error, -EADDRNOTAVAIL, "provider %s refuses the other side's address",
 		            transport->base.info.name);
 	return 0;
@@ -226,6 +229,9 @@ int ofi_post(struct endpoint *base, struct transfer *transfer, const struct regi
 		.data = transfer->tag,
 	};
 
+	ofi_wake(base);
+	if (!endpoint->ep)
+		return ofi_errno(ofi_links_dial(endpoint));
 	/* Without FI_DELIVERY_COMPLETE a write completes before it lands. */
 	if (transfer->write)
 		return ofi_errno(fi_writemsg(endpoint->ep, &message,

@@ -7,37 +7,109 @@
 #include "fabric/base/module.h"
 
 #include <dlfcn.h>
+#include <glob.h>
 #include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
 
 #define LIBRARY "libfabric.so.1"
-#define OLDEST FI_VERSION(1, 17)
+#define OLDEST FI_VERSION(1, 15)
+
+/* Where Cray and AWS install it. The loader knows of these only if the user has told it. */
+#define SITE_FOLDERS "/opt/cray/libfabric/*/lib64,/opt/amazon/efa/lib64,/opt/amazon/efa/lib"
 
 struct ofi_library ofi;
-static struct error load_error;
+
+/* Returns NULL, and adds to `causes`, unless it loads and is new enough. */
+static void *try_library(const char *name, struct error *causes)
+{
+	void *library = module_open(name);
+	typeof(fi_version) *version = library ? dlsym(library, "fi_version") : NULL;
+
+	if (version && version() >= OLDEST)
+		return library;
+	if (version)
+		error_format(causes, "%s%s is version %u.%u; ", causes->text, name,
+		             FI_MAJOR(version()), FI_MINOR(version()));
+	else
+		error_format(causes, "%s%s; ", causes->text, dlerror());
+	if (library)
+		dlclose(library);
+	return NULL;
+}
+
+static int newest_first(const void *left, const void *right)
+{
+	return strverscmp(*(char *const *)right, *(char *const *)left);
+}
+
+static void *find_library(struct error *causes)
+{
+	void *library = try_library(LIBRARY, causes);
+	glob_t found;
+
+	if (library || glob("{" SITE_FOLDERS "}/" LIBRARY, GLOB_BRACE, NULL, &found))
+		return library;
+	qsort(found.gl_pathv, found.gl_pathc, sizeof(*found.gl_pathv), newest_first);
+	for (size_t i = 0; i < found.gl_pathc && !library; i++)
+		library = try_library(found.gl_pathv[i], causes);
+	globfree(&found);
+	return library;
+}
+
+/* The first call sets up every provider, and 1.15's shm then takes these signals. */
+static int start_providers(struct error *error)
+{
+	static const int taken[] = { SIGINT, SIGTERM, SIGSEGV, SIGBUS };
+	struct sigaction before[ARRAY_SIZE(taken)];
+	struct fi_info *hints = ofi.dupinfo(NULL), *none = NULL;
+
+	if (!hints || !(hints->fabric_attr->prov_name = strdup("none"))) {
+		ofi.freeinfo(hints);
+		return fail(error, -ENOMEM, "out of memory");
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(taken); i++)
+		sigaction(taken[i], NULL, &before[i]);
+	ofi.getinfo(OLDEST, NULL, NULL, 0, hints, &none);
+	for (size_t i = 0; i < ARRAY_SIZE(taken); i++)
+		sigaction(taken[i], &before[i], NULL);
+	ofi.freeinfo(none);
+	ofi.freeinfo(hints);
+	return 0;
+}
 
 #define FIND(name) (ofi.name = (typeof(ofi.name))dlsym(library, "fi_" #name))
 
-static void load(void)
+static int load(struct error *error)
 {
-	void *library = module_open(LIBRARY);
-	typeof(fi_version) *version = library ? dlsym(library, "fi_version") : NULL;
+	struct error causes = { "" };
+	void *library = find_library(&causes);
 
-	if (!version || !FIND(getinfo) || !FIND(dupinfo) || !FIND(freeinfo) || !FIND(fabric) ||
-	    !FIND(strerror))
-		error_format(&load_error, "cannot load libfabric: %s", dlerror());
-	else if (version() < OLDEST)
-		error_format(&load_error, "libfabric %u.%u is too old: install 1.17 or later",
-		             FI_MAJOR(version()), FI_MINOR(version()));
-	else
-		ofi.version = version();
+	if (!library)
+		return fail(
+			error, -ELIBACC,
+			"cannot load libfabric 1.15 or later: %slooked on the loader's path and "
+			"in {" SITE_FOLDERS "}: install it, or add its folder to LD_LIBRARY_PATH",
+			causes.text);
+	if (!FIND(getinfo) || !FIND(dupinfo) || !FIND(freeinfo) || !FIND(fabric) || !FIND(strerror))
+		return fail(error, -ELIBACC, "cannot load libfabric: %s", dlerror());
+	if (start_providers(error))
+		return -ENOMEM;
+	ofi.version = ((typeof(fi_version) *)dlsym(library, "fi_version"))();
+	return 0;
 }
 
+/* A failure is not kept, because its cause may be a shortage that passes. */
 int ofi_load(struct error *error)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	int status;
 
-	pthread_once(&once, load);
-	return ofi.version ? 0 : fail(error, -ELIBACC, "%s", load_error.text);
+	pthread_mutex_lock(&lock);
+	status = ofi.version ? 0 : load(error);
+	pthread_mutex_unlock(&lock);
+	return status;
 }
 
 int ofi_errno(ssize_t status)

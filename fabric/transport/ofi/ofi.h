@@ -3,6 +3,7 @@
 
 #include "fabric/transport/driver.h"
 
+#include <dirent.h>
 #include <rdma/fabric.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_domain.h>
@@ -55,6 +56,8 @@ enum quirk_flag {
 	QUIRK_COSTLY_MESSAGES = 1 << 9,
 	/* It reports room for immediate data, but only its messages carry any. */
 	QUIRK_NO_WRITE_DATA = 1 << 10,
+	/* It has no FI_EP_RDM endpoint, so links.c makes one. */
+	QUIRK_LINKS = 1 << 11,
 };
 
 /* One provider, and how it differs from the others. */
@@ -93,7 +96,6 @@ void ofi_describe(const struct fi_info *info, const struct transport_request *re
 struct ofi_queue {
 	struct fid_cq *cq;
 	struct fid_wait *wait_set; /* or NULL */
-	struct ofi_queue *prev, *next;
 };
 
 struct ofi_transport {
@@ -103,15 +105,21 @@ struct ofi_transport {
 	struct fi_info *info;
 	struct fid_fabric *fabric;
 	struct fid_domain *domain;
-	struct ofi_queue shared;  /* unless each endpoint has its own */
-	struct ofi_queue *queues; /* all that are open */
+	struct ofi_queue shared; /* unless each endpoint has its own */
+	/* The endpoints whose own queues may have something to read. The rest are armed. */
+	struct ofi_endpoint *awake;
+	DIR *descriptors; /* of this process, for sockets.c; or NULL */
 };
 
 struct ofi_endpoint {
 	struct endpoint base;
 	struct fid_av *addresses;
-	struct fid_ep *ep;
+	struct fid_ep *ep; /* with links: one that is connected, or NULL */
 	struct ofi_queue own;
+	struct fid_eq *events;    /* or NULL */
+	struct fid_pep *listener; /* with links */
+	struct ofi_link *links;
+	struct ofi_endpoint *prev, *next; /* while it is awake; else `prev` is NULL */
 	fi_addr_t peer;
 	union socket_address listening, connected; /* over sockets; else zero */
 };
@@ -142,9 +150,22 @@ static inline bool ofi_queues_per_endpoint(const struct ofi_transport *transport
 
 /* Sets `wait_fd` if the provider has one. ofi_close_queue() is due even after a failure. */
 int ofi_open_queue(struct ofi_transport *transport, struct ofi_queue *queue, int *wait_fd);
-void ofi_close_queue(struct ofi_transport *transport, struct ofi_queue *queue);
+void ofi_close_queue(struct ofi_queue *queue);
+/* Opens those queues that the endpoint does not share. ofi_close_queues() is due in any case. */
+int ofi_open_queues(struct ofi_endpoint *endpoint);
+void ofi_close_queues(struct ofi_endpoint *endpoint);
+
+/* Opens `descriptors` now, since there may be no descriptor to spare when it is needed. */
+int ofi_prepare_sockets(struct ofi_transport *transport, const struct log *log,
+                        struct error *error);
 /* Due before an endpoint that runs over sockets is closed. */
 void ofi_end_sockets(struct ofi_endpoint *endpoint);
+
+/* For QUIRK_LINKS. ofi_links_dial() starts to connect unless it has, and then gives -FI_EAGAIN. */
+int ofi_links_listen(struct ofi_endpoint *endpoint, struct fi_info *info);
+int ofi_links_dial(struct ofi_endpoint *endpoint);
+void ofi_links_progress(struct ofi_endpoint *endpoint);
+void ofi_links_close(struct ofi_endpoint *endpoint);
 
 /* Closes any libfabric object that has been opened. */
 #define ofi_close(object)                                                                          \
@@ -156,6 +177,7 @@ void ofi_end_sockets(struct ofi_endpoint *endpoint);
 /* The members of struct driver that have files of their own. */
 void ofi_progress(struct transport *base, bool drain);
 bool ofi_arm(struct transport *base);
+void ofi_wake(struct endpoint *base);
 int ofi_open_endpoint(struct transport *base, const union socket_address *local,
                       struct port_range ports, struct endpoint **opened, struct error *error);
 int ofi_connect(struct endpoint *base, const struct blob *address,

@@ -45,7 +45,6 @@ int ofi_open_queue(struct ofi_transport *transport, struct ofi_queue *queue, int
 {
 	struct fi_cq_attr attributes = { .size = OFI_QUEUE_SIZE, .format = FI_CQ_FORMAT_DATA };
 
-	DL_APPEND(transport->queues, queue);
 	if (transport->quirks->flags & QUIRK_STICKY_WAIT) {
 		int status = fi_wait_open(transport->fabric,
 		                          &(struct fi_wait_attr){ .wait_obj = FI_WAIT_FD },
@@ -61,25 +60,70 @@ int ofi_open_queue(struct ofi_transport *transport, struct ofi_queue *queue, int
 	return fi_cq_open(transport->domain, &attributes, &queue->cq, NULL);
 }
 
+#pragma GCC diagnostic pop
+
+void ofi_close_queue(struct ofi_queue *queue)
+{
+	ofi_close(queue->cq);
+	ofi_close(queue->wait_set);
+}
+
+int ofi_open_queues(struct ofi_endpoint *endpoint)
+{
+	struct ofi_transport *transport = ofi_transport(endpoint->base.transport);
+	struct fi_eq_attr attributes = { .wait_obj = FI_WAIT_FD };
+	int status = 0;
+
+	if (ofi_queues_per_endpoint(transport))
+		status = ofi_open_queue(transport, &endpoint->own, &endpoint->base.wait_fd);
+	if (status || !(transport->quirks->flags & QUIRK_LINKS))
+		return status;
+	status = fi_eq_open(transport->fabric, &attributes, &endpoint->events, NULL);
+	return status ?: fi_control(&endpoint->events->fid, FI_GETWAIT, &endpoint->base.wait_fd);
+}
+
+static void put_to_sleep(struct ofi_endpoint *endpoint)
+{
+	DL_DELETE(ofi_transport(endpoint->base.transport)->awake, endpoint);
+	endpoint->prev = NULL;
+}
+
+void ofi_close_queues(struct ofi_endpoint *endpoint)
+{
+	if (endpoint->prev)
+		put_to_sleep(endpoint);
+	ofi_close_queue(&endpoint->own);
+	ofi_close(endpoint->events);
+}
+
+void ofi_wake(struct endpoint *base)
+{
+	struct ofi_endpoint *endpoint = ofi_endpoint(base);
+
+	if (!endpoint->prev && (endpoint->own.cq || endpoint->events))
+		DL_APPEND(ofi_transport(base->transport)->awake, endpoint);
+}
+
+static int arm_endpoint(const struct ofi_transport *transport, const struct ofi_endpoint *endpoint)
+{
+	if (endpoint->own.cq)
+		return arm(transport, &endpoint->own);
+	return fi_trywait(transport->fabric, &(struct fid *){ &endpoint->events->fid }, 1);
+}
+
+/* An endpoint that is armed is left alone until it wakes, so idle ones cost the others nothing. */
 bool ofi_arm(struct transport *base)
 {
 	struct ofi_transport *transport = ofi_transport(base);
-	const struct ofi_queue *queue;
+	struct ofi_endpoint *endpoint, *next;
 
-	DL_FOREACH(transport->queues, queue)
-		if (arm(transport, queue) == -FI_EAGAIN)
+	DL_FOREACH_SAFE(transport->awake, endpoint, next) {
+		if (arm_endpoint(transport, endpoint) == -FI_EAGAIN)
 			return false;
-	return true;
-}
-
-#pragma GCC diagnostic pop
-
-void ofi_close_queue(struct ofi_transport *transport, struct ofi_queue *queue)
-{
-	if (queue->prev)
-		DL_DELETE(transport->queues, queue);
-	ofi_close(queue->cq);
-	ofi_close(queue->wait_set);
+		if (!endpoint->base.in_flight)
+			put_to_sleep(endpoint);
+	}
+	return !transport->shared.cq || arm(transport, &transport->shared) != -FI_EAGAIN;
 }
 
 /* An entry with no context reports something that we did not post. */
@@ -128,8 +172,16 @@ static void read_queue(struct transport *transport, struct fid_cq *cq, bool drai
 
 void ofi_progress(struct transport *base, bool drain)
 {
-	struct ofi_queue *queue;
+	struct ofi_transport *transport = ofi_transport(base);
+	struct ofi_endpoint *endpoint;
 
-	DL_FOREACH(ofi_transport(base)->queues, queue)
-		read_queue(base, queue->cq, drain);
+	/* First, so that a link which fails here is closed before anything more is posted to it. */
+	if (transport->shared.cq)
+		read_queue(base, transport->shared.cq, drain);
+	DL_FOREACH(transport->awake, endpoint) {
+		if (endpoint->listener)
+			ofi_links_progress(endpoint);
+		if (endpoint->own.cq)
+			read_queue(base, endpoint->own.cq, drain);
+	}
 }

@@ -3,7 +3,8 @@
 #include <string.h>
 
 static const struct quirks table[] = {
-	/* The provider that is "tcp" from 1.18 on is "net" in 1.17, where "tcp" is an older one. */
+	/* One protocol, in three rows: for libfabric before 1.17, for 1.17, and from 1.18 on. */
+	{ "tcp", "tcp", NULL, "xnet", QUIRK_SOCKETS | QUIRK_LINKS | QUIRK_FREES_READ_TWICE },
 	{ "tcp", "net", NULL, "xnet", QUIRK_SOCKETS | QUIRK_STICKY_WAIT | QUIRK_FREES_READ_TWICE },
 	{ "tcp", "tcp", NULL, "xnet", QUIRK_SOCKETS },
 	{ "verbs", "verbs;ofi_rxm", NULL, NULL, QUIRK_CACHE_VOIDS_RIGHTS },
@@ -23,7 +24,7 @@ static const struct quirks unknown = { .flags = QUIRK_KNOWS_INITIATOR };
 
 const struct quirks *quirks_by_name(const char *name)
 {
-	size_t first = ofi.version < FI_VERSION(1, 18) ? 0 : 1;
+	size_t first = (ofi.version >= FI_VERSION(1, 17)) + (ofi.version >= FI_VERSION(1, 18));
 
 	for (size_t i = first; i < ARRAY_SIZE(table); i++)
 		if (table[i].name && !strcmp(table[i].name, name))
@@ -34,7 +35,8 @@ const struct quirks *quirks_by_name(const char *name)
 const struct quirks *quirks_by_provider(const char *provider)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(table); i++)
-		if (!table[i].fabric && !strcmp(table[i].provider, provider))
+		if (!table[i].fabric && !(table[i].flags & QUIRK_LINKS) &&
+		    !strcmp(table[i].provider, provider))
 			return &table[i];
 	return NULL;
 }
@@ -43,6 +45,7 @@ const struct quirks *quirks_by_info(const struct fi_info *info)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(table); i++)
 		if (!strcmp(table[i].provider, info->fabric_attr->prov_name) &&
+		    (info->ep_attr->type == FI_EP_MSG) == !!(table[i].flags & QUIRK_LINKS) &&
 		    (!table[i].fabric || !strcmp(table[i].fabric, info->fabric_attr->name)))
 			return &table[i];
 	return &unknown;
