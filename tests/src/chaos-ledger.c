@@ -48,8 +48,7 @@ static void report(const struct ledger *ledger)
 	printf("bytes verified: %" PRIu64 "\n", verified);
 	for (int error = 0; error < ERRNO_LIMIT; error++)
 		if (errors[error])
-			printf("calls that gave %s: %" PRIu64 "\n", strerrorname_np(error),
-			       errors[error]);
+			printf("calls that gave %s: %" PRIu64 "\n", strerror(error), errors[error]);
 }
 
 int main(int argc, char **argv)

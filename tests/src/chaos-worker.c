@@ -125,7 +125,7 @@ static bool worked(struct worker *worker, unsigned mount, const char *call, ssiz
 		return worker->ledger->peer_life[worker->peer] == worker->peer_life;
 	}
 	if (!error_is_allowed(worker, mount, error))
-		fail(worker, "%s of %s gave %s", call, descriptor->path, strerrorname_np(error));
+		fail(worker, "%s of %s gave %s", call, descriptor->path, strerror(error));
 	worker->account->errors[error]++;
 	/* A descriptor must be good again once its peer is back, so keep it over those errors. */
 	if (descriptor->fd >= 0 && error != ETIMEDOUT && error != EHOSTDOWN)
