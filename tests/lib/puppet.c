@@ -46,6 +46,28 @@ size_t puppet_size(const char *word)
 	return size;
 }
 
+/* glibc has strerrorname_np() only from 2.32. */
+static const char *error_name(int code)
+{
+#define NAME(code) [code] = #code
+	static const char *const names[] = {
+		NAME(EACCES),    NAME(EADDRINUSE),   NAME(EAGAIN),       NAME(EALREADY),
+		NAME(EBADF),     NAME(EBUSY),        NAME(ECANCELED),    NAME(ECONNREFUSED),
+		NAME(EDEADLK),   NAME(EEXIST),       NAME(EFAULT),       NAME(EFBIG),
+		NAME(EHOSTDOWN), NAME(EHOSTUNREACH), NAME(EINTR),        NAME(EINVAL),
+		NAME(EIO),       NAME(EISDIR),       NAME(EKEYREJECTED), NAME(ELIBACC),
+		NAME(ELOOP),     NAME(EMFILE),       NAME(ENAMETOOLONG), NAME(ENFILE),
+		NAME(ENOBUFS),   NAME(ENODATA),      NAME(ENODEV),       NAME(ENOENT),
+		NAME(ENOLCK),    NAME(ENOMEM),       NAME(ENOSPC),       NAME(ENOTCONN),
+		NAME(ENOTDIR),   NAME(ENOTEMPTY),    NAME(ENOTTY),       NAME(EOPNOTSUPP),
+		NAME(EPERM),     NAME(EPROTO),       NAME(ERANGE),       NAME(EROFS),
+		NAME(ESHUTDOWN), NAME(ESTALE),       NAME(ETIMEDOUT),    NAME(EUSERS),
+	};
+#undef NAME
+
+	return (size_t)code < ARRAY_SIZE(names) && names[code] ? names[code] : strerror(code);
+}
+
 const char *puppet_try(puppet_handler *run, const char *const *words)
 {
 	int status;
@@ -53,7 +75,7 @@ const char *puppet_try(puppet_handler *run, const char *const *words)
 	*result = '\0';
 	status = run(words);
 	if (status || !*result)
-		puppet_say("%s", status ? strerrorname_np(-status) : "ok");
+		puppet_say("%s", status ? error_name(-status) : "ok");
 	return result;
 }
 
