@@ -2,7 +2,7 @@
 
 #include <errno.h>
 #include <openssl/crypto.h>
-#include <openssl/err.h>
+#include <stdio.h>
 #include <unistd.h>
 
 int random_fill(void *bytes, size_t size)
@@ -13,16 +13,21 @@ int random_fill(void *bytes, size_t size)
 void hex_encode(char *text, const void *bytes, size_t size)
 {
 	text[0] = '\0';
-	if (size)
-		OPENSSL_buf2hexstr_ex(text, HEX_SIZE(size), NULL, bytes, size, '\0');
+	for (size_t i = 0; i < size; i++)
+		snprintf(text + 2 * i, HEX_SIZE(1), "%02X", ((const uint8_t *)bytes)[i]);
 }
 
 ssize_t hex_decode(void *bytes, size_t capacity, const char *text)
 {
-	size_t size;
+	size_t size = 0;
 
-	if (OPENSSL_hexstr2buf_ex(bytes, capacity, &size, text, '\0'))
-		return (ssize_t)size;
-	ERR_clear_error();
-	return -EINVAL;
+	for (; *text; text += 2) {
+		int high = OPENSSL_hexchar2int((unsigned char)text[0]);
+		int low = OPENSSL_hexchar2int((unsigned char)text[1]);
+
+		if (high < 0 || low < 0 || size == capacity)
+			return -EINVAL;
+		((uint8_t *)bytes)[size++] = (uint8_t)(high << 4 | low);
+	}
+	return (ssize_t)size;
 }
