@@ -45,7 +45,10 @@ const struct command_row command_rows[COMMAND_COUNT] = {
 	                     "Checks what a mount needs on this machine and, given PEER, the "
 	                     "connection\n"
 	                     "and a transfer. Gives a remedy for each failure, and changes "
-	                     "nothing." },
+	                     "nothing.\n"
+	                     "With --full it takes up to a minute, writes only to a temporary file "
+	                     "of its\n"
+	                     "own in the peer's pool, and prints a report that holds no key." },
 	[COMMAND_KEYGEN] = { "keygen", " FILE", "FILE", "make a key file",
 	                     "Writes a new secret to FILE, which must not exist yet." },
 };
@@ -77,6 +80,8 @@ static const char *missing_operand(const struct loader *loader)
 	const struct config *config = &loader->config;
 	const char *last = config->path;
 
+	if (config->full && !last)
+		return "PEER";
 	if (loader->command == COMMAND_CP && (!last || (config->source && !*config->source)))
 		return "SOURCE";
 	if (loader->command == COMMAND_CP && !config->source)

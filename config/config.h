@@ -52,6 +52,7 @@ struct config {
 	uint64_t after;   /* of wait, if has_after */
 	bool has_after;
 	bool json;
+	bool full; /* of doctor */
 	bool foreground;
 	bool help; /* --help was given, and nothing else is filled in */
 };

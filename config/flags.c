@@ -82,6 +82,13 @@ static int apply_switch(struct loader *loader, const struct flag *flag, const ch
 	return 0;
 }
 
+static int apply_full(struct loader *loader, const struct flag *flag UNUSED,
+                      const char *value UNUSED, struct error *error UNUSED)
+{
+	loader->config.full = true;
+	return 0;
+}
+
 static int apply_after(struct loader *loader, const struct flag *flag UNUSED, const char *value,
                        struct error *error)
 {
@@ -154,6 +161,8 @@ const struct flag command_flags[] = {
 	{ "after", 0, "N", COMMAND_BIT(COMMAND_WAIT), PASS_REST, apply_after,
 	  "the generation to pass (default: the present one)" },
 	{ "json", 0, NULL, COMMAND_BIT(COMMAND_INFO), PASS_REST, apply_switch, "print JSON" },
+	{ "full", 0, NULL, COMMAND_BIT(COMMAND_DOCTOR), PASS_REST, apply_full,
+	  "also check rights, fencing, data and speed" },
 	{ "config", 'c', "FILE", FOR_FABRIC, PASS_FILE, apply_config,
 	  "read an INI file; the command line wins" },
 	{ "options", 'o', "KEY=VALUE,...", FOR_FABRIC, PASS_REST, apply_options,

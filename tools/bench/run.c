@@ -103,6 +103,10 @@ static int run_pipelined(struct bench *bench, struct run *run, uint64_t deadline
 		if (now < deadline && run->started < SAMPLES_MAX)
 			status = start(bench, run, request);
 	}
+	/* A later run must not get the completions of one that has failed. */
+	while (status &&
+	       !dmafs_next_completion(bench->link.client, -1, &(struct dmafs_completion){ 0 }))
+		;
 	return status;
 }
 

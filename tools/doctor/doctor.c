@@ -10,7 +10,7 @@
 void doctor_report(struct doctor *doctor, const char *check, enum verdict verdict,
                    const char *remedy, const char *format, ...)
 {
-	static const char *const words[] = { "ok", "warn", "FAIL", "skip" };
+	static const char *const words[] = { "ok", "warn", "FAIL", "skip", "info" };
 	char text[2 * sizeof(struct error)], escaped[ESCAPED_SIZE(sizeof(text))];
 	va_list arguments;
 
@@ -42,7 +42,9 @@ static bool check_key(struct doctor *doctor)
 	struct key key;
 	int status = key_load(&key, path, &error);
 
-	if (!status)
+	if (!status && config->full)
+		doctor_report(doctor, "key", VERDICT_OK, NULL, "it is well formed and private");
+	else if (!status)
 		doctor_report(doctor, "key", VERDICT_OK, NULL, "%s, with the identity %.8s",
 		              key.path, key.identity);
 	else if (status == -ENOENT && !path && !config->peer.name)
@@ -59,22 +61,29 @@ static bool check_key(struct doctor *doctor)
 int command_doctor(const struct config *config, struct error *error)
 {
 	struct doctor doctor = { .config = config };
-	int status = daemon_init(&doctor.daemon, error);
-	bool can_connect;
+	bool can_connect, reached = false;
+	int status;
 
+	if (config->full)
+		describe_machine(&doctor);
+	status = daemon_init(&doctor.daemon, error);
 	if (status)
 		return status;
 	doctor.daemon.loop.log = (struct log){ keep_warning, &doctor.warnings };
-	check_fuse_device(&doctor);
-	check_fusermount(&doctor);
+	check_kernel(&doctor, check_fuse(&doctor));
 	can_connect = check_fabric(&doctor);
 	can_connect &= check_key(&doctor);
 	if (config->peer.name && can_connect)
-		check_peer(&doctor);
+		reached = check_peer(&doctor);
 	else
 		doctor_report(&doctor, "connection", VERDICT_SKIP, NULL, "%s",
 		              config->peer.name ? "mend the above first"
 		                                : "dmafs doctor PEER checks it");
+	if (config->full && reached)
+		check_in_full(&doctor);
+	else if (config->full)
+		doctor_report(&doctor, "full", VERDICT_SKIP, NULL,
+		              "rights, fencing, data and speed need a working transfer");
 	daemon_destroy(&doctor.daemon);
 
 	if (doctor.daemon.told_to_stop)

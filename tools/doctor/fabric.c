@@ -11,7 +11,9 @@
 
 #define CARDS "/sys/class/infiniband/"
 
-#define INSTALL_LIBFABRIC "install libfabric 1.17 or later (the package libfabric1)"
+#define INSTALL_LIBFABRIC                                                                          \
+	"install libfabric 1.15 or later (the package libfabric or libfabric1), or add the "       \
+	"site's own to LD_LIBRARY_PATH"
 #define CHOOSE_PROVIDER "leave provider and domain unset, or name ones that fi_info -c FI_RMA lists"
 #define RAISE_MEMLOCK                                                                              \
 	"raise memlock in /etc/security/limits.conf, or LimitMEMLOCK= in a systemd unit"
@@ -82,12 +84,12 @@ static void check_cards(struct doctor *doctor, const struct network *network)
 		              "subnet manager",
 		              "%s", list.text);
 	else if (best && !on_card && !strcmp(doctor->config->fabric.provider, "auto"))
-		doctor_report(
-			doctor, "cards", VERDICT_WARN,
-			"install ibverbs-providers, give the card an IP address, and let this user "
-			"open /dev/infiniband/*",
-			"%s, but libfabric offers no card, so transfers use %s", list.text,
-			best->name);
+		doctor_report(doctor, "cards", VERDICT_WARN,
+		              "install rdma-core's drivers (the package libibverbs or "
+		              "ibverbs-providers), give the card an IP address, and let this user "
+		              "open /dev/infiniband/*",
+		              "%s, but libfabric offers no card, so transfers use %s", list.text,
+		              best->name);
 	else
 		doctor_report(doctor, "cards", VERDICT_OK, NULL, "%s", list.text);
 }

@@ -20,7 +20,7 @@
 
 #define GET_DEVICE "run modprobe fuse as root, or start the container with --device " DEVICE
 
-void check_fuse_device(struct doctor *doctor)
+static void check_fuse_device(struct doctor *doctor)
 {
 	int fd = open(DEVICE, O_RDWR | O_CLOEXEC);
 	struct stat device;
@@ -65,14 +65,14 @@ static bool is_setuid_root(const char *path)
 	       !statvfs(path, &filesystem) && !(filesystem.f_flag & ST_NOSUID);
 }
 
-void check_fusermount(struct doctor *doctor)
+static void check_fusermount(struct doctor *doctor)
 {
 	enum verdict verdict = geteuid() ? VERDICT_FAIL : VERDICT_WARN;
 	char path[PATH_MAX];
 
 	if (!find_helper(path))
 		doctor_report(
-			doctor, HELPER, verdict, "install the package fuse3",
+			doctor, HELPER, verdict, "install the package that has it, usually fuse3",
 			"it is not on the PATH, so only root can mount, and without auto_unmount");
 	else if (!is_setuid_root(path))
 		doctor_report(
@@ -89,4 +89,14 @@ void check_fusermount(struct doctor *doctor)
 		              "it cannot unmount without " _PATH_MOUNTED);
 	else
 		doctor_report(doctor, HELPER, VERDICT_OK, NULL, "%s is setuid root", path);
+}
+
+bool check_fuse(struct doctor *doctor)
+{
+	unsigned failures = doctor->failures;
+
+	check_fuse_device(doctor);
+	check_fusermount(doctor);
+	/* Without the table of mounts, fusermount3 could not end a trial mount. */
+	return doctor->failures == failures && (!geteuid() || !access(_PATH_MOUNTED, R_OK));
 }

@@ -130,10 +130,11 @@ static void examine(struct doctor *doctor, struct peer *peer)
 	check_transfer(&visit, status->transport->name);
 }
 
-void check_peer(struct doctor *doctor)
+bool check_peer(struct doctor *doctor)
 {
 	const struct config *config = doctor->config;
 	struct loop *loop = &doctor->daemon.loop;
+	unsigned failures = doctor->failures;
 	struct client *client;
 	struct error error;
 
@@ -142,7 +143,7 @@ void check_peer(struct doctor *doctor)
 		doctor_report(doctor, "connection", VERDICT_FAIL,
 		              "a mount would fail alike; try -o provider=tcp, or a smaller staging",
 		              "%s", error.text);
-		return;
+		return false;
 	}
 	/* The earlier checks have shown these. */
 	doctor->warnings = (struct error){ "" };
@@ -154,4 +155,5 @@ void check_peer(struct doctor *doctor)
 	if (!doctor->daemon.told_to_stop)
 		examine(doctor, client_peer(client, 0));
 	client_destroy(client);
+	return doctor->failures == failures && !doctor->daemon.told_to_stop;
 }
