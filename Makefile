@@ -15,7 +15,7 @@ UCX ?= $(shell $(PKG_CONFIG) --atleast-version=1.13 ucx && echo yes || echo no)
 ifeq ($(UCX),yes)
 PACKAGES += ucx
 # fabric/transport/ucx/replies.c says why.
-EXPORTS := -Wl,--export-dynamic-symbol=ucs_socket_send_nb
+EXPORTS := -Wl,--dynamic-list=fabric/transport/ucx/exports.list
 LEFT_OUT := fabric/transport/ucx/absent.c
 else
 LEFT_OUT := $(filter-out %/absent.c,$(wildcard fabric/transport/ucx/*.c))
@@ -23,7 +23,8 @@ endif
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wpointer-arith -Wundef -Wwrite-strings \
 	-Wstrict-prototypes -Wmissing-prototypes
-PACKAGE_CFLAGS := $(shell $(PKG_CONFIG) --silence-errors --cflags $(PACKAGES))
+# One at a time, because the library builds without some of them.
+PACKAGE_CFLAGS := $(foreach name,$(PACKAGES),$(shell $(PKG_CONFIG) --silence-errors --cflags $(name)))
 ALL_CPPFLAGS = -I. -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DDMAFS_VERSION='"$(VERSION)"' \
 	$(PACKAGE_CFLAGS) $(CPPFLAGS)
 ALL_CFLAGS = -std=gnu11 -pthread -fPIC -fno-semantic-interposition $(WARNINGS) $(CFLAGS)
@@ -36,11 +37,14 @@ CORE := $(BUILD)/core.a
 SONAME := libdmafs.so.0
 LIBRARY := $(BUILD)/libdmafs.so.$(VERSION)
 
-.PHONY: all clean packages
+.PHONY: all library clean packages library-packages
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-all: $(BUILD)/dmafs $(BUILD)/libdmafs.so
+all: $(BUILD)/dmafs library
+
+# It needs neither libfuse nor inih.
+library: $(BUILD)/libdmafs.so
 
 $(BUILD)/dmafs: $(TOOL_SOURCES:%.c=$(BUILD)/%.o) $(CORE)
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
@@ -59,13 +63,25 @@ $(CORE): $(CORE_SOURCES:%.c=$(BUILD)/%.o)
 	$(RM) $@
 	$(AR) qcs $@ $^
 
+define compile
+@mkdir -p $(@D)
+$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
+endef
+
+$(BUILD)/fabric/%.o: fabric/%.c Makefile | library-packages
+	$(compile)
+
 $(BUILD)/%.o: %.c Makefile | packages
-	@mkdir -p $(@D)
-	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
+	$(compile)
+
+lacking = $(shell CC='$(CC)' CPPFLAGS='$(CPPFLAGS)' PKG_CONFIG='$(PKG_CONFIG)' tools/prerequisites $1)
+stop_if = $(if $1,$(error $1))
+
+library-packages:
+	@:$(call stop_if,$(call lacking,library))
 
 packages:
-	@$(PKG_CONFIG) --print-errors --exists $(PACKAGES) || \
-		{ echo "A library is missing: tools/bootstrap build installs it." >&2; exit 1; }
+	@:$(call stop_if,$(call lacking,program))
 
 clean:
 	$(RM) -r $(BUILD)

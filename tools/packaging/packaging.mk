@@ -1,4 +1,5 @@
-# `make install`, `uninstall`, `dist` and `deb`. docs/install.md describes the variables.
+# `make install`, `install-library`, `uninstall`, `dist`, `deb` and `rpm`. docs/install.md describes
+# the variables.
 
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
@@ -7,14 +8,19 @@ LIBDIR ?= $(PREFIX)/lib
 HELPERDIR ?= $(realpath /sbin)
 DISTDIR ?= $(BUILD)
 
-.PHONY: install uninstall dist deb
+PACKAGING := install install-library uninstall dist deb rpm
+
+.PHONY: $(PACKAGING)
 
 # The environment carries any path whole, whatever characters it has.
 $(foreach name,VERSION UCX BUILD DESTDIR PREFIX BINDIR LIBDIR HELPERDIR DISTDIR, \
-	$(eval install uninstall dist deb: export $(name) := $$($(name))))
+	$(eval $(PACKAGING) tarball: export $(name) := $$($(name))))
 
 install: all
 	@tools/packaging/install add
+
+install-library: library
+	@tools/packaging/install add-library
 
 uninstall:
 	@tools/packaging/install remove
@@ -24,3 +30,6 @@ dist:
 
 deb: all
 	@tools/packaging/deb
+
+rpm: dist
+	@tools/packaging/rpm $(RPMFLAGS)
