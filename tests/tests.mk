@@ -5,7 +5,7 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
 TEST_HELPERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/src/*.c))
 TEST_LIBRARY := $(BUILD)/tests/lib.a
 
-.PHONY: test-programs check check-unit check-shell lint lint-format lint-tidy lint-shell
+.PHONY: test-programs check check-unit check-shell lint lint-format lint-tidy lint-shell lint-python
 
 $(TEST_LIBRARY): $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/lib/*.c))
 	@mkdir -p $(@D)
@@ -35,7 +35,7 @@ LINT_FOLDERS := $(wildcard .ci config fabric fs tests tools)
 LINT_C = $(shell find $(LINT_FOLDERS) -name '*.[ch]')
 LINT_SHELL = $(shell grep -rlE '^\#(!/bin/(ba)?sh|!/usr/bin/env bash| shellcheck shell=)' $(LINT_FOLDERS))
 
-lint: lint-format lint-tidy lint-shell
+lint: lint-format lint-tidy lint-shell lint-python
 
 lint-format:
 	@clang-format --dry-run --Werror $(LINT_C)
@@ -51,3 +51,17 @@ tidy/%.c: %.c
 
 lint-shell:
 	@shellcheck $(LINT_SHELL)
+
+# Debian 12 has no ruff. The versions are fixed, because each new one brings new rules.
+LINT_PREFIX := $(abspath $(BUILD))-lint
+LINT_PYTHON = $(sort $(shell find $(LINT_FOLDERS) -name '*.py'; \
+	grep -rIlE '^\#!/usr/bin/(env )?python' $(LINT_FOLDERS)))
+
+$(LINT_PREFIX)/installed: tests/tests.mk
+	tools/packaging/conda $(@D) ruff=0.16 mypy=2.3 numpy
+	touch $@
+
+lint-python: $(LINT_PREFIX)/installed
+	@$(LINT_PREFIX)/bin/ruff check --quiet --no-cache $(LINT_PYTHON)
+	@$(LINT_PREFIX)/bin/mypy --strict --no-error-summary --cache-dir=$(LINT_PREFIX)/cache \
+		$(filter-out tests/%,$(LINT_PYTHON))

@@ -15,11 +15,8 @@ VERSIONS_PREFIX := $(abspath $(BUILD))-conda
 .PHONY: check-versions versions-programs
 
 $(VERSIONS_PREFIX)/installed: tests/versions/versions.mk
-	@command -v micromamba >/dev/null || \
-		{ echo "check-versions needs micromamba, which is not on the PATH." >&2; exit 1; }
-	$(RM) -r $(VERSIONS_BUILD) $(VERSIONS_PREFIX)
-	micromamba create --quiet --yes --prefix $(VERSIONS_PREFIX) \
-		--override-channels --channel conda-forge $(VERSIONS_PACKAGES)
+	$(RM) -r $(VERSIONS_BUILD)
+	tools/packaging/conda $(VERSIONS_PREFIX) $(VERSIONS_PACKAGES)
 	printf '%s\n' 'libdir=$(@D)/lib' 'Name: libfabric' 'Description: without headers' \
 		'Version: 2.6' 'Libs: -L$${libdir} -l:libfabric.so.1' >$(@D)/lib/pkgconfig/libfabric.pc
 	touch $@
