@@ -5,14 +5,14 @@ import signal
 from contextlib import ExitStack
 
 from workloads import Sample, Workload
-from workspace import Process, Workspace
+from workspace import Command, Process, Workspace
 
 
-def run_driver(workspace: Workspace, program: str, address: str, server: Process,
+def run_driver(workspace: Workspace, driver: Command, address: str, server: Process,
                workload: Workload) -> Sample:
-    output = workspace.run([workspace.built(f"tests/bench/{program}"), address, str(server.pid),
-                            workspace.data, workload.pattern, str(workload.block),
-                            str(workload.jobs), str(workspace.options.seconds)])
+    output = workspace.run([*driver, address, str(server.pid), workspace.data, workload.pattern,
+                            str(workload.block), str(workload.jobs),
+                            str(workspace.options.seconds)])
     return Sample(**json.loads(output))
 
 
@@ -25,8 +25,9 @@ class Raw:
         self._workspace = workspace
         ready = workspace.folder() / "ready"
         ready.touch()
+        self._program = workspace.built("tests/bench/raw")
         self._target = stack.enter_context(workspace.daemon(
-            [workspace.built("tests/bench/raw"), "--serve", workspace.data, ready],
+            [self._program, "--serve", workspace.data, ready],
             lambda: ready.read_text().endswith("\n")))
         self._port = ready.read_text().strip()
         self._target.send_signal(signal.SIGSTOP)
@@ -35,6 +36,6 @@ class Raw:
     def run(self, workload: Workload) -> Sample:
         self._target.send_signal(signal.SIGCONT)
         try:
-            return run_driver(self._workspace, self.name, self._port, self._target, workload)
+            return run_driver(self._workspace, [self._program], self._port, self._target, workload)
         finally:
             self._target.send_signal(signal.SIGSTOP)

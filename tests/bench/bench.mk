@@ -1,11 +1,19 @@
-# `make bench BENCH_FLAGS=--help` lists the flags.
+# `make bench BENCH_FLAGS=--help` lists the flags. `make bench AGAINST=COMMIT` builds that commit,
+# and measures today's build beside it instead of beside the rivals.
 
 .PHONY: bench
 
 BENCH := $(BUILD)/tests/bench
+RUN_BENCH = python3 -B tests/bench/main.py --build $(BUILD)
 
 bench: $(BUILD)/dmafs $(BENCH)/raw $(BENCH)/client
-	@python3 -B tests/bench/main.py --build $(BUILD) $(BENCH_FLAGS)
+ifdef AGAINST
+	@tree=$$($(BUILD_COMMIT) '$(AGAINST)' $(COMMIT_BUILDS) all) || { echo "$$tree" >&2; exit 1; }; \
+	$(RUN_BENCH) --against "$$tree/build" --suites compare --contenders dmafs --rounds 8 \
+		--seconds 0.4 $(BENCH_FLAGS)
+else
+	@$(RUN_BENCH) $(BENCH_FLAGS)
+endif
 
 # The baseline shares no code with the product.
 $(BENCH)/raw: $(BENCH)/raw.o $(BENCH)/raw_endpoint.o $(BENCH)/driver.o

@@ -65,10 +65,10 @@ class Peer:
         return [self.program, "cp", "-o", "provider=tcp", source, target]
 
 
-def start_peers(workspace: Workspace, stack: ExitStack,
-                flags_of_each: Sequence[Sequence[str]]) -> list[Peer]:
+def start_peers(workspace: Workspace, stack: ExitStack, flags_of_each: Sequence[Sequence[str]],
+                program: Path | None = None) -> list[Peer]:
     """They start side by side, since each spends most of its start asleep in libfabric."""
-    program = workspace.built("dmafs")
+    program = program or workspace.built("dmafs")
     started = []
     for flags in flags_of_each:
         ready = workspace.folder() / "ready"
@@ -84,9 +84,10 @@ def start_peers(workspace: Workspace, stack: ExitStack,
 @contextmanager
 def mount_peers(workspace: Workspace, peers: Mapping[str, Peer],
                 flags: str = "") -> Iterator[Mount]:
+    """With the same build as the peers."""
     mountpoint = workspace.folder()
     options = ",".join(filter(None, ["provider=tcp", workspace.options.mount_options]))
-    command: Command = [workspace.built("dmafs"), "mount",
+    command: Command = [next(iter(peers.values())).program, "mount",
                         *(f"{name}={peer.address}" for name, peer in peers.items()), mountpoint,
                         "-f", "-o", options, *flags.split()]
     with workspace.mount(command, mountpoint) as daemon:
@@ -126,16 +127,17 @@ class Dmafs(Filesystem):
     CACHE_OPEN = Setting(Access.CACHED, "-o cache=open")
     settings = dict.fromkeys(["read", "write", "randread", "randwrite"], (DEFAULT,))
 
-    def __init__(self, workspace: Workspace, stack: ExitStack, size: int, pool: int = 0) -> None:
+    def __init__(self, workspace: Workspace, stack: ExitStack, size: int, pool: int = 0,
+                 program: Path | None = None) -> None:
         super().__init__(workspace, stack, size)
         flags = ["--buffer", f"{DATA}={size}"]
         if pool:
             flags += ["--pool", f"{pool // MIB + 1}M"]
-        [self._peer] = start_peers(workspace, stack, [flags])
+        [self.peer] = start_peers(workspace, stack, [flags], program)
 
     @contextmanager
     def mount(self, setting: Setting) -> Iterator[Mount]:
-        with mount_peers(self._workspace, {"peer": self._peer}, setting.mount_flags) as mount:
+        with mount_peers(self._workspace, {"peer": self.peer}, setting.mount_flags) as mount:
             yield Mount(mount.folder / "peer", mount.processes)
 
 

@@ -15,6 +15,7 @@ import report
 import suite_cached
 import suite_client
 import suite_commands
+import suite_compare
 import suite_copy
 import suite_files
 import suite_io
@@ -30,18 +31,21 @@ SUITES: dict[str, Callable[[Workspace, ExitStack], list[report.Target]]] = {
     "copy": suite_copy.run,
     "scale": suite_scale.run,
     "files": suite_files.run,
+    options.COMPARE: suite_compare.run,
 }
 WORKLOADS_OF: dict[str, Collection[str]] = {
     "io": WORKLOADS,
     "client": suite_client.NAMES,
     "commands": suite_commands.COMMANDS,
     "scale": suite_scale.WORKLOADS,
+    options.COMPARE: suite_compare.NAMES,
 }
 CONTENDERS = ("dmafs", "nbdfuse", "sshfs", "raw")
 STOLEN_SHARE_MAX = 0.03
+MISSED_STATUS = 3
 
 
-def run_suites(workspace: Workspace) -> None:
+def run_suites(workspace: Workspace) -> list[report.Target]:
     report.paragraph(machine.describe(workspace))
     targets = []
     for name in workspace.options.suites:
@@ -56,20 +60,23 @@ def run_suites(workspace: Workspace) -> None:
     report.paragraph("### Targets")
     report.table(["Ratio", "Target", "Result", "Measured"], [target.row() for target in targets],
                  text_columns=3)
+    return targets
 
 
 def main() -> int:
     chosen = options.parse(SUITES, CONTENDERS, WORKLOADS_OF)
     try:
         with closing(Workspace(chosen)) as workspace:
-            run_suites(workspace)
+            missed = [target for target in run_suites(workspace) if target.missed]
     except (BenchError, OSError) as error:
         report.progress(str(error))
         return 1
     except Interrupted as signal:
         report.progress("interrupted")
         return 128 + int(signal.args[0])
-    return 0
+    for target in missed:
+        report.progress(f"missed: {target.title}")
+    return MISSED_STATUS if missed else 0
 
 
 if __name__ == "__main__":

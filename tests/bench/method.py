@@ -26,8 +26,8 @@ def interleave(title: str, runs: Mapping[Key, Callable[[], Result]],
     return results
 
 
-def _run_on_new_mount(workspace: Workspace, workload: Workload, filesystem: Filesystem,
-                      setting: Setting, seconds: float) -> Sample:
+def run_on_new_mount(workspace: Workspace, workload: Workload, filesystem: Filesystem,
+                     setting: Setting, seconds: float) -> Sample:
     with filesystem.mount(setting) as mount:
         return run_fio(workspace, workload, mount, setting.access, seconds,
                        Files([DATA], workspace.options.size))
@@ -53,7 +53,7 @@ def best_run(workspace: Workspace, workload: Workload, filesystem: Filesystem,
              settings: Sequence[Setting]) -> tuple[Setting, Callable[[], Sample]]:
     """The fastest of the settings with fio, and a function that makes one full run with it."""
     options = workspace.options
-    run = partial(_run_on_new_mount, workspace, workload, filesystem)
+    run = partial(run_on_new_mount, workspace, workload, filesystem)
     best = best_setting(f"{workload.title}: {filesystem.name}", workload.unit, settings,
                         lambda setting: workload.rate(run(setting, options.trial_seconds)))
     return best, partial(run, best, options.seconds)

@@ -9,6 +9,7 @@ from pathlib import Path
 KIB = 1 << 10
 MIB = 1 << 20
 GIB = 1 << 30
+COMPARE = "compare"
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Options:
     large_rounds: int
     mount_options: str
     build: Path
+    against: Path | None
     scratch: Path
     chart: Path | None
 
@@ -76,7 +78,7 @@ def parse(suites: Collection[str], contenders: Collection[str],
     parser = argparse.ArgumentParser(
         prog="bench",
         description="Measures dmafs beside its rivals over loopback. Markdown goes to standard "
-        "output and progress to standard error. A missed target does not fail the run.",
+        "output and progress to standard error. The status is 3 if a target is missed.",
         epilog="To tune one workload: make bench "
         "BENCH_FLAGS='--suites io --workloads read-1m --contenders dmafs,raw --rounds 1'",
     )
@@ -86,7 +88,8 @@ def parse(suites: Collection[str], contenders: Collection[str],
         parser.add_argument(name, type=kind, default=default, metavar=metavar,
                             help=f"{text} (default: {default.replace(',', ', ') or 'none'})")
 
-    flag("--suites", _names_from(suites), ",".join(suites), "A,B", "what to measure")
+    flag("--suites", _names_from(suites), ",".join(name for name in suites if name != COMPARE),
+         "A,B", f"what to measure; {COMPARE} needs --against")
     flag("--contenders", _names_from(contenders), ",".join(contenders), "A,B", "whom to measure")
     workloads = list(dict.fromkeys(name for names in workloads_of.values() for name in names))
     parser.add_argument("--workloads", type=_names_from(workloads), default=workloads,
@@ -104,12 +107,19 @@ def parse(suites: Collection[str], contenders: Collection[str],
     flag("--large-rounds", _count, "3", "N", "rounds with the larger number of files")
     flag("--mount-options", str, "", "K=V,...", "further options for dmafs mount")
     flag("--build", Path, "build", "DIR", "where make left the programs")
+    parser.add_argument("--against", type=Path, metavar="DIR",
+                        help=f"another build, for the {COMPARE} suite. make bench AGAINST=COMMIT "
+                        "builds a commit, and runs that suite on it")
     flag("--scratch", Path, "/dev/shm", "DIR", "a tmpfs with room for the files")
     parser.add_argument("--chart", type=Path, metavar="FILE",
                         help="write a chart of the io suite there, as SVG")
     chosen = Options(**vars(parser.parse_args()))
     if chosen.chart and ("io" not in chosen.suites or not chosen.chart.parent.is_dir()):
         parser.error("--chart needs the io suite, and a file in a folder that exists")
+    if (COMPARE in chosen.suites) != bool(chosen.against):
+        parser.error(f"--against and --suites {COMPARE} need each other")
+    if chosen.against and chosen.rounds < 2:
+        parser.error(f"the {COMPARE} suite needs at least two rounds")
     if chosen.size < 8 * MIB:
         parser.error("--size must be at least 8M")
     if "scale" in chosen.suites and chosen.large_size <= chosen.size:

@@ -50,12 +50,13 @@ class Target:
     at_least: float | None = None
     at_most: float | None = None
 
+    @property
+    def missed(self) -> bool:
+        return self.value is not None and not (
+            (self.at_least or 0) <= self.value <= (self.at_most or self.value))
+
     def row(self) -> list[str]:
         bounds = [f"{word} {bound:.2f}" for word, bound in
                   (("at least", self.at_least), ("at most", self.at_most)) if bound is not None]
-        if self.value is None:
-            verdict = "not measured"
-        else:
-            met = (self.at_least or 0) <= self.value <= (self.at_most or self.value)
-            verdict = "met" if met else "missed"
+        verdict = "not measured" if self.value is None else "missed" if self.missed else "met"
         return [self.title, ", ".join(bounds), verdict, number(self.value)]

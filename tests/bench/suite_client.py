@@ -40,7 +40,8 @@ def _client(workspace: Workspace, peer: Peer, raw: Raw | None) -> list[Target]:
     rows, cost_rows, targets = [], [], []
     for workload in (CLIENT_WORKLOADS[name] for name in options.workloads_among(CLIENT_WORKLOADS)):
         runs: dict[str, Callable[[], Sample]] = {
-            CLIENT: partial(run_driver, workspace, CLIENT, peer.address, peer.process, workload)}
+            CLIENT: partial(run_driver, workspace, [workspace.built("tests/bench/client")],
+                            peer.address, peer.process, workload)}
         if raw:
             runs[raw.name] = partial(raw.run, workload)
         samples = interleave(workload.title, runs, options.rounds)

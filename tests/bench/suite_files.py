@@ -29,7 +29,7 @@ def _run_phase(workspace: Workspace, phase: str, top: Path, count: int, others: 
                           str(count), str(others)])
 
 
-def _fill(workspace: Workspace, filesystem: Filesystem, others: int) -> None:
+def fill(workspace: Workspace, filesystem: Filesystem, others: int) -> None:
     if isinstance(filesystem, Sshfs):
         _run_phase(workspace, FILL, filesystem.export, 0, others)
     else:
@@ -37,8 +37,8 @@ def _fill(workspace: Workspace, filesystem: Filesystem, others: int) -> None:
             _run_phase(workspace, FILL, mount.folder, 0, others)
 
 
-def _life_cycle(workspace: Workspace, filesystem: Filesystem, settings: Mapping[str, Setting],
-                count: int, others: int = 0) -> dict[str, float]:
+def life_cycle(workspace: Workspace, filesystem: Filesystem, settings: Mapping[str, Setting],
+               count: int, others: int = 0) -> dict[str, float]:
     """Microseconds a file for each phase. Each has a new mount, and so has nothing cached."""
     costs = {}
     for phase in PHASES:
@@ -50,7 +50,7 @@ def _life_cycle(workspace: Workspace, filesystem: Filesystem, settings: Mapping[
 def _best_settings(workspace: Workspace, sshfs: Sshfs) -> dict[str, Setting]:
     count = min(TRIAL_FILES, workspace.options.files[0])
     report.progress("Small files: trying settings for sshfs")
-    trials = {setting: _life_cycle(workspace, sshfs, dict.fromkeys(PHASES, setting), count)
+    trials = {setting: life_cycle(workspace, sshfs, dict.fromkeys(PHASES, setting), count)
               for setting in Sshfs.FOR_SMALL_FILES}
     return {phase: min(trials, key=lambda setting: trials[setting][phase]) for phase in PHASES}
 
@@ -61,19 +61,19 @@ def run(workspace: Workspace, stack: ExitStack) -> list[Target]:
     entrants: dict[str, tuple[Filesystem, Mapping[str, Setting]]] = {}
     if Dmafs.name in options.contenders:
         dmafs = Dmafs(workspace, stack, MIB, pool=many * 8 * KIB + 64 * MIB)
-        _fill(workspace, dmafs, 0)
+        fill(workspace, dmafs, 0)
         entrants[dmafs.name] = dmafs, dict.fromkeys(PHASES, Dmafs.DEFAULT)
     if Sshfs.name in options.contenders:
         sshfs = Sshfs(workspace, stack, 0)
-        _fill(workspace, sshfs, 0)
+        fill(workspace, sshfs, 0)
         entrants[sshfs.name] = sshfs, _best_settings(workspace, sshfs)
 
     costs: dict[tuple[str, int, str], float] = {}
     for count, rounds in ((few, options.rounds), (many, options.large_rounds)):
         for filesystem, _ in entrants.values() if count > few else ():
             report.progress(f"Small files: filling a directory of {filesystem.name}")
-            _fill(workspace, filesystem, count - few)
-        runs = {name: partial(_life_cycle, workspace, *entrant, few, count - few)
+            fill(workspace, filesystem, count - few)
+        runs = {name: partial(life_cycle, workspace, *entrant, few, count - few)
                 for name, entrant in entrants.items()}
         for name, cycles in interleave(f"{count:,} small files", runs, rounds).items():
             for phase in PHASES:
