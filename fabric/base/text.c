@@ -1,7 +1,6 @@
 #include "fabric/base/text.h"
 
 #include <errno.h>
-#include <jansson.h>
 #include <limits.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -30,14 +29,33 @@ const char *text_escape(char *out, size_t size, const char *text)
 	return out;
 }
 
+/*
+ * Returns the end of the character that starts with the byte at `at`, which is not ASCII, or NULL.
+ * The ranges are those of RFC 3629, section 4.
+ */
+static const unsigned char *skip_sequence(const unsigned char *at)
+{
+	size_t size = at[0] >= 0xf0 ? 4 : at[0] >= 0xe0 ? 3 : 2;
+	/* These rule out overlong forms, surrogates and what lies beyond U+10FFFF. */
+	int least = at[0] == 0xe0 ? 0xa0 : at[0] == 0xf0 ? 0x90 : 0x80;
+	int most = at[0] == 0xed ? 0x9f : at[0] == 0xf4 ? 0x8f : 0xbf;
+
+	if (at[0] < 0xc2 || at[0] > 0xf4 || at[1] < least || at[1] > most)
+		return NULL;
+	for (size_t i = 2; i < size; i++)
+		if (at[i] < 0x80 || at[i] > 0xbf)
+			return NULL;
+	return at + size;
+}
+
+/* glibc's decoders need a locale or a module to be installed, or else take more than JSON does. */
 int text_check(const char *text)
 {
-	json_t *string = json_string(text);
+	const unsigned char *at = (const unsigned char *)text;
 
-	if (!string)
-		return -EILSEQ;
-	json_decref(string);
-	return 0;
+	while (at && *at)
+		at = *at < 0x80 ? at + 1 : skip_sequence(at);
+	return at ? 0 : -EILSEQ;
 }
 
 int name_check(const char *name)

@@ -11,7 +11,7 @@
  */
 const char *text_escape(char *out, size_t size, const char *text);
 
-/* Returns 0 if `text` is UTF-8, else -EILSEQ. */
+/* Returns 0 if `text` is UTF-8, and so can be a string in a control message, else -EILSEQ. */
 int text_check(const char *text);
 
 /* Returns 0 if `name` can be a directory entry, else -EINVAL, -ENAMETOOLONG or -EILSEQ. */
