@@ -9,8 +9,8 @@ BUILD_COMMIT = CFLAGS='$(CFLAGS)' tests/build-commit
 
 # Each release gets $(BUILD)/releases/VERSION: a link to its tree, or a file that says why it has none.
 releases:
-	@$(RM) -r $(BUILD)/releases && mkdir -p $(BUILD)/releases
-	+@grep '^[^#]' tests/compat/releases | while read -r version commit; do \
+	+@$(RM) -r $(BUILD)/releases && mkdir -p $(BUILD)/releases && \
+	grep '^[^#]' tests/compat/releases | while read -r version commit; do \
 		said=$$($(BUILD_COMMIT) $$commit $(COMMIT_BUILDS) all examples); \
 		case $$? in \
 		0) ln -s "$$said" $(BUILD)/releases/$$version ;; \
