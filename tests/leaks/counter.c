@@ -126,7 +126,7 @@ int __wrap_ofi_load(struct error *error)
 	return status;
 }
 
-__attribute__((destructor)) static void report_leaks(void)
+static void report_leaks(int status UNUSED, void *context UNUSED)
 {
 	if (infos)
 		fprintf(stderr, "leak: %ld fi_info not freed\n", (long)infos);
@@ -135,4 +135,11 @@ __attribute__((destructor)) static void report_leaks(void)
 		        (long)fabrics);
 	if (infos || fabrics)
 		_exit(LEAK_STATUS);
+}
+
+/* After the other destructors, so that the strict double can give its own verdict first. */
+__attribute__((destructor)) static void report_last(void)
+{
+	if (on_exit(report_leaks, NULL))
+		abort();
 }
