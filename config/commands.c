@@ -46,9 +46,8 @@ const struct command_row command_rows[COMMAND_COUNT] = {
 	                     "connection\n"
 	                     "and a transfer. Gives a remedy for each failure, and changes "
 	                     "nothing.\n"
-	                     "With --full it takes up to a minute, writes only to a temporary file "
-	                     "of its\n"
-	                     "own in the peer's pool, and prints a report that holds no key." },
+	                     "With --full it takes about a minute, writes only to a temporary\n"
+	                     "file in the peer's pool, and prints a report that holds no key." },
 	[COMMAND_KEYGEN] = { "keygen", " FILE", "FILE", "make a key file",
 	                     "Writes a new secret to FILE, which must not exist yet." },
 };

@@ -49,17 +49,17 @@ static void record(uint64_t secret)
 	fclose(file);
 }
 
-/* rights: every key can write. bounds: a registration reaches past its region. */
+/* rights: every key can write. bounds: a small registration reaches past its region. */
 int __wrap_endpoint_export(struct endpoint *endpoint, struct region *region, const char *memory,
                            enum access access, uint64_t *address, struct blob *key,
                            struct error *error)
 {
-	size_t beyond = has("bounds") ? 64 : 0;
+	size_t beyond = has("bounds") && region->size < MIB ? 64 : 0;
 	int status;
 
 	/* The peer's guard table has nothing after it. If this fails, something else is there. */
 	if (beyond)
-		(void)mmap(region->memory + region->size, beyond, PROT_READ,
+		(void)mmap(region->memory + region->size, beyond, PROT_READ | PROT_WRITE,
 		           MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
 	region->size += beyond;
 	status = __real_endpoint_export(endpoint, region, memory,

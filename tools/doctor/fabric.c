@@ -86,7 +86,8 @@ static void check_cards(struct doctor *doctor, const struct network *network)
 	else if (best && !on_card && !strcmp(doctor->config->fabric.provider, "auto"))
 		doctor_report(doctor, "cards", VERDICT_WARN,
 		              "install rdma-core's drivers (the package libibverbs or "
-		              "ibverbs-providers), give the card an IP address, and let this user "
+		              "ibverbs-providers), give the card an IP address, see that localhost "
+		              "resolves, and let this user "
 		              "open /dev/infiniband/*",
 		              "%s, but libfabric offers no card, so transfers use %s", list.text,
 		              best->name);
