@@ -4,6 +4,7 @@
 OLDEST_PACKAGES := gcc_linux-64=8 libfuse=3.10 openssl=1.1.1 libfabric=1.15 libevent jansson
 OLDEST_TESTS := data/two-mounts data/length data/provider-rxm pool/exerciser pool/rename \
 	tools/python-mmap locks/waiting cli/auto-unmount library/transfers \
+	versions/requests-come-in-parallel \
 	access/raw-writes-need-the-right faults/restart-gives-estale faults/late-write-never-lands
 # Packages of a build that links conda-forge's libraries could not be installed.
 OLDEST_SUITE := -x install
