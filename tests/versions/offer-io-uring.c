@@ -7,6 +7,7 @@
 #define FLAGS2 4 /* its place among the 32-bit words of the request */
 #define OVER_IO_URING (1U << (41 - 32))
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's are reserved */
 ssize_t read(int fd, void *buffer, size_t size)
 {
 	ssize_t length = syscall(SYS_read, fd, buffer, size);
