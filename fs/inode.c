@@ -40,7 +40,7 @@ struct inode *inode_get(struct fs *fs, struct inode_key key)
 		if (key.parent)
 			key.parent->lookups++;
 		if (key.peer) {
-			peer_hold(key.peer);
+			peer_get(key.peer);
 			inode->restarts = peer_status(key.peer)->restarts;
 		}
 	}

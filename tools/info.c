@@ -57,15 +57,18 @@ static void put_space(struct output *output, const struct space *space)
 		write_lines(stdout, "space.", &subject);
 }
 
-static void put_buffer(struct output *output, const char *name, const struct attributes *attributes)
+static void put_buffer(struct output *output, const char *name, const struct attributes *attributes,
+                       bool bounced)
 {
 	char mode[sizeof("07777")];
-	const struct subject subject = { name,
-		                         {
-						 { "length", FACT_GAUGE,
-		                                   .number = attributes->length },
-						 { "mode", FACT_TEXT, .text = mode },
-					 } };
+	const struct subject subject = {
+		name,
+		{
+			{ "length", FACT_GAUGE, .number = attributes->length },
+			{ "mode", FACT_TEXT, .text = mode },
+			{ "served", FACT_TEXT, .text = bounced ? "bounced" : "direct" },
+		}
+	};
 
 	snprintf(mode, sizeof(mode), "%04o", attributes->mode & ALLPERMS);
 	if (output->all)
@@ -80,11 +83,13 @@ static int put_listed(struct output *output, struct dmafs_peer *peer, const stru
 	for (size_t i = 0; i < listing->count; i++) {
 		const struct directory_entry *entry = &listing->entries[i];
 		struct attributes attributes;
-		int status = S_ISREG(entry->type) ? library_stat(peer, entry->name, &attributes)
-		                                  : -ENOENT;
+		bool bounced;
+		int status = S_ISREG(entry->type)
+		                     ? library_look_up(peer, entry->name, &attributes, &bounced)
+		                     : -ENOENT;
 
 		if (!status)
-			put_buffer(output, entry->name, &attributes);
+			put_buffer(output, entry->name, &attributes, bounced);
 		else if (status != -ENOENT)
 			return status;
 	}

@@ -47,7 +47,7 @@ static int serve(struct service *service, const struct config *config, struct er
 	int status = 0;
 
 	for (size_t i = 0; i < config->buffer_count && !status; i++)
-		status = server_declare(server, &config->buffers[i], error);
+		status = declared_add(server_declared(server), &config->buffers[i], error);
 	if (!status && config->ready_file)
 		status = write_ready_file(config->ready_file, server_address(server), error);
 	if (status)

@@ -65,7 +65,7 @@ static bool keep_polling(struct loop *loop)
 	return polls;
 }
 
-void loop_turn(struct loop *loop)
+void loop_iterate(struct loop *loop)
 {
 	struct poller *poller;
 	bool polls;
@@ -86,7 +86,7 @@ void loop_turn(struct loop *loop)
 void loop_run(struct loop *loop)
 {
 	while (!loop->stopped)
-		loop_turn(loop);
+		loop_iterate(loop);
 	loop->stopped = false;
 }
 

@@ -41,7 +41,7 @@ int loop_init(struct loop *loop, struct log log);
 void loop_destroy(struct loop *loop);
 
 /* Handles what has happened. Sleeps until something does, unless it is polling. */
-void loop_turn(struct loop *loop);
+void loop_iterate(struct loop *loop);
 /* Runs until loop_stop(). May be called again afterwards. */
 void loop_run(struct loop *loop);
 void loop_stop(struct loop *loop);

@@ -1,15 +1,45 @@
-#include "fabric/client/internal.h"
+#include "fabric/client/client.h"
 
+#include "fabric/base/hash.h"
+#include "fabric/client/foreign_link.h"
+#include "fabric/client/peer.h"
+#include "fabric/client/session_link.h"
+#include "fabric/control/stream.h"
 #include "fabric/transport/pinning.h"
 
-/* A region has a transport of its own, which pins staging once more. */
+#include <errno.h>
+
+struct client {
+	struct peer_context context;
+	struct client_events events;
+	struct network *network;
+	struct peer **peers;
+	size_t peer_count;
+	struct peer *dropped;
+};
+
+static struct client *client_of(const struct peer_owner *owner)
+{
+	return CONTAINER_OF(owner, struct client, context.owner);
+}
+
+static const struct link_kind *kind_of(const struct peer_settings *settings)
+{
+	return settings->region ? &foreign_link_kind : &session_link_kind;
+}
+
+static struct transport *own_transport(const struct client *client, size_t index)
+{
+	return link_own_transport(client->peers[index]->link);
+}
+
+/* A further transport pins staging once more. */
 static uint64_t staging_room(const struct client *client)
 {
 	uint64_t room = pinning_room(client->network, client->peer_count);
 
 	for (size_t i = 0; i < client->peer_count; i++)
-		if (client->peers[i]->foreign &&
-		    transport_info(client->peers[i]->foreign->transport)->pins)
+		if (own_transport(client, i) && transport_info(own_transport(client, i))->pins)
 			return room / 2;
 	return room;
 }
@@ -22,15 +52,16 @@ int client_reserve(struct client *client, struct region *region, struct error *e
 		status = transport_reserve(network_choice(client->network, i), region, ACCESS_LOCAL,
 		                           error);
 	for (size_t i = 0; i < client->peer_count && !status; i++)
-		if (client->peers[i]->foreign)
-			status = transport_reserve(client->peers[i]->foreign->transport, region,
-			                           ACCESS_LOCAL, error);
+		if (own_transport(client, i))
+			status = transport_reserve(own_transport(client, i), region, ACCESS_LOCAL,
+			                           error);
 	return status;
 }
 
 static int pin_staging(struct client *client, uint64_t size, struct error *error)
 {
-	const struct log *log = &client->loop->log;
+	struct staging *staging = &client->context.staging;
+	const struct log *log = &client->context.loop->log;
 	struct pinning pinning = { .connections = MAX(client->peer_count, 1) };
 	int status;
 
@@ -40,25 +71,24 @@ static int pin_staging(struct client *client, uint64_t size, struct error *error
 	if (status || size == NO_STAGING)
 		return status;
 	/* There is more room now if a choice was dropped. */
-	status = staging_init(&client->staging, size, staging_room(client), log, error);
-	return status ? status : client_reserve(client, &client->staging.region, error);
+	status = staging_init(staging, size, staging_room(client), log, error);
+	return status ?: client_reserve(client, &staging->region, error);
 }
 
 static int open_fabric(struct client *client, const struct fabric_settings *fabric,
-                       uint64_t staging, struct error *error)
+                       const struct peer_settings *peers, struct error *error)
 {
 	struct resolution first = { .status = -1 };
 	int status;
 
 	if (client->peer_count)
-		resolve(&client->peers[0]->address, false, &first);
-	status = network_open(client->loop, fabric,
+		resolve(&peers->address, false, &first);
+	status = network_open(client->context.loop, fabric,
 	                      first.status ? AF_INET : first.addresses[0].any.sa_family, false,
 	                      &client->network, error);
 	for (size_t i = 0; i < client->peer_count && !status; i++)
-		if (client->peers[i]->foreign)
-			status = foreign_open_transport(client->peers[i], error);
-	return status ? status : pin_staging(client, staging, error);
+		status = link_open(client->peers[i]->link, client->network, error);
+	return status;
 }
 
 int client_add_peer(struct client *client, const struct peer_settings *settings,
@@ -66,69 +96,40 @@ int client_add_peer(struct client *client, const struct peer_settings *settings,
 {
 	struct peer **peers =
 		reallocarray(client->peers, client->peer_count + 1, sizeof(struct peer *));
-	struct peer *peer = peers ? calloc(1, sizeof(*peer)) : NULL;
+	struct peer *peer;
 	int status;
 
-	if (peers)
-		client->peers = peers;
-	if (!peer)
+	if (!peers)
 		return fail(error, -ENOMEM, "out of memory");
-	status = peer_init(peer, client, settings, client->key_file, error);
-	if (!status && peer->foreign && client->network)
-		status = foreign_open_transport(peer, error);
+	client->peers = peers;
+	status = peer_new(&client->context, kind_of(settings), settings, &peer, error);
 	if (status)
-		peer_destroy(peer);
+		return status;
+	status = client->network ? link_open(peer->link, client->network, error) : 0;
+	if (status)
+		peer_free(peer);
 	else
 		*added = client->peers[client->peer_count++] = peer;
 	return status;
 }
 
-/*
- * A new peer with the same name or address may be the same one. Under our identity, it has
- * that peer close our endpoint, so that none of our writes can land after its own.
- */
-static void bequeath(const struct peer *peer)
-{
-	for (size_t i = 0; i < peer->client->peer_count; i++) {
-		struct peer *heir = peer->client->peers[i];
-
-		if (!heir->attempts && !strcmp(heir->key.identity, peer->key.identity) &&
-		    (!strcmp(heir->status.name, peer->status.name) ||
-		     !strcmp(heir->status.address.text, peer->status.address.text))) {
-			memcpy(heir->id, peer->id, sizeof(peer->id));
-			heir->attempts = peer->attempts;
-			return;
-		}
-	}
-}
-
 void client_drop_peer(struct peer *peer)
 {
-	struct client *client = peer->client;
+	struct client *client = client_of(peer->owner);
 	size_t index = 0;
 
 	while (client->peers[index] != peer)
 		index++;
 	for (client->peer_count--; index < client->peer_count; index++)
 		client->peers[index] = client->peers[index + 1];
-	LL_PREPEND2(client->dropped, peer, next_dropped);
-	bequeath(peer);
+	LL_PREPEND(client->dropped, peer);
+	for (size_t i = 0; i < client->peer_count; i++)
+		if (link_pass_identity(peer->link, client->peers[i]->link))
+			break;
 	peer->status.dropped = true;
 	peer->status.restarts++;
 	peer_leave(peer, -ESTALE);
 	peer_put(peer);
-}
-
-void peer_hold(struct peer *peer)
-{
-	peer->references++;
-}
-
-/* It is freed from the loop, since whoever lets go of it last may be in the middle of its work. */
-void peer_put(struct peer *peer)
-{
-	if (!--peer->references)
-		timer_ensure(&peer->client->reap, 0);
 }
 
 static void reap(void *context)
@@ -139,12 +140,28 @@ static void reap(void *context)
 		struct peer *peer = *link;
 
 		if (peer->references) {
-			link = &peer->next_dropped;
+			link = &peer->next;
 		} else {
-			*link = peer->next_dropped;
-			peer_destroy(peer);
+			*link = peer->next;
+			peer_free(peer);
 		}
 	}
+}
+
+static void on_state_changed(struct peer_owner *owner, struct peer *peer)
+{
+	const struct client_events *events = &client_of(owner)->events;
+
+	if (events->state_changed)
+		events->state_changed(events->context, peer);
+}
+
+static void on_slot_free(void *context)
+{
+	const struct client_events *events = &((struct client *)context)->events;
+
+	if (events->slot_free)
+		events->slot_free(events->context);
 }
 
 int client_create(struct loop *loop, const struct fabric_settings *fabric, uint64_t staging,
@@ -152,30 +169,33 @@ int client_create(struct loop *loop, const struct fabric_settings *fabric, uint6
                   struct error *error)
 {
 	struct client *client = calloc(1, sizeof(*client));
+	struct peer_context *context;
 	struct peer *peer;
 	int status = 0;
 
 	if (!client)
 		return fail(error, -ENOMEM, "out of memory");
-	client->loop = loop;
-	client->timeout = fabric->timeout;
-	timer_init(&client->shortage, loop, share_relieve, client);
-	timer_init(&client->reap, loop, reap, client);
-	client->key_file = fabric->key_file ? strdup(fabric->key_file) : NULL;
-	client->tls = tls_for_client();
+	context = &client->context;
+	context->owner.state_changed = on_state_changed;
+	timer_init(&context->owner.reap, loop, reap, client);
+	context->loop = loop;
+	context->timeout = fabric->timeout;
+	context->key_file = fabric->key_file ? strdup(fabric->key_file) : NULL;
+	context->tls = tls_for_client();
+	context->shares = shares_create(loop, &context->staging, on_slot_free, client);
 
-	if (!client->tls || (fabric->key_file && !client->key_file))
+	if (!context->tls || !context->shares || (fabric->key_file && !context->key_file))
 		status = fail(error, -ENOMEM, "out of memory");
 	for (size_t i = 0; i < peer_count && !status; i++)
 		status = client_add_peer(client, &peers[i], &peer, error);
 	if (!status)
-		status = open_fabric(client, fabric, staging, error);
-	if (status) {
+		status = open_fabric(client, fabric, peers, error)
+		                 ?: pin_staging(client, staging, error);
+	if (status)
 		client_destroy(client);
-		return status;
-	}
-	*created = client;
-	return 0;
+	else
+		*created = client;
+	return status;
 }
 
 void client_set_events(struct client *client, struct client_events events)
@@ -185,6 +205,8 @@ void client_set_events(struct client *client, struct client_events events)
 
 void client_destroy(struct client *client)
 {
+	struct peer *peer, *next;
+
 	if (!client)
 		return;
 	client->events = (struct client_events){ 0 };
@@ -192,20 +214,16 @@ void client_destroy(struct client *client)
 	for (size_t i = 0; i < client->peer_count; i++)
 		peer_leave(client->peers[i], -ESHUTDOWN);
 	while (client->peer_count)
-		peer_destroy(client->peers[--client->peer_count]);
-	while (client->dropped) {
-		struct peer *peer = client->dropped;
-
-		client->dropped = peer->next_dropped;
-		peer_destroy(peer);
-	}
-	timer_stop(&client->shortage);
-	timer_stop(&client->reap);
-	staging_destroy(&client->staging);
+		peer_free(client->peers[--client->peer_count]);
+	LL_FOREACH_SAFE(client->dropped, peer, next)
+		peer_free(peer);
+	timer_stop(&client->context.owner.reap);
+	shares_destroy(client->context.shares);
+	staging_destroy(&client->context.staging);
 	network_close(client->network);
-	tls_free(client->tls);
+	tls_free(client->context.tls);
+	free(client->context.key_file);
 	free(client->peers);
-	free(client->key_file);
 	free(client);
 }
 
@@ -221,14 +239,25 @@ struct peer *client_peer(const struct client *client, size_t index)
 
 const struct staging *client_staging(const struct client *client)
 {
-	return &client->staging;
+	return &client->context.staging;
 }
 
 const struct transport_info *client_transport(const struct client *client)
 {
+	bool uses_network = !client->peer_count;
+
 	for (size_t i = 0; i < client->peer_count; i++)
-		if (!client->peers[i]->foreign)
-			return transport_info(network_choice(client->network, 0));
-	return transport_info(client->peer_count ? client->peers[0]->foreign->transport
-	                                         : network_choice(client->network, 0));
+		uses_network |= !own_transport(client, i);
+	return transport_info(uses_network ? network_choice(client->network, 0)
+	                                   : own_transport(client, 0));
+}
+
+struct slot *client_take_slot(struct client *client)
+{
+	return shares_take_slot(client->context.shares);
+}
+
+void client_return_slot(struct client *client, struct slot *slot)
+{
+	shares_return_slot(client->context.shares, slot);
 }

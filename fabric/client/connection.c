@@ -1,12 +1,46 @@
-/* Making a connection: name lookup, TLS, the choice of a provider, and a first read. */
-#include "fabric/client/internal.h"
+#include "fabric/client/connection.h"
 
+#include "fabric/base/descriptors.h"
+#include "fabric/base/job.h"
+#include "fabric/client/probe.h"
+
+#include <errno.h>
 #include <netdb.h>
+#include <stdlib.h>
+#include <string.h>
 
 /* A fresh SYN gets through sooner than one that TCP has backed off on. */
 #define CONNECT_TIME_MAX SECOND
-#define PROBE_RETRY_MIN MILLISECOND
-#define PROBE_RETRY_MAX (50 * MILLISECOND)
+/* What a provider may yet take for its data connection. */
+#define DESCRIPTORS_NEEDED 2
+
+enum phase {
+	PHASE_RESOLVING,
+	PHASE_DIALING,   /* TCP, TLS, and the peer's greeting */
+	PHASE_ATTACHING, /* we have sent our address, and await the peer's */
+	PHASE_PROBING,   /* messages flow, and a first read is under way */
+	PHASE_READY,
+};
+
+struct connection {
+	struct connection_settings settings;
+	const struct destination *to;
+	enum phase phase;
+	struct job *lookup;
+	int lookup_status; /* why that could not be started */
+	struct resolution found;
+	unsigned tried;
+	struct stream *stream;
+	struct timer timer;
+	uint64_t deadline;
+
+	size_t choice;
+	bool has_fallback;
+	struct endpoint *endpoint;
+	struct remote guards;
+	uint64_t guard_seed;
+	struct probe probe;
+};
 
 union lookup {
 	struct address address;
@@ -15,258 +49,240 @@ union lookup {
 
 _Static_assert(sizeof(union lookup) <= JOB_DATA_MAX, "a lookup must fit in a job");
 
-static void dial_next(struct connection *connection, int status, const char *why);
-
-static uint64_t timeout_of(const struct connection *connection)
+int identity_create(struct identity *identity)
 {
-	return connection->peer->client->timeout;
+	uint8_t bytes[CLIENT_ID_LENGTH / 2];
+	int status = random_fill(bytes, sizeof(bytes));
+
+	hex_encode(identity->id, bytes, sizeof(bytes));
+	identity->attempts = 0;
+	return status;
+}
+
+/* Without descriptors any step can fail, and most then give some other cause. */
+static int check_descriptors(struct error *error)
+{
+	int status = descriptors_check(DESCRIPTORS_NEEDED, error);
+
+	return status ? fail(error, status, "this process %s", error->text) : 0;
 }
 
 static void give_up(struct connection *connection, int status, const char *why)
 {
-	struct peer *peer = connection->peer;
+	struct error shortage;
 
-	if (connection->has_fallback && connection->phase != PHASE_READY && status != -ECONNRESET) {
-		peer->first_choice = connection->choice + 1;
+	if (status != -ECONNREFUSED && status != -EPROTO && check_descriptors(&shortage))
+		why = shortage.text;
+	if (connection->has_fallback && status != -ECONNRESET)
 		status = -EAGAIN;
-	}
-	peer_lose(peer, connection, status, why);
+	else if (status == -EAGAIN)
+		status = -EIO;
+	connection->settings.events->failed(connection->settings.context, connection, status, why);
 }
 
 void connection_describe_wait(const struct connection *connection, struct error *error)
 {
-	if (connection && connection->peer->foreign)
-		error_format(error,
-		             "it does not answer: check its address and provider, and that its "
-		             "program reads its completion queue");
-	else if (connection && connection->phase == PHASE_RESOLVING)
-		error_format(error, "looking up %s takes too long", connection->peer->address.host);
+	if (connection && connection->phase != PHASE_READY && check_descriptors(error))
+		return;
+	if (connection && connection->phase == PHASE_RESOLVING)
+		error_format(error, "looking up %s takes too long", connection->to->address.host);
 	else if (connection && connection->phase == PHASE_PROBING)
 		error_format(error,
 		             "it answers, but no transfer gets through on %s: check the fabric, "
 		             "and that no firewall blocks its data_ports",
-		             transport_info(connection->transport)->name);
+		             endpoint_info(connection->endpoint)->name);
 	else
 		error_format(error, "it does not answer");
 }
 
-static void on_probed(struct transfer *transfer, int status)
+static void on_probed(void *context, int status)
 {
-	struct connection *connection = CONTAINER_OF(transfer, struct connection, probe);
+	struct connection *connection = context;
+	const struct transport_info *info = endpoint_info(connection->endpoint);
 	struct error error;
 
-	if (status && connection->peer->foreign) {
-		give_up(connection, -EIO, "it refuses a read: check rkey, base and size");
-		return;
-	}
-	if (status || (!connection->peer->foreign &&
-	               connection->probe_word != guard_word(connection->guard_seed, 0))) {
+	if (!connection->probe.posted) {
+		error_format(&error, "a first transfer on %s failed: %s%s", info->name,
+		             strerror(-status),
+		             status == -ENOMEM && info->pins
+		                     ? "; check the memlock limit (ulimit -l)"
+		                     : "");
+		give_up(connection, status, error.text);
+	} else if (status || connection->probe.word != guard_word(connection->guard_seed, 0)) {
 		connection_describe_wait(connection, &error);
 		give_up(connection, -EIO, error.text);
-		return;
+	} else {
+		timer_stop(&connection->timer);
+		connection->phase = PHASE_READY;
+		connection->settings.events->ready(connection->settings.context);
 	}
-	timer_stop(&connection->timer);
-	connection->phase = PHASE_READY;
-	peer_ready(connection->peer);
 }
 
-/* The provider says EAGAIN until it has connected, and wakes nobody when it has. */
-static void post_probe(struct connection *connection)
-{
-	struct error error;
-	int status;
-
-	connection->probe_region.memory = (char *)&connection->probe_word;
-	connection->probe_region.size = sizeof(connection->probe_word);
-	connection->probe = (struct transfer){
-		.region = &connection->probe_region,
-		.memory = connection->probe_region.memory,
-		.size = connection->peer->foreign ? 1 : connection->probe_region.size,
-		.remote = connection->guards,
-		.done = on_probed,
-	};
-	status = endpoint_post(connection->endpoint, &connection->probe);
-	connection->probe_posted = !status;
-	if (!status || status == -EAGAIN) {
-		connection->retry =
-			MIN(MAX(2 * connection->retry, PROBE_RETRY_MIN), PROBE_RETRY_MAX);
-		timer_start(&connection->timer, connection->retry);
-		return;
-	}
-	error_format(&error, "a first transfer on %s failed: %s",
-	             transport_info(connection->transport)->name, strerror(-status));
-	give_up(connection, status, error.text);
-}
-
-static int read_welcome(struct connection *connection, const json_t *message, struct error *error)
+static int read_welcome(struct connection *connection, const message_t *message,
+                        struct error *error)
 {
 	union socket_address remote = socket_remote_address(stream_fd(connection->stream));
-	const char *refusal = json_string_value(json_object_get(message, "message"));
-	struct peer *peer = connection->peer;
-	struct wire_extent guards;
-	struct attributes root;
-	struct blob address;
-	uint64_t received;
-	bool resumed = !wire_member_decode(message, "resumed", OFFSET_MAX, &received);
+	uint64_t time = connection->to->timeout / (connection->has_fallback ? 3 : 1);
+	struct welcome welcome;
 	int status;
 
-	if (json_object_get(message, "error"))
-		return fail(error, -ECONNREFUSED, "it refuses us: %s", refusal ? refusal : "?");
-	if (wire_blob_decode(json_object_get(message, "address"), &address) ||
-	    wire_extent_decode(json_object_get(message, "guard"), &guards) ||
-	    guards.size != GUARD_WORDS * sizeof(uint64_t) ||
-	    wire_member_decode(message, "seed", OFFSET_MAX, &connection->guard_seed) ||
-	    wire_attributes_decode(json_object_get(message, "root"), &root) || !S_ISDIR(root.mode))
+	if (welcome_decode(message, &welcome))
 		return fail(error, -EPROTO, "its handshake is malformed");
-	status = endpoint_connect(connection->endpoint, &address, &remote, error);
+	if (welcome.status)
+		return fail(error, -ECONNREFUSED, "it refuses us: %s", welcome.refusal);
+	status = endpoint_connect(connection->endpoint, &welcome.address, &remote, error);
 	if (status)
 		return status;
-	if (endpoint_import_key(connection->endpoint, &guards.key, &connection->guards.key))
+	if (endpoint_import_key(connection->endpoint, &welcome.guard.key, &connection->guards.key))
 		return fail(error, -EPROTO, "its handshake has a malformed key");
-	connection->guards.address = guards.address;
-	peer->status.root = root;
+	connection->guards.address = welcome.guard.address;
+	connection->guard_seed = welcome.seed;
 
 	connection->phase = PHASE_PROBING;
-	connection->deadline =
-		clock_now() + timeout_of(connection) / (connection->has_fallback ? 3 : 1);
-	if (!peer_welcomed(peer, resumed ? &received : NULL))
+	connection->deadline = clock_now() + time;
+	timer_start(&connection->timer, time);
+	if (!connection->settings.events->welcomed(connection->settings.context, &welcome))
 		return fail(error, -ECONNRESET, "its session cannot go on");
+	probe_start(&connection->probe, connection->to->loop, connection->endpoint,
+	            connection->guards, sizeof(uint64_t), on_probed, connection);
 	return 0;
 }
 
-static const char *offer_text(const json_t *offer, const char *name)
+static const struct transport_info *info_of(const struct connection *connection, size_t choice)
 {
-	const char *text = json_string_value(json_object_get(offer, name));
-
-	return text ? text : "?";
+	return transport_info(network_choice(connection->to->network, choice));
 }
 
-/* The first of our choices, from `first` on, that the peer offers with the same wire settings. */
-static size_t find_shared(const struct network *network, const json_t *offers, size_t first)
+/* The peer's offer of this provider, with the same wire settings or, for `other_wire`, others. */
+static const struct offer *find_offer(const struct greeting *greeting,
+                                      const struct transport_info *ours, bool other_wire)
 {
-	for (; first < network_count(network); first++) {
-		const struct transport_info *ours = transport_info(network_choice(network, first));
-		const json_t *offer;
-		size_t index;
-
-		json_array_foreach(offers, index, offer)
-			if (!strcmp(offer_text(offer, "name"), ours->name) &&
-			    !strcmp(offer_text(offer, "wire"), ours->wire))
-				return first;
-	}
-	return first;
+	for (const struct offer *offer = greeting->offers;
+	     offer < greeting->offers + greeting->offer_count; offer++)
+		if (!strcmp(offer->name, ours->name) &&
+		    other_wire == (strcmp(offer->wire, ours->wire) != 0))
+			return offer;
+	return NULL;
 }
 
-static int explain_no_provider(const struct network *network, const json_t *offers,
+/* The first of our choices, from `first` on, that the peer offers too. Or SIZE_MAX. */
+static size_t find_shared(const struct connection *connection, const struct greeting *greeting,
+                          size_t first)
+{
+	for (;
+	     first < MIN(network_count(connection->to->network), connection->settings.choice_limit);
+	     first++)
+		if (find_offer(greeting, info_of(connection, first), false))
+			return first;
+	return SIZE_MAX;
+}
+
+static int explain_no_provider(const struct connection *connection, const struct greeting *greeting,
                                struct error *error)
 {
 	error_format(error, "no provider in common: it offers%s",
-	             json_array_size(offers) ? "" : " none to holders of this key");
-	for (size_t i = 0; i < MIN(json_array_size(offers), NETWORK_CHOICES_MAX); i++)
-		error_format(error, "%s %.64s (%.128s)", error->text,
-		             offer_text(json_array_get(offers, i), "name"),
-		             offer_text(json_array_get(offers, i), "wire"));
+	             greeting->offer_count ? "" : " none to holders of this key");
+	for (size_t i = 0; i < MIN(greeting->offer_count, NETWORK_CHOICES_MAX); i++)
+		error_format(error, "%s %.64s (%.128s)", error->text, greeting->offers[i].name,
+		             greeting->offers[i].wire);
 	error_format(error, "%s, and we have", error->text);
-	for (size_t i = 0; i < network_count(network); i++) {
-		const struct transport_info *ours = transport_info(network_choice(network, i));
-
-		error_format(error, "%s %s (%s)", error->text, ours->name, ours->wire);
-	}
+	for (size_t i = 0; i < network_count(connection->to->network); i++)
+		error_format(error, "%s %s (%s)", error->text, info_of(connection, i)->name,
+		             info_of(connection, i)->wire);
 	return fail(error, -EPROTO,
 	            "%s; set -o provider, and the variables shown, alike on both sides",
 	            error->text);
 }
 
 /* Both sides have a better provider than the one chosen, but set it up differently. */
-static void warn_of_mismatch(const struct connection *connection, const json_t *offers)
+static void warn_of_mismatch(const struct connection *connection, const struct greeting *greeting)
 {
-	const struct peer *peer = connection->peer;
+	for (size_t i = 0; i < connection->choice && !connection->settings.quiet; i++) {
+		const struct transport_info *ours = info_of(connection, i);
+		const struct offer *offer = find_offer(greeting, ours, true);
 
-	for (size_t i = 0; i < connection->choice && !peer->has_been_up; i++) {
-		const struct transport_info *ours =
-			transport_info(network_choice(peer->client->network, i));
-		const json_t *offer;
-		size_t index;
-
-		json_array_foreach(offers, index, offer)
-			if (index < NETWORK_CHOICES_MAX &&
-			    !strcmp(offer_text(offer, "name"), ours->name) &&
-			    strcmp(offer_text(offer, "wire"), ours->wire) != 0)
-				log_print(&peer->client->loop->log, LOG_WARNING,
-				          "peer %s cannot use %s: it has %.256s, and we have %s",
-				          peer->status.name, ours->name, offer_text(offer, "wire"),
-				          ours->wire);
+		if (offer && !find_offer(greeting, ours, false))
+			log_print(&connection->to->loop->log, LOG_WARNING,
+			          "peer %s cannot use %s: it has %.256s, and we have %s",
+			          connection->to->name, ours->name, offer->wire, ours->wire);
 	}
 }
 
-static int choose_provider(struct connection *connection, const json_t *offers, struct error *error)
+/* Our address on the route to the peer's card, which need not be that of the control stream. */
+static union socket_address route_source(const struct offer *offer, union socket_address otherwise)
 {
-	union socket_address local = socket_local_address(stream_fd(connection->stream));
-	struct network *network = connection->peer->client->network;
-	size_t count = network_count(network);
-	int status;
+	struct address card = { .port = DEFAULT_PORT };
+	struct resolution found;
 
-	connection->choice = find_shared(network, offers, connection->peer->first_choice);
-	if (connection->choice >= count)
-		connection->choice = find_shared(network, offers, 0);
-	if (connection->choice >= count)
-		return explain_no_provider(network, offers, error);
-	warn_of_mismatch(connection, offers);
-	connection->has_fallback = find_shared(network, offers, connection->choice + 1) < count;
-	status = network_transport(network, connection->choice, &local, &connection->transport,
-	                           error);
-	if (status)
-		return status;
-	return endpoint_open(connection->transport, &local, (struct port_range){ 0 },
-	                     &connection->endpoint, error);
+	if (!offer->host)
+		return otherwise;
+	snprintf(card.host, sizeof(card.host), "%s", offer->host);
+	resolve(&card, false, &found);
+	return found.status ? otherwise : socket_source_for(&found.addresses[0]);
 }
 
-static int read_greeting(struct connection *connection, const json_t *message, struct error *error)
+static int open_endpoint(struct connection *connection, const struct greeting *greeting,
+                         struct error *error)
 {
-	const char *instance = json_string_value(json_object_get(message, "instance"));
-	struct peer *peer = connection->peer;
-	uint64_t version = 0;
+	union socket_address local = socket_local_address(stream_fd(connection->stream)), source;
+	struct transport *transport;
+
+	connection->choice = find_shared(connection, greeting, connection->settings.first_choice);
+	if (connection->choice == SIZE_MAX)
+		connection->choice = find_shared(connection, greeting, 0);
+	if (connection->choice == SIZE_MAX)
+		return explain_no_provider(connection, greeting, error);
+	warn_of_mismatch(connection, greeting);
+	connection->has_fallback =
+		find_shared(connection, greeting, connection->choice + 1) != SIZE_MAX;
+	source = route_source(find_offer(greeting, info_of(connection, connection->choice), false),
+	                      local);
+	return check_descriptors(error) ?: network_transport(connection->to->network, connection->choice, &source, &transport, error) ?: endpoint_open(transport, &local, (struct port_range){ 0 }, &connection->endpoint, error) ?: check_descriptors(error);
+}
+
+static int read_greeting(struct connection *connection, const message_t *message,
+                         struct error *error)
+{
+	struct identity *identity = connection->settings.identity;
+	struct attach attach = { .client = identity->id,
+		                 .timeout = connection->to->timeout,
+		                 .takes_bounced = true };
+	struct greeting greeting;
 	int status;
 
-	/* A later peer gives the newest version that it speaks, and speaks the older ones too. */
-	if (wire_member_decode(message, "dmafs", OFFSET_MAX, &version) ||
-	    version < PROTOCOL_VERSION || !instance || strlen(instance) >= sizeof(peer->instance))
+	if (greeting_decode(message, &greeting))
 		return fail(error, -EPROTO, "its greeting is malformed");
-	if (!peer_greeted(peer, instance))
+	if (!connection->settings.events->greeted(connection->settings.context, greeting.instance,
+	                                          &attach.resume))
 		return fail(error, -EALREADY, "the old connection has recovered");
 	connection->phase = PHASE_ATTACHING;
-	status = choose_provider(connection, json_object_get(message, "providers"), error);
+	status = open_endpoint(connection, &greeting, error);
 	if (status)
 		return status;
-
-	stream_send(connection->stream,
-	            json_pack("{sisssIsIsssoso*}", "dmafs", PROTOCOL_VERSION, "client", peer->id,
-	                      "attempt", (json_int_t)++peer->attempts, "timeout",
-	                      (json_int_t)(timeout_of(connection) / MILLISECOND), "provider",
-	                      transport_info(connection->transport)->name, "address",
-	                      wire_blob_encode(endpoint_address(connection->endpoint)), "resume",
-	                      peer->has_session ? json_integer((json_int_t)peer->channel.received)
-	                                        : NULL));
+	attach.attempt = ++identity->attempts;
+	attach.provider = endpoint_info(connection->endpoint)->name;
+	attach.address = *endpoint_address(connection->endpoint);
+	stream_send(connection->stream, attach_encode(&attach));
 	return 0;
 }
 
-static void on_message(void *context, json_t *message)
+static void on_message(void *context, message_t *message)
 {
 	struct connection *connection = context;
 	struct error error;
 	int status;
 
 	if (connection->phase > PHASE_ATTACHING) {
-		peer_receive(connection->peer, message);
+		connection->settings.events->message(connection->settings.context, message);
 		return;
 	}
-	status = connection->phase == PHASE_DIALING ? read_greeting(connection, message, &error)
-	                                            : read_welcome(connection, message, &error);
+	status = (connection->phase == PHASE_DIALING ? read_greeting
+	                                             : read_welcome)(connection, message, &error);
 	if (status)
 		give_up(connection, status, error.text);
-	else if (connection->phase == PHASE_PROBING)
-		post_probe(connection);
 }
+
+static void dial_next(struct connection *connection, int status, const char *why);
 
 static void on_ended(void *context, int status, const char *why)
 {
@@ -277,30 +293,31 @@ static void on_ended(void *context, int status, const char *why)
 		error_format(
 			&error,
 			"it does not accept our key: copy the key file that the peer uses to %s",
-			connection->peer->key.path);
+			connection->to->key.path);
 	else if (status == -ECONNREFUSED)
 		error_format(&error, "%s: is dmafs serve listening on %s?", why,
-		             connection->peer->status.address.text);
+		             address_format(&connection->to->address).text);
 	else
 		error_format(&error, "%s", why);
 
 	if (!stream_connected(connection->stream))
 		dial_next(connection, status, error.text);
 	else
-		peer_lose(connection->peer, connection, status, error.text);
+		connection->settings.events->failed(connection->settings.context, connection,
+		                                    status, error.text);
 }
 
 /* Tries the next of the name's addresses. If there is none, the last failure stands. */
 static void dial_next(struct connection *connection, int status, const char *why)
 {
 	static const struct stream_handler handler = { on_message, on_ended };
-	struct peer *peer = connection->peer;
+	const struct destination *to = connection->to;
 
 	stream_close(connection->stream);
 	connection->stream = NULL;
 	while (!connection->stream && connection->tried < connection->found.count) {
 		connection->stream =
-			stream_connect(peer->client->loop, peer->client->tls, &peer->key,
+			stream_connect(to->loop, to->tls, &to->key,
 		                       &connection->found.addresses[connection->tried++]);
 		if (!connection->stream) {
 			status = -errno;
@@ -313,7 +330,7 @@ static void dial_next(struct connection *connection, int status, const char *why
 	}
 	connection->phase = PHASE_DIALING;
 	stream_set_handler(connection->stream, &handler, connection);
-	timer_start(&connection->timer, MIN(timeout_of(connection) / 4, CONNECT_TIME_MAX));
+	timer_start(&connection->timer, MIN(to->timeout / 4, CONNECT_TIME_MAX));
 }
 
 static void look_up(void *data)
@@ -331,24 +348,9 @@ static void on_found(void *context, const void *data)
 
 	connection->lookup = NULL;
 	connection->found = ((const union lookup *)data)->result;
-	error_format(&error, "cannot look up %s: %s", connection->peer->address.host,
+	error_format(&error, "cannot look up %s: %s", connection->to->address.host,
 	             gai_strerror(connection->found.status));
 	dial_next(connection, -EADDRNOTAVAIL, error.text);
-}
-
-/* A region needs no handshake, so its connection starts at the first read. */
-static void start_foreign(struct connection *connection)
-{
-	struct error error;
-	int status;
-
-	peer_greeted(connection->peer, "");
-	connection->phase = PHASE_PROBING;
-	status = foreign_connect(connection, &error);
-	if (status)
-		give_up(connection, status, error.text);
-	else
-		post_probe(connection);
 }
 
 static void on_timer(void *context)
@@ -357,39 +359,41 @@ static void on_timer(void *context)
 	uint64_t now = clock_now();
 	struct error error;
 
+	if (connection->phase == PHASE_RESOLVING && !connection->lookup) {
+		error_format(&error, "cannot start a name lookup: %s",
+		             strerror(-connection->lookup_status));
+		dial_next(connection, -ENOMEM, error.text);
+		return;
+	}
 	connection_describe_wait(connection, &error);
-	if (connection->phase == PHASE_RESOLVING && connection->peer->foreign)
-		start_foreign(connection);
-	else if (connection->phase == PHASE_RESOLVING && !connection->lookup)
-		dial_next(connection, -ENOMEM, "cannot start a name lookup");
-	else if (connection->phase == PHASE_DIALING && !stream_connected(connection->stream))
+	if (connection->phase == PHASE_DIALING && !stream_connected(connection->stream))
 		dial_next(connection, -ETIMEDOUT, error.text);
 	else if (now >= connection->deadline)
 		give_up(connection, -ETIMEDOUT, error.text);
-	else if (connection->phase == PHASE_PROBING && !connection->probe_posted)
-		post_probe(connection);
 	else
 		timer_start(&connection->timer, connection->deadline - now);
 }
 
-struct connection *connection_start(struct peer *peer)
+struct connection *connection_start(const struct connection_settings *settings)
 {
-	struct connection *connection = calloc(1, sizeof(*connection));
-	union lookup lookup = { .address = peer->address };
+	const struct destination *to = settings->destination;
+	struct connection *connection = malloc(sizeof(*connection));
+	union lookup lookup = { .address = to->address };
 
 	if (!connection)
 		return NULL;
-	connection->peer = peer;
-	connection->deadline = clock_now() + timeout_of(connection);
-	timer_init(&connection->timer, peer->client->loop, on_timer, connection);
+	*connection = (struct connection){ .settings = *settings,
+		                           .to = to,
+		                           .deadline = clock_now() + to->timeout };
+	timer_init(&connection->timer, to->loop, on_timer, connection);
 	timer_start(&connection->timer, 0);
-	if (peer->foreign)
-		return connection;
 	/* By name it goes through the C library, so that every source in nsswitch.conf counts. */
-	resolve(&peer->address, false, &connection->found);
-	if (connection->found.status)
-		connection->lookup = job_start(peer->client->loop, look_up, &lookup, sizeof(lookup),
-		                               on_found, connection);
+	resolve(&to->address, false, &connection->found);
+	if (connection->found.status) {
+		connection->lookup =
+			job_start(to->loop, look_up, &lookup, sizeof(lookup), on_found, connection);
+		connection->lookup_status = -errno;
+	}
 	return connection;
 }
 
@@ -400,7 +404,27 @@ void connection_close(struct connection *connection)
 	timer_stop(&connection->timer);
 	job_cancel(connection->lookup);
 	endpoint_close(connection->endpoint);
-	region_revoke(&connection->probe_region);
+	probe_end(&connection->probe);
 	stream_close(connection->stream);
 	free(connection);
+}
+
+size_t connection_choice(const struct connection *connection)
+{
+	return connection->choice;
+}
+
+struct stream *connection_stream(const struct connection *connection)
+{
+	return connection->stream;
+}
+
+struct endpoint *connection_endpoint(const struct connection *connection)
+{
+	return connection->endpoint;
+}
+
+struct remote connection_guards(const struct connection *connection)
+{
+	return connection->guards;
 }

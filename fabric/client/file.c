@@ -1,82 +1,103 @@
-/* Open files. */
-#include "fabric/client/internal.h"
+#include "fabric/client/file.h"
 
+#include "fabric/base/hash.h"
+#include "fabric/client/layout.h"
+#include "fabric/client/link.h"
+#include "fabric/client/lock_owners.h"
+
+#include <errno.h>
 #include <fcntl.h>
 
-static void notify_closed(struct peer *peer, uint64_t node, bool write)
+struct files {
+	struct peer *peer;
+	struct file *by_node;
+	uint64_t next_handle;
+};
+
+struct file {
+	struct peer *peer;
+	struct pending_mtime mtime; /* its `node` is the file's */
+	uint64_t restarts;          /* the peer's, when it was opened */
+	struct handle *handles;
+	unsigned writers;
+	uint64_t generation; /* the newest that we have heard of */
+	struct layout *layout;
+	struct lock_owners lock_owners;
+	uint64_t lost_before; /* handles numbered below this were open when locks were lost */
+	struct file_writes writes;
+	UT_hash_handle hh;
+};
+
+struct handle {
+	struct call_owner owner; /* which counts its references */
+	struct file *file;
+	uint64_t number;
+	uint64_t seen;
+	bool write;
+	struct handle *prev, *next;
+};
+
+static struct file *file_find(const struct files *files, uint64_t node)
 {
-	peer_notify(peer,
-	            json_pack("{sssIso*}", "op", "close", NODE(node), "write", wire_flag(write)));
+	struct file *file;
+
+	HASH_FIND(hh, files->by_node, &node, sizeof(node), file);
+	return file;
+}
+
+static struct file *file_create(struct peer *peer, uint64_t node)
+{
+	struct file *file = malloc(sizeof(*file));
+
+	if (!file)
+		return NULL;
+	*file = (struct file){ .peer = peer,
+		               .mtime.node = node,
+		               .restarts = peer->status.restarts,
+		               .layout = layout_create() };
+	if (file->layout &&
+	    hash_add(hh, peer->files->by_node, &file->mtime.node, sizeof(node), file)) {
+		peer_get(peer);
+		return file;
+	}
+	layout_destroy(file->layout);
+	free(file);
+	return NULL;
 }
 
 static void file_free(struct file *file)
 {
-	struct locker *locker, *next;
-
-	DL_FOREACH_SAFE(file->lockers, locker, next)
-		free(locker);
-	HASH_DEL(file->peer->files, file);
+	lock_owners_free(&file->lock_owners);
+	HASH_DEL(file->peer->files->by_node, file);
 	peer_put(file->peer);
-	free(file->extents);
+	layout_destroy(file->layout);
 	free(file);
 }
 
-static struct handle *handle_create(struct peer *peer, uint64_t node, bool write)
+static void send_close(struct peer *peer, uint64_t node, bool write)
 {
-	struct handle *handle = calloc(1, sizeof(*handle));
-	struct file *file;
+	link_send(peer->link, &(struct request){ OP_CLOSE, .close = { node, write } });
+}
 
-	HASH_FIND(hh, peer->files, &node, sizeof(node), file);
-	if (handle && !file) {
-		file = malloc(sizeof(*file));
-		if (file)
-			*file = (struct file){ .peer = peer,
-				               .node = node,
-				               .restarts = peer->status.restarts };
-		if (file && !hash_add(hh, peer->files, &file->node, sizeof(file->node), file)) {
-			free(file);
-			file = NULL;
-		}
-		if (file)
-			peer_hold(peer);
-	}
-	if (!handle || !file) {
-		free(handle);
-		return NULL;
-	}
-	*handle = (struct handle){
-		.file = file, .number = peer->next_handle++, .write = write, .references = 1
-	};
-	DL_APPEND(file->handles, handle);
-	file->writers += write;
-	return handle;
+void handle_get(struct handle *handle)
+{
+	handle->owner.references++;
 }
 
 void handle_put(struct handle *handle)
 {
 	struct file *file = handle->file;
 
-	if (--handle->references)
+	if (--handle->owner.references)
 		return;
-	files_report_modified(file->peer);
-	notify_closed(file->peer, file->node, handle->write);
+	calls_send_mtimes(file->peer->calls);
+	send_close(file->peer, handle_node(handle), handle->write);
 	if (handle->write && !--file->writers)
-		layout_end_writing(file);
+		layout_end_writing(file->layout);
 	DL_DELETE(file->handles, handle);
 	free(handle);
 	if (!file->handles)
 		file_free(file);
-}
-
-void handle_close(struct handle *handle)
-{
-	lockers_close(handle);
-	handle_put(handle);
-}
-
-struct peer *handle_peer(const struct handle *handle)
-{
-	return handle->file->peer;
 }
 
 int handle_check(const struct handle *handle)
@@ -87,115 +108,178 @@ int handle_check(const struct handle *handle)
 		return -ESTALE;
 	if (file->peer->status.state == PEER_DOWN)
 		return -EHOSTDOWN;
-	return file->lost_locks && handle->number < file->lost_before ? -EIO : 0;
+	return file->lock_owners.lost && handle->number < file->lost_before ? -EIO : 0;
 }
 
-static int decode_opened(struct call *call, const json_t *reply, struct result *result)
+static int check_owner(const struct call_owner *owner)
 {
-	bool write = call->flags & CALL_WRITER;
-	uint64_t node = call->node, generation = 1;
-	struct layout layout;
-	int status = 0;
+	return handle_check(CONTAINER_OF(owner, struct handle, owner));
+}
+
+static void put_owner(struct call_owner *owner)
+{
+	handle_put(CONTAINER_OF(owner, struct handle, owner));
+}
+
+struct call_owner *handle_as_owner(struct handle *handle)
+{
+	return &handle->owner;
+}
+
+void handle_call(struct handle *handle, const struct request *request, struct call_options options)
+{
+	options.owner = &handle->owner;
+	call_start(handle->file->peer, request, &options);
+}
+
+static struct handle *handle_create(struct peer *peer, uint64_t node, bool write)
+{
+	struct handle *handle = malloc(sizeof(*handle));
+	struct file *file = handle ? file_find(peer->files, node) ?: file_create(peer, node) : NULL;
+
+	if (!file) {
+		free(handle);
+		return NULL;
+	}
+	*handle = (struct handle){
+		{ 1, check_owner, put_owner }, file, peer->files->next_handle++, .write = write
+	};
+	DL_APPEND(file->handles, handle);
+	file->writers += write;
+	return handle;
+}
+
+struct peer *handle_peer(const struct handle *handle)
+{
+	return handle->file->peer;
+}
+
+uint64_t handle_node(const struct handle *handle)
+{
+	return handle->file->mtime.node;
+}
+
+struct layout *handle_layout(const struct handle *handle)
+{
+	return handle->file->layout;
+}
+
+struct lock_owners *handle_lock_owners(const struct handle *handle)
+{
+	return &handle->file->lock_owners;
+}
+
+struct file_writes *handle_writes(const struct handle *handle)
+{
+	return &handle->file->writes;
+}
+
+bool handle_file_has_writers(const struct handle *handle)
+{
+	return handle->file->writers;
+}
+
+bool handle_is_fixed(const struct handle *handle)
+{
+	return layout_state(handle->file->layout)->fixed;
+}
+
+int handle_accept_layout(struct handle *handle, const struct call_end *end,
+                         const struct wire_layout *layout)
+{
+	struct file *file = handle->file;
+	int status = layout_accept(file->layout, layout,
+	                           end->same_connection ? link_endpoint(file->peer->link) : NULL);
+
+	if (!file->writers)
+		layout_end_writing(file->layout);
+	return status;
+}
+
+static int finish_open(void *context, const struct call_end *end, struct result *result)
+{
+	bool made = end->request->operation == OP_MAKE;
+	bool write = made ? end->request->make.write : end->request->open.write;
+	uint64_t node = made ? result->attributes.node : end->request->node;
+	struct peer *peer = context;
+	struct open_reply reply;
+	int status;
 
 	if (result->status)
 		return 0;
-	if (call->name) {
-		if (decode_attributes(call, reply, result) || !S_ISREG(result->attributes.mode))
-			return -EPROTO;
-		node = result->attributes.node;
-	}
-	if (wire_layout_decode(json_object_get(reply, "layout"), &layout))
+	reply = made ? (struct open_reply){ end->reply->make.layout, end->reply->make.generation }
+	             : end->reply->open;
+	if (!reply.layout.set || (made && !S_ISREG(result->attributes.mode)))
 		return -EPROTO;
-	result->handle = handle_create(call->peer, node, write);
+	result->handle = handle_create(peer, node, write);
 	if (!result->handle) {
-		notify_closed(call->peer, node, write);
+		send_close(peer, node, write);
 		return -ENOMEM;
 	}
-	wire_member_decode(reply, "generation", OFFSET_MAX, &generation);
-	result->handle->file->generation = MAX(result->handle->file->generation, generation);
+	result->handle->file->generation =
+		MAX(result->handle->file->generation, MAX(reply.generation, 1));
 	handle_catch_up(result->handle);
-	status = layout_accept(result->handle->file, call, &layout);
-	if (status || !call->waiter) {
+	status = handle_accept_layout(result->handle, end, &reply.layout);
+	if (status || !end->has_waiter) {
 		handle_put(result->handle);
 		result->handle = NULL;
 	}
 	return status;
 }
 
-static void start_open(struct call call, int flags)
+void files_start_open(struct peer *peer, const struct request *request, bool truncates,
+                      struct waiter *waiter)
 {
-	bool write = (flags & O_ACCMODE) != O_RDONLY;
-
-	if (json_object_set_new(call.message, "write", json_boolean(write)) ||
-	    ((flags & O_TRUNC) && json_object_set_new(call.message, "truncate", json_true())) ||
-	    ((flags & O_EXCL) && json_object_set_new(call.message, "exclusive", json_true())) ||
-	    ((flags & O_CREAT) && json_object_set_new(call.message, "open", json_true()))) {
-		json_decref(call.message);
-		call.message = NULL;
-	}
-	call.flags = (flags & (O_CREAT | O_TRUNC) ? 0 : CALL_REPEATABLE) |
-	             (flags & O_TRUNC ? CALL_ERASES : 0) | (write ? CALL_WRITER : 0);
-	call.decode = decode_opened;
-	call_start(call);
+	call_start(peer, request,
+	           &(struct call_options){ .flags = truncates ? CALL_ERASES : 0,
+	                                   .waiter = waiter,
+	                                   .finish = finish_open,
+	                                   .context = peer });
 }
 
 void peer_open(struct peer *peer, uint64_t node, int flags, struct waiter *waiter)
 {
-	start_open((struct call){ .peer = peer,
-	                          .message = json_pack("{sssI}", "op", "open", NODE(node)),
-	                          .node = node,
-	                          .waiter = waiter },
-	           flags & (O_ACCMODE | O_TRUNC));
-}
+	struct open_request open = { .node = node,
+		                     .write = (flags & O_ACCMODE) != O_RDONLY,
+		                     .truncate = flags & O_TRUNC };
 
-void peer_create(struct peer *peer, const struct new_node *node, int flags, struct waiter *waiter)
-{
-	struct call call = { .peer = peer, .waiter = waiter };
-
-	if (describe_making(&call, node))
-		start_open(call, flags | O_CREAT);
+	files_start_open(peer, &(struct request){ OP_OPEN, .open = open }, open.truncate, waiter);
 }
 
 void handle_allocate(struct handle *handle, int mode, uint64_t offset, uint64_t size,
                      struct waiter *waiter)
 {
-	if (mode & ~(FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE)) {
+	struct allocate_request allocate = {
+		.node = handle_node(handle),
+		.offset = offset,
+		.size = size,
+		.reserve = !(mode & FALLOC_FL_PUNCH_HOLE),
+		.zero = mode & (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE),
+		.keep_length = mode & FALLOC_FL_KEEP_SIZE,
+	};
+
+	if (mode & ~(FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE))
 		waiter_fail(waiter, -EOPNOTSUPP);
-		return;
-	}
-	call_start((struct call){
-		.peer = handle->file->peer,
-		.flags = CALL_ERASES,
-		.message = json_pack("{sssIsIsIsbsbsb}", "op", "allocate", NODE(handle->file->node),
-	                             "offset", (json_int_t)offset, "size", (json_int_t)size,
-	                             "keep_length", mode & FALLOC_FL_KEEP_SIZE, "reserve",
-	                             !(mode & FALLOC_FL_PUNCH_HOLE), "zero",
-	                             mode & (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE)),
-		.handle = handle,
-		.waiter = waiter,
-	});
+	else
+		handle_call(handle, &(struct request){ OP_ALLOCATE, .allocate = allocate },
+		            (struct call_options){ .flags = CALL_ERASES, .waiter = waiter });
 }
 
 void handle_sync(struct handle *handle, struct waiter *waiter)
 {
-	call_start((struct call){
-		.peer = handle->file->peer,
-		.flags = CALL_REPEATABLE | (handle->file->fixed ? CALL_SLOW : 0),
-		.message = json_pack("{sssI}", "op", "sync", NODE(handle->file->node)),
-		.handle = handle,
-		.waiter = waiter,
-	});
+	handle_call(handle, &(struct request){ OP_SYNC, .sync = { handle_node(handle) } },
+	            (struct call_options){ .flags = handle_is_fixed(handle) ? CALL_SLOW : 0,
+	                                   .waiter = waiter });
 }
 
-static int decode_generation(struct call *call, const json_t *reply, struct result *result)
+static int finish_watch(void *context, const struct call_end *end, struct result *result)
 {
-	struct file *file = call->handle->file;
+	struct file *file = context;
 
-	if (result->status)
-		return 0;
-	if (wire_member_decode(reply, "generation", OFFSET_MAX, &result->generation))
-		return -EPROTO;
-	file->generation = MAX(file->generation, result->generation);
+	if (!result->status) {
+		result->generation = end->reply->watch.generation;
+		file->generation = MAX(file->generation, result->generation);
+	}
 	return 0;
 }
 
@@ -203,24 +287,16 @@ void handle_watch(struct handle *handle, uint64_t after, struct waiter *waiter)
 {
 	int status = handle_check(handle);
 
-	if (status) {
+	if (status)
 		waiter_fail(waiter, status);
-		return;
-	}
-	call_start((struct call){
-		.peer = handle->file->peer,
-		.flags = CALL_REPEATABLE | (after ? CALL_PATIENT : 0),
-		.message = json_pack("{sssIsI}", "op", "watch", NODE(handle->file->node), "after",
-	                             (json_int_t)MIN(after, OFFSET_MAX)),
-		.handle = handle,
-		.decode = decode_generation,
-		.waiter = waiter,
-	});
-}
-
-bool handle_is_fixed(const struct handle *handle)
-{
-	return handle->file->fixed;
+	else
+		handle_call(handle,
+		            &(struct request){ OP_WATCH, .watch = { handle_node(handle),
+		                                                    MIN(after, OFFSET_MAX) } },
+		            (struct call_options){ .flags = after ? CALL_NO_DEADLINE : 0,
+		                                   .waiter = waiter,
+		                                   .finish = finish_watch,
+		                                   .context = handle->file });
 }
 
 uint64_t handle_seen(const struct handle *handle)
@@ -233,50 +309,89 @@ void handle_catch_up(struct handle *handle)
 	handle->seen = handle->file->generation;
 }
 
-/*
- * A write inside the length sends no message, so the peer does not see it. It is told before our
- * next call, and with the next heartbeat at the latest.
- */
-void file_mark_modified(struct file *file)
+void handle_note_modified(struct handle *handle)
 {
-	if (!file->prev)
-		DL_APPEND(file->peer->modified, file);
+	calls_note_modified(handle->file->peer->calls, &handle->file->mtime);
 }
 
-void files_report_modified(struct peer *peer)
+bool handle_has_pending_mtime(const struct handle *handle)
 {
-	while (peer->modified) {
-		struct file *file = peer->modified;
+	return handle->write && handle->file->mtime.prev;
+}
 
-		DL_DELETE(peer->modified, file);
-		file->prev = NULL;
-		lease_interrupt(&peer->lease);
-		peer_notify(peer,
-		            json_pack("{sssIsb}", "op", "set", NODE(file->node), "mtime", true));
+static void give_up_grant(struct peer *peer, uint64_t node, uint64_t grant)
+{
+	calls_send_mtimes(peer->calls);
+	link_send(peer->link, &(struct request){ OP_RECALLED, .recalled = { node, grant } });
+}
+
+void handle_answer_recall(struct handle *handle)
+{
+	uint64_t grant = layout_take_recalled(handle->file->layout);
+
+	if (grant)
+		give_up_grant(handle->file->peer, handle_node(handle), grant);
+}
+
+void files_recall(struct files *files, uint64_t node, uint64_t grant)
+{
+	struct file *file = file_find(files, node);
+
+	loop_expect_event(files->peer->loop);
+	if (file) {
+		layout_recall(file->layout, grant);
+		handle_answer_recall(file->handles);
+	} else {
+		give_up_grant(files->peer, node, grant);
 	}
 }
 
-void files_open_again(struct peer *peer)
+void files_void_layouts(struct files *files)
 {
-	for (struct file *file = peer->files; file; file = file->hh.next) {
+	for (struct file *file = files->by_node; file; file = file->hh.next)
+		layout_void(file->layout);
+}
+
+void files_lose_locks(struct files *files)
+{
+	for (struct file *file = files->by_node; file; file = file->hh.next)
+		if (lock_owners_lose(&file->lock_owners))
+			file->lost_before = files->next_handle;
+}
+
+void files_open_again(struct files *files)
+{
+	for (struct file *file = files->by_node; file; file = file->hh.next) {
 		struct handle *handle;
 
 		DL_FOREACH(file->handles, handle)
-			if (file->restarts == peer->status.restarts)
-				peer_notify(peer,
-				            json_pack("{sssIsbsb}", "op", "open", NODE(file->node),
-				                      "write", handle->write, "again", true));
+			if (file->restarts == files->peer->status.restarts)
+				link_send(files->peer->link,
+				          &(struct request){ OP_OPEN,
+				                             .open = { .node = handle_node(handle),
+				                                       .write = handle->write,
+				                                       .again = true } });
 	}
 }
 
-void files_free(struct peer *peer)
+struct files *files_create(struct peer *peer)
 {
-	while (peer->files) {
+	struct files *files = calloc(1, sizeof(*files));
+
+	if (files)
+		files->peer = peer;
+	return files;
+}
+
+void files_destroy(struct files *files)
+{
+	while (files && files->by_node) {
 		struct handle *handle, *next;
 
 		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): freeing takes it off the list */
-		DL_FOREACH_SAFE(peer->files->handles, handle, next)
+		DL_FOREACH_SAFE(files->by_node->handles, handle, next)
 			free(handle);
-		file_free(peer->files);
+		file_free(files->by_node);
 	}
+	free(files);
 }

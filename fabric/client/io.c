@@ -1,284 +1,363 @@
-/*
- * The life of one read or write.
- *
- *   queued -> admitted -> [ask for the layout] -> transfer -> [raise the length] -> done
- *
- * The steps in brackets are skipped inside the known length. An io that loses its connection or
- * its grant starts again, which is safe because its caller has not yet been answered, and because
- * the peer zeroes whatever it left past the length.
- */
-#include "fabric/client/internal.h"
+/* Starting and ending reads and writes, and running them when what they wait for has come. */
+#include "fabric/client/io.h"
 
-/* Transfers that may fail, each costing a connection, before the io does. */
-#define FAILURES_MAX 3
+#include "fabric/base/hash.h"
 
-static struct peer *peer_of(const struct io *io)
+#include <errno.h>
+
+#define REPOST_DELAY MILLISECOND
+/* How long a peer may be silent while others need its slots. */
+#define SILENCE_TIME (250 * MILLISECOND)
+/* In flight for one I/O: through a slot, and otherwise. */
+#define TRANSFERS_FEW 4
+#define TRANSFERS_MANY 16
+
+struct ios {
+	struct io_context context;
+	struct peer *peer;
+	struct share *share;
+	struct running_io *all;
+	struct running_io *woken; /* in order */
+	bool running;             /* those are being advanced */
+	bool backlog;             /* a post has been refused */
+	struct timer repost;
+};
+
+struct running_io {
+	struct io io;
+	struct waiter *waiter; /* NULL once abandoned */
+	size_t asked;
+	uint64_t started;
+	struct running_io *prev, *next;             /* in all */
+	struct running_io *woken_prev, *woken_next; /* NULL unless it is woken */
+	struct batch_transfer transfers[];
+};
+
+static struct ios *ios_of(const struct io *io)
 {
-	return io->handle->file->peer;
+	return CONTAINER_OF(io->context, struct ios, context);
 }
 
-static bool may_extend(const struct io *io)
+static struct running_io *running_of(const struct io *io)
 {
-	return io->write && io->mode != WRITE_INSIDE;
+	return CONTAINER_OF(io, struct running_io, io);
 }
 
-static json_t *extend_request(const struct io *io, uint64_t grant, uint64_t length)
+static struct io *io_of(const struct ticket *ticket)
 {
-	return json_pack("{sssIsIsIso*}", "op", "extend", NODE(io->handle->file->node), "grant",
-	                 (json_int_t)grant, "length", (json_int_t)length, "append",
-	                 wire_flag(io->turn));
+	return CONTAINER_OF(ticket, struct io, ticket);
 }
 
-/* Has the peer zero what the io may have left past the length. */
-static void ask_for_scrub(const struct io *io)
+static void count(const struct running_io *running, struct peer_status *counters)
 {
-	peer_notify(peer_of(io), json_pack("{sssIsI}", "op", "scrub", NODE(io->handle->file->node),
-	                                   "grant", (json_int_t)io->grant));
-}
+	const struct io *io = &running->io;
 
-static void count(const struct io *io, int status)
-{
-	struct peer_status *counters = &peer_of(io)->status;
-
-	if (status) {
+	if (io->status) {
 		counters->errors++;
-	} else if (io->write) {
+	} else if (io->ticket.write) {
 		counters->writes++;
 		counters->written_bytes += io->size;
-		histogram_add(&counters->write_latency, clock_now() - io->started);
+		histogram_add(&counters->write_latency, clock_now() - running->started);
 	} else {
 		counters->reads++;
 		counters->read_bytes += io->size;
-		histogram_add(&counters->read_latency, clock_now() - io->started);
+		histogram_add(&counters->read_latency, clock_now() - running->started);
 	}
 }
 
-void io_finish(struct io *io, int status)
+static void count_abandoned(const struct io *io, int change)
 {
-	struct client *client = peer_of(io)->client;
-	struct result result = {
-		.status = status,
-		.size = io->write && io->mode == WRITE_INSIDE ? io->asked : io->size,
-		.data = io->data,
-	};
+	if (!io->ticket.write)
+		return;
+	handle_writes(io->handle)->abandoned += change;
+	calls_count_abandoned_write(ios_of(io)->peer->calls, change);
+}
 
-	if (io->turn)
-		peer_notify(peer_of(io), extend_request(io, io->turn, 0));
-	count(io, status);
-	if (io->waiter) {
-		waiter_finish(io->waiter, &result);
-	} else if (io->write) {
-		io->handle->file->orphans--;
-		peer_of(io)->orphans--;
-		timer_ensure(&peer_of(io)->unblock, 0);
-	}
-	share_leave(io);
+static void leave_woken(struct ios *ios, struct running_io *running)
+{
+	if (running->woken_prev)
+		DL_DELETE2(ios->woken, running, woken_prev, woken_next);
+	running->woken_prev = NULL;
+}
+
+static void finish(struct ios *ios, struct running_io *running)
+{
+	struct io *io = &running->io;
+	struct result result = { .status = io->status,
+		                 .size = io->mode == WRITE_INSIDE ? running->asked : io->size,
+		                 .data = io->ticket.data };
+
+	count(running, &ios->peer->status);
+	if (io->abandoned)
+		count_abandoned(io, -1);
+	waiter_finish(running->waiter, &result);
+	ticket_end(&io->ticket);
 	handle_put(io->handle);
-	free(io);
-	share_admit(client);
+	leave_woken(ios, running);
+	DL_DELETE(ios->all, running);
+	free(running);
+	shares_admit(ios->context.shares);
 }
 
-void io_abandon(struct io *io)
+/* One I/O's step often wakes others. They take theirs afterwards, so that none is entered twice. */
+static void run_woken(struct ios *ios)
 {
-	io->waiter = NULL;
-	io->handle->file->orphans += io->write;
-	peer_of(io)->orphans += io->write;
-	if (!io->asking && !io->transferring)
-		io_finish(io, -EINTR);
-}
+	if (ios->running)
+		return;
+	ios->running = true;
+	while (ios->woken) {
+		struct running_io *running = ios->woken;
 
-static void ask(struct io *io, json_t *message, unsigned flags, typeof(decode_attributes) *decode)
-{
-	io->asking = true;
-	call_start((struct call){ .peer = peer_of(io),
-	                          .flags = flags | CALL_PATIENT,
-	                          .message = message,
-	                          .node = io->handle->file->node,
-	                          .decode = decode,
-	                          .context = io });
-}
-
-/* An io may have lost its admission while it waited for a reply. */
-static void resume(struct io *io, int status)
-{
-	io->asking = false;
-	if (status || !io->waiter)
-		io_finish(io, status ? status : -EINTR);
-	else if (io->admitted)
-		io_advance(io);
-	else
-		share_admit(peer_of(io)->client);
-}
-
-static void clip(struct io *io, uint64_t end)
-{
-	io->size = end > io->offset ? MIN(io->size, end - io->offset) : 0;
-}
-
-static int on_mapped(struct call *call, const json_t *reply, struct result *result)
-{
-	struct io *io = call->context;
-	struct layout layout;
-	int verdict = 0;
-
-	if (!result->status)
-		verdict = wire_layout_decode(json_object_get(reply, "layout"), &layout);
-	if (!result->status && !verdict) {
-		verdict = layout_accept(io->handle->file, call, &layout);
-		if (io->asks_turn) {
-			io->turn = layout.grant;
-			io->offset = layout.length;
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): freeing takes it off the list */
+		leave_woken(ios, running);
+		io_advance(&running->io);
+		if (running->io.state == IO_DONE) {
+			finish(ios, running);
+		} else if (running->io.post_status) {
+			/* Failing the link here would end other I/Os under whoever called us. */
+			ios->backlog = true;
+			timer_ensure(&ios->repost,
+			             running->io.post_status == -EAGAIN ? REPOST_DELAY : 0);
 		}
-		clip(io, may_extend(io) ? layout.capacity : layout.length);
-		if (may_extend(io) && !io->size)
-			result->status = -ENOSPC;
 	}
-	resume(io, verdict ? -EIO : result->status);
-	return verdict;
+	ios->running = false;
 }
 
-static void ask_for_layout(struct io *io)
+static void mark_woken(struct io *io)
 {
-	const struct file *file = io->handle->file;
-	bool continues = file->grant && (file->writable || !file->writers);
-
-	io->asks_turn = io->mode == WRITE_APPEND && !io->turn;
-	ask(io,
-	    json_pack("{sssIsIsIsIso*}", "op", "map", NODE(file->node), "from",
-	              (json_int_t)(continues ? file->mapped : 0), "offset", (json_int_t)io->offset,
-	              "size", (json_int_t)(may_extend(io) ? io->size : 0), "append",
-	              wire_flag(io->asks_turn)),
-	    CALL_REPEATABLE, on_mapped);
+	if (!running_of(io)->woken_prev)
+		DL_APPEND2(ios_of(io)->woken, running_of(io), woken_prev, woken_next);
 }
 
-static bool can_transfer(const struct io *io)
+static void wake(struct io *io)
 {
-	const struct file *file = io->handle->file;
-
-	if (!file->grant || (io->write && !file->writable) ||
-	    (io->mode == WRITE_APPEND && !io->turn))
-		return false;
-	return io->offset + io->size <=
-	       (may_extend(io) ? file->mapped : MIN(file->mapped, file->length));
+	mark_woken(io);
+	run_woken(ios_of(io));
 }
 
-void io_advance(struct io *io)
+/* An error may leave the endpoint unusable, or its replies out of step, so we take a new one. */
+static void fail_transfer(struct io *io, int status)
 {
-	const struct file *file = io->handle->file;
-	int status = handle_check(io->handle);
+	struct error error;
 
-	if (file->grant && io->turn != file->grant)
-		io->turn = 0;
-	if (file->grant && file->fixed && !may_extend(io))
-		clip(io, file->length);
-
-	if (status || !io->size)
-		io_finish(io, status);
-	else if (can_transfer(io))
-		io_transfer(io);
-	else
-		ask_for_layout(io);
+	io->failures++;
+	error_format(&error, "a transfer failed: %s", strerror(-status));
+	link_fail(ios_of(io)->peer->link, -EIO, error.text);
 }
 
-static int on_extended(struct call *call, const json_t *reply, struct result *result)
+static void on_completed(struct batch *batch, int status)
 {
-	struct io *io = call->context;
-	struct file *file = io->handle->file;
-	/* With the session gone, nobody knows whether an append took place. */
-	bool again = reply ? result->status == -EAGAIN
-	                   : result->status == -EIO && io->mode != WRITE_APPEND;
+	struct io *io = CONTAINER_OF(batch, struct io, batch);
 
-	io->turn = 0;
-	if (!result->status && file->grant == io->grant)
-		file->length = MAX(file->length, io->offset + io->size);
-	if (result->status && !again)
-		ask_for_scrub(io);
-	if (again)
-		resume(io, 0);
-	else
-		io_finish(io, result->status);
-	return 0;
-}
-
-void io_end_transfer(struct io *io, bool landed)
-{
-	struct handle *handle = io->handle;
-	struct file *file = handle->file;
-	uint64_t end = io->offset + io->size;
-	bool extends = may_extend(io) && (io->turn || end > file->length);
-
-	io->transferring = false;
-	file->transferring--;
-	handle->references++;
-	if (landed && io->write && file->watched && !file_tag(file)) {
-		file->peer->status.messages++;
-		peer_notify(file->peer, json_pack("{sssI}", "op", "wrote", NODE(file->node)));
-	}
-	if (landed && extends) {
-		ask(io, extend_request(io, io->grant, end), 0, on_extended);
-	} else if (landed) {
-		if (io->write)
-			file_mark_modified(file);
-		io_finish(io, 0);
-	} else {
-		if (extends)
-			ask_for_scrub(io);
-		resume(io, io->failures > FAILURES_MAX ? -EIO : 0);
-	}
-	/* After the request above, which the peer takes only until it has our answer. */
-	layout_answer_recall(file);
-	handle_put(handle);
-}
-
-static void start(struct io wanted)
-{
-	struct client *client = peer_of(&wanted)->client;
-	int status = wanted.size > SLOT_PAYLOAD || wanted.offset > OFFSET_MAX
-	                     ? -EINVAL
-	                     : handle_check(wanted.handle);
-	struct io *io = status ? NULL : malloc(sizeof(*io));
-
-	if (!io) {
-		peer_of(&wanted)->status.errors++;
-		if (wanted.slot)
-			client_return_slot(client, wanted.slot);
-		waiter_fail(wanted.waiter, status ? status : -ENOMEM);
+	if (status) {
+		fail_transfer(io, status);
 		return;
 	}
-	*io = wanted;
-	io->asked = io->size;
-	io->started = clock_now();
-	io->waiter->io = io;
-	io->handle->references++;
-	share_enqueue(io);
+	if (ios_of(io)->backlog)
+		timer_start(&ios_of(io)->repost, 0);
+	wake(io);
+}
+
+static struct io *first_unposted(const struct ios *ios)
+{
+	for (const struct ticket *ticket = share_admitted(ios->share); ticket;
+	     ticket = ticket->next)
+		if (io_of(ticket)->post_status)
+			return io_of(ticket);
+	return NULL;
+}
+
+static void repost(void *context)
+{
+	struct ios *ios = context;
+	struct io *io;
+
+	ios->backlog = false;
+	while (!ios->backlog && (io = first_unposted(ios))) {
+		if (io->post_status == -EAGAIN)
+			wake(io);
+		else
+			fail_transfer(io, io->post_status);
+	}
+}
+
+static void abandon(void *work)
+{
+	struct running_io *running = work;
+
+	running->waiter = NULL;
+	running->io.abandoned = true;
+	count_abandoned(&running->io, 1);
+	wake(&running->io);
+}
+
+static void start(const struct io *wanted, unsigned transfer_count, struct waiter *waiter)
+{
+	struct peer *peer = handle_peer(wanted->handle);
+	struct ios *ios = peer->ios;
+	bool too_large = wanted->offset > OFFSET_MAX ||
+	                 (wanted->ticket.staged && wanted->size > SLOT_PAYLOAD);
+	int status = too_large ? -EINVAL : handle_check(wanted->handle);
+	struct running_io *running =
+		status ? NULL
+		       : malloc(sizeof(*running) + transfer_count * sizeof(*running->transfers));
+	struct io *io;
+
+	if (!running) {
+		peer->status.errors++;
+		if (wanted->ticket.slot)
+			shares_return_slot(ios->context.shares, wanted->ticket.slot);
+		waiter_fail(waiter, status ?: -ENOMEM);
+		return;
+	}
+	*running = (struct running_io){ *wanted, waiter, wanted->size, .started = clock_now() };
+	waiter->abandon = abandon;
+	waiter->work = running;
+	DL_APPEND(ios->all, running);
+	io = &running->io;
+	io->context = &ios->context;
+	io->batch.transfers = running->transfers;
+	io->batch.transfer_count = transfer_count;
+	io->ticket.size = MIN(io->size, IO_CHUNK_MAX);
+	handle_get(io->handle);
+	ticket_init(&io->ticket, ios->share);
+	io_begin(io);
+	wake(io);
 }
 
 void handle_read(struct handle *handle, uint64_t offset, size_t size, struct waiter *waiter)
 {
 	handle_catch_up(handle);
-	start((struct io){ .handle = handle, .waiter = waiter, .offset = offset, .size = size });
-}
-
-void handle_transfer(struct handle *handle, const struct direct *direct, struct waiter *waiter)
-{
-	start((struct io){ .handle = handle,
-	                   .waiter = waiter,
-	                   .write = direct->write,
-	                   .offset = direct->offset,
-	                   .size = direct->size,
-	                   .region = direct->region,
-	                   .data = direct->memory });
+	start(
+		&(struct io){
+			.handle = handle, .offset = offset, .size = size, .ticket.staged = true },
+		TRANSFERS_FEW, waiter);
 }
 
 void handle_write(struct handle *handle, enum write_mode mode, uint64_t offset, struct slot *slot,
                   size_t size, struct waiter *waiter)
 {
-	start((struct io){ .handle = handle,
-	                   .waiter = waiter,
-	                   .write = true,
-	                   .mode = mode,
-	                   .offset = offset,
-	                   .size = size,
-	                   .slot = slot,
-	                   .data = slot->payload });
+	start(&(struct io){ .handle = handle,
+	                    .mode = mode,
+	                    .offset = offset,
+	                    .size = size,
+	                    .ticket = { .write = true, .staged = true, .slot = slot } },
+	      TRANSFERS_FEW, waiter);
+}
+
+void handle_transfer(struct handle *handle, const struct direct *direct, struct waiter *waiter)
+{
+	bool simple = direct->size <= MIN(SLOT_PAYLOAD, direct->vectors->size);
+
+	start(&(struct io){ .handle = handle,
+	                    .offset = direct->offset,
+	                    .size = direct->size,
+	                    .cursor.vector = direct->vectors,
+	                    .ticket.write = direct->write },
+	      simple ? TRANSFERS_FEW : TRANSFERS_MANY, waiter);
+}
+
+static bool is_up(const void *peer)
+{
+	return peer_status(peer)->state == PEER_UP;
+}
+
+/* A write must not overtake abandoned work that could still change the same bytes. */
+static bool may_start(const struct ticket *ticket)
+{
+	const struct io *io = io_of(ticket);
+
+	return !ticket->write || io->abandoned ||
+	       (!handle_writes(io->handle)->abandoned &&
+	        !calls_are_erasing(ios_of(io)->peer->calls));
+}
+
+static void on_admitted(struct ticket *ticket)
+{
+	struct io *io = io_of(ticket);
+
+	if (!io->deadline)
+		io->deadline = clock_now() + ios_of(io)->peer->timeout;
+	wake(io);
+}
+
+static uint64_t last_progress(const void *peer)
+{
+	return link_last_progress(((const struct peer *)peer)->link);
+}
+
+static void evict_if_silent(void *context)
+{
+	struct peer *peer = context;
+
+	if (link_ping(peer->link) > SILENCE_TIME)
+		link_fail(peer->link, -ETIMEDOUT, "it is silent, and other peers need its slots");
+}
+
+void ios_admit(struct ios *ios)
+{
+	shares_admit(ios->context.shares);
+}
+
+void ios_interrupt(struct ios *ios)
+{
+	for (const struct ticket *ticket = share_admitted(ios->share); ticket;
+	     ticket = ticket->next) {
+		io_of(ticket)->interrupted = true;
+		mark_woken(io_of(ticket));
+	}
+	ios->backlog = false;
+	timer_stop(&ios->repost);
+	share_withdraw(ios->share);
+	run_woken(ios);
+	ios_admit(ios);
+}
+
+void ios_fail(struct ios *ios, int status)
+{
+	struct running_io *running;
+
+	DL_FOREACH(ios->all, running) {
+		running->io.status = status;
+		mark_woken(&running->io);
+	}
+	run_woken(ios);
+}
+
+uint64_t ios_earliest_deadline(const struct ios *ios)
+{
+	const struct running_io *running;
+	uint64_t earliest = UINT64_MAX;
+
+	DL_FOREACH(ios->all, running)
+		if (running->io.deadline)
+			earliest = MIN(earliest, running->io.deadline);
+	return earliest;
+}
+
+struct ios *ios_create(struct peer *peer, struct shares *shares, struct region *staging)
+{
+	static const struct share_events events = { is_up, may_start, on_admitted, last_progress,
+		                                    evict_if_silent };
+	struct ios *ios = malloc(sizeof(*ios));
+
+	if (!ios)
+		return NULL;
+	*ios = (struct ios){ .context = { wake, on_completed, shares, staging, NULL },
+		             .peer = peer,
+		             .share = share_create(shares, &events, peer, &peer->status.slots) };
+	timer_init(&ios->repost, peer->loop, repost, ios);
+	if (ios->share)
+		return ios;
+	free(ios);
+	return NULL;
+}
+
+void ios_destroy(struct ios *ios)
+{
+	if (!ios)
+		return;
+	timer_stop(&ios->repost);
+	share_destroy(ios->share);
+	free(ios);
 }

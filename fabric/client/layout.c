@@ -1,102 +1,126 @@
-/* Where an open file's bytes are, for as long as the peer lets us know. */
-#include "fabric/client/internal.h"
+#include "fabric/client/layout.h"
+
+#include <errno.h>
+#include <stdlib.h>
 
 /* 64 GiB in single pages. Past it, a peer is making us run out of memory. */
 #define EXTENTS_MAX (1U << 24)
 
-static void forget_extents(struct file *file)
+struct extent {
+	uint64_t offset, size;
+	struct remote remote;
+};
+
+struct layout {
+	struct layout_state state;
+	struct extent *extents;
+	size_t extent_count, extent_capacity;
+	unsigned uses;
+	uint64_t recalled; /* the grant to give up once there is no use, or 0 */
+};
+
+struct layout *layout_create(void)
 {
-	file->extent_count = 0;
-	file->mapped = 0;
+	return calloc(1, sizeof(struct layout));
 }
 
-static int append_extent(struct file *file, uint64_t size, struct remote remote)
+void layout_destroy(struct layout *layout)
 {
-	struct mapped_extent *last =
-		file->extent_count ? &file->extents[file->extent_count - 1] : NULL;
+	if (layout)
+		free(layout->extents);
+	free(layout);
+}
+
+const struct layout_state *layout_state(const struct layout *layout)
+{
+	return &layout->state;
+}
+
+static void forget_extents(struct layout *layout)
+{
+	layout->extent_count = 0;
+	layout->state.mapped = 0;
+}
+
+static int append_extent(struct layout *layout, uint64_t size, struct remote remote)
+{
+	struct extent *last =
+		layout->extent_count ? &layout->extents[layout->extent_count - 1] : NULL;
 
 	if (last && last->remote.key == remote.key &&
 	    last->remote.address + last->size == remote.address) {
 		last->size += size;
 	} else {
-		if (file->extent_count == file->extent_capacity) {
-			size_t capacity = 2 * file->extent_capacity + 1;
-			struct mapped_extent *extents =
+		if (layout->extent_count == layout->extent_capacity) {
+			size_t capacity = 2 * layout->extent_capacity + 1;
+			struct extent *extents =
 				capacity > EXTENTS_MAX
 					? NULL
-					: reallocarray(file->extents, capacity, sizeof(*extents));
+					: reallocarray(layout->extents, capacity, sizeof(*extents));
 
 			if (!extents)
 				return -ENOMEM;
-			file->extents = extents;
-			file->extent_capacity = capacity;
+			layout->extents = extents;
+			layout->extent_capacity = capacity;
 		}
 		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): no array, no capacity */
-		file->extents[file->extent_count++] =
-			(struct mapped_extent){ file->mapped, size, remote };
+		layout->extents[layout->extent_count++] =
+			(struct extent){ layout->state.mapped, size, remote };
 	}
-	file->mapped += size;
+	layout->state.mapped += size;
 	return 0;
 }
 
 /* Under one grant the peer's extents only grow, so we add those that continue ours. */
-static int add_extents(struct file *file, const struct layout *layout)
+static int add_extents(struct layout *layout, const struct wire_layout *wire,
+                       struct endpoint *endpoint)
 {
-	uint64_t offset = layout->from;
-	const json_t *item;
-	size_t index;
+	uint64_t offset = wire->from;
+	int status = 0;
 
-	json_array_foreach(layout->extents, index, item) {
-		struct wire_extent extent;
-		struct remote remote;
-		uint64_t known = file->mapped - offset;
-		int status;
+	for (size_t i = 0; i < wire->extent_count && !status; offset += wire->extents[i++].size) {
+		const struct wire_extent *extent = &wire->extents[i];
+		uint64_t known = layout->state.mapped - offset;
+		struct remote remote = { .address = extent->address + known };
 
-		if (wire_extent_decode(item, &extent) || extent.size > layout->capacity - offset)
-			return -EPROTO;
-		if (offset <= file->mapped && extent.size > known) {
-			remote.address = extent.address + known;
-			status = endpoint_import_key(file->peer->connection->endpoint, &extent.key,
-			                             &remote.key);
-			if (!status)
-				status = append_extent(file, extent.size - known, remote);
-			if (status)
-				return status;
-		}
-		offset += extent.size;
+		if (offset <= layout->state.mapped && extent->size > known)
+			status = endpoint_import_key(endpoint, &extent->key, &remote.key)
+			                 ?: append_extent(layout, extent->size - known, remote);
 	}
-	return 0;
-}
-
-int layout_accept(struct file *file, const struct call *call, const struct layout *layout)
-{
-	int status;
-
-	file->fixed = layout->fixed;
-	/* Its keys may have ended with the connection that the call was made on. */
-	if (call->connection != file->peer->connections || !layout->grant)
-		return 0;
-	if (layout->grant != file->grant || (layout->writable && !file->writable))
-		forget_extents(file);
-	file->grant = layout->grant;
-	file->length = layout->length;
-	file->writable = layout->writable;
-	file->fragile = layout->fragile;
-	file->watched = layout->watched;
-	file->tag = layout->tag;
-	status = add_extents(file, layout);
-	if (!file->writers)
-		layout_end_writing(file);
 	return status;
 }
 
-uint64_t layout_find(const struct file *file, uint64_t offset, struct remote *remote)
+int layout_accept(struct layout *layout, const struct wire_layout *wire, struct endpoint *endpoint)
 {
-	size_t low = 0, high = file->extent_count;
+	struct layout_state *state = &layout->state;
+
+	state->fixed = wire->fixed;
+	if (!endpoint || !wire->grant)
+		return 0;
+	if (wire->grant != state->grant || (wire->writable && !state->writable) || wire->bounced ||
+	    state->bounced)
+		forget_extents(layout);
+	state->grant = wire->grant;
+	state->length = wire->length;
+	state->writable = wire->writable;
+	state->may_shrink = wire->may_shrink;
+	state->bounced = wire->bounced;
+	state->watched = wire->watched;
+	state->tag = wire->tag;
+	if (!wire->bounced)
+		return add_extents(layout, wire, endpoint);
+	state->mapped = wire->writable ? wire->capacity : wire->length;
+	state->bounce.address = wire->extents->address;
+	return endpoint_import_key(endpoint, &wire->extents->key, &state->bounce.key);
+}
+
+uint64_t layout_find(const struct layout *layout, uint64_t offset, struct remote *remote)
+{
+	size_t low = 0, high = layout->extent_count;
 
 	while (low < high) {
 		size_t middle = low + (high - low) / 2;
-		const struct mapped_extent *extent = &file->extents[middle];
+		const struct extent *extent = &layout->extents[middle];
 
 		if (offset < extent->offset) {
 			high = middle;
@@ -111,59 +135,52 @@ uint64_t layout_find(const struct file *file, uint64_t offset, struct remote *re
 	return 0;
 }
 
-void layout_end_writing(struct file *file)
+void layout_extend(struct layout *layout, uint64_t grant, uint64_t length)
 {
-	file->writable = false;
-	while (file->mapped > file->length) {
-		struct mapped_extent *last = &file->extents[file->extent_count - 1];
-		uint64_t cut = MIN(last->size, file->mapped - file->length);
-
-		last->size -= cut;
-		file->mapped -= cut;
-		file->extent_count -= !last->size;
-	}
+	if (layout->state.grant == grant)
+		layout->state.length = MAX(layout->state.length, length);
 }
 
-void layouts_void(struct peer *peer)
+void layout_end_writing(struct layout *layout)
 {
-	for (struct file *file = peer->files; file; file = file->hh.next) {
-		file->grant = file->recalled = 0;
-		forget_extents(file);
-	}
+	uint64_t end = MIN(layout->state.mapped, layout->state.length);
+
+	layout->state.writable = false;
+	layout->state.mapped = end;
+	while (layout->extent_count && layout->extents[layout->extent_count - 1].offset >= end)
+		layout->extent_count--;
+	if (layout->extent_count)
+		layout->extents[layout->extent_count - 1].size =
+			end - layout->extents[layout->extent_count - 1].offset;
 }
 
-static void give_up_grant(struct peer *peer, uint64_t node, uint64_t grant)
+void layout_void(struct layout *layout)
 {
-	peer_notify(peer, json_pack("{sssIsI}", "op", "recalled", NODE(node), "grant",
-	                            (json_int_t)grant));
+	layout->state.grant = layout->recalled = 0;
+	forget_extents(layout);
 }
 
-void layout_answer_recall(struct file *file)
+void layout_begin_use(struct layout *layout)
 {
-	if (!file->recalled || file->transferring)
-		return;
-	files_report_modified(file->peer);
-	give_up_grant(file->peer, file->node, file->recalled);
-	file->recalled = 0;
+	layout->uses++;
 }
 
-/* Ios that have begun to transfer finish with the old extents. The others ask again. */
-int layout_recall(struct peer *peer, const json_t *message)
+void layout_end_use(struct layout *layout)
 {
-	uint64_t node, grant;
-	struct file *file;
+	layout->uses--;
+}
 
-	if (wire_member_decode(message, "node", OFFSET_MAX, &node) ||
-	    wire_member_decode(message, "grant", OFFSET_MAX, &grant))
-		return -EPROTO;
-	loop_expect_event(peer->client->loop);
-	HASH_FIND(hh, peer->files, &node, sizeof(node), file);
-	if (file) {
-		file->grant = 0;
-		file->recalled = grant;
-		layout_answer_recall(file);
-	} else {
-		give_up_grant(peer, node, grant);
-	}
-	return 0;
+void layout_recall(struct layout *layout, uint64_t grant)
+{
+	layout->state.grant = 0;
+	layout->recalled = grant;
+}
+
+uint64_t layout_take_recalled(struct layout *layout)
+{
+	uint64_t grant = layout->uses ? 0 : layout->recalled;
+
+	if (grant)
+		layout->recalled = 0;
+	return grant;
 }

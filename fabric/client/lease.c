@@ -1,25 +1,29 @@
-/*
- * The names and attributes that a peer's replies have brought under a lease.
- *
- * They may answer a call only for LEASE_TIME after the latest such request left, which the peer
- * waits out before another client's change can show, and never while a change of ours is on its
- * way. So an answer from here is the one that the peer would give.
- */
-#include "fabric/client/internal.h"
+#include "fabric/client/lease.h"
 
-#include "fabric/base/text.h"
+#include "fabric/base/hash.h"
 
+#include <errno.h>
 #include <limits.h>
 
 #define KNOWN_MAX 1024
 #define FILTER_BITS (1U << 23)
 
+struct lease {
+	uint64_t number;
+	uint64_t until; /* it holds before this time */
+	uint64_t last_taken;
+	uint64_t interrupted; /* when a change of ours left that gets no reply */
+	unsigned changes;     /* of ours, that are on their way */
+	struct known *by_node, *by_name, *oldest;
+	unsigned char *filter; /* a bit for the hash of each name that is known to exist; or NULL */
+};
+
 struct known {
 	struct attributes attributes;
 	/* Of a directory. */
-	bool missed;     /* a name has not been found in it */
-	bool counted;    /* its every name is in the filter */
-	uint64_t census; /* until then, those up to this cookie are */
+	bool missed;        /* a name has not been found in it */
+	bool listed;        /* its every name is in the filter */
+	uint64_t listed_to; /* until then, those up to this cookie are */
 	struct known *prev, *next;
 	UT_hash_handle by_node, by_name;
 	char key[];
@@ -79,10 +83,39 @@ void lease_drop(struct lease *lease)
 	lease->until = 0;
 }
 
-void lease_interrupt(struct lease *lease)
+void lease_drop_if_unused(struct lease *lease, uint64_t now)
+{
+	if (now > lease->last_taken + SECOND)
+		lease_drop(lease);
+}
+
+struct lease *lease_create(void)
+{
+	return calloc(1, sizeof(struct lease));
+}
+
+void lease_destroy(struct lease *lease)
+{
+	if (lease)
+		lease_drop(lease);
+	free(lease);
+}
+
+void lease_begin_change(struct lease *lease)
+{
+	lease->changes++;
+}
+
+void lease_end_change(struct lease *lease)
+{
+	lease->changes--;
+	lease->until = 0;
+}
+
+void lease_interrupt(struct lease *lease, uint64_t now)
 {
 	lease->until = 0;
-	lease->interrupted = clock_now();
+	lease->interrupted = now;
 }
 
 static struct known *touch(struct lease *lease, struct known *known)
@@ -130,39 +163,14 @@ static void refresh(struct lease *lease, const struct attributes *attributes)
 		known->attributes = *attributes;
 }
 
-static int refresh_directory(struct lease *lease, uint64_t node, const json_t *change)
+static void refresh_directory(struct lease *lease, uint64_t node, const struct wire_lease *offer)
 {
-	struct known *known = change ? find_node(lease, node) : NULL;
-	uint64_t links;
+	struct known *known = offer->directory_changed ? find_node(lease, node) : NULL;
 
-	if (!known)
-		return 0;
-	if (wire_number_decode(json_array_get(change, 0), UINT32_MAX, &links) ||
-	    wire_time_decode(json_array_get(change, 1), &known->attributes.mtime))
-		return -EPROTO;
-	known->attributes.links = (uint32_t)links;
-	known->attributes.ctime = known->attributes.mtime;
-	return 0;
-}
-
-static int learn_ahead(struct lease *lease, uint64_t parent, const json_t *entries)
-{
-	const json_t *entry;
-	size_t index;
-
-	json_array_foreach(entries, index, entry) {
-		const char *name = json_string_value(json_array_get(entry, 0));
-		struct attributes attributes;
-		struct name_key key;
-
-		if (!name || name_check(name) ||
-		    wire_attributes_decode(json_array_get(entry, 1), &attributes) ||
-		    attributes.node == ROOT_NODE)
-			return -EPROTO;
-		make_key(&key, parent, name, strlen(name));
-		learn(lease, &key, &attributes);
+	if (known) {
+		known->attributes.links = offer->directory_links;
+		known->attributes.mtime = known->attributes.ctime = offer->directory_time;
 	}
-	return 0;
 }
 
 /*
@@ -176,126 +184,134 @@ static bool has_filter(struct lease *lease)
 	return lease->filter;
 }
 
-static void note_made(struct lease *lease, const struct name_key *key, struct known *known)
+/*
+ * A lookup has missed, and its reply may list some of the directory's names. They count only if
+ * they start where our part of the list ends. A new lease number has emptied that part meanwhile.
+ */
+static void take_missing(struct lease *lease, const struct lookup_request *request,
+                         const struct wire_lease *offer)
 {
-	if (known && S_ISDIR(known->attributes.mode))
-		known->counted = has_filter(lease);
-	if (lease->filter)
-		setbit(lease->filter, key->hash % FILTER_BITS);
-}
+	struct known *directory = find_node(lease, request->node);
+	const char *names = offer->names;
 
-/* Only what continues the part that we have counts, and that is nothing after a new number. */
-static int take_census(struct lease *lease, const struct call *call, const json_t *census)
-{
-	const char *names = json_string_value(json_array_get(census, 0));
-	struct known *directory = find_node(lease, call->node);
-	uint64_t next;
-
-	if (directory)
-		directory->missed = true;
-	if (!census)
-		return 0;
-	if (!names || wire_number_decode(json_array_get(census, 1), OFFSET_MAX, &next))
-		return -EPROTO;
-	if (!directory || directory->census != call->census || !has_filter(lease))
-		return 0;
+	if (!directory)
+		return;
+	directory->missed = true;
+	if (!names || directory->listed_to != request->names_after.value || !has_filter(lease))
+		return;
 	for (size_t size; *names; names += size + 1) {
 		struct name_key key;
 
 		size = strcspn(names, "/");
-		if (size > NAME_MAX || !names[size])
-			return -EPROTO;
-		make_key(&key, call->node, names, size);
+		make_key(&key, request->node, names, size);
 		setbit(lease->filter, key.hash % FILTER_BITS);
 	}
-	directory->census = next;
-	directory->counted |= !next;
-	return 0;
+	directory->listed_to = offer->names_next;
+	directory->listed |= !offer->names_next;
 }
 
-bool lease_wants_census(const struct lease *lease, uint64_t directory, uint64_t *after)
+static void take_found(struct lease *lease, const struct lookup_request *request,
+                       const struct reply *reply)
 {
-	const struct known *known = find_node(lease, directory);
+	struct name_key key;
 
-	*after = known ? known->census : 0;
-	return known && known->missed && !known->counted;
+	make_key(&key, request->node, request->name, strlen(request->name));
+	learn(lease, &key, &reply->attributes);
+	for (size_t i = 0; i < reply->lease.prefetched_count; i++) {
+		const struct named_attributes *next = &reply->lease.prefetched[i];
+
+		make_key(&key, request->node, next->name, strlen(next->name));
+		learn(lease, &key, &next->attributes);
+	}
 }
 
-static int take_name(struct lease *lease, const struct call *call, const json_t *reply,
-                     const struct result *result)
+static void take_made(struct lease *lease, const struct make_request *request,
+                      const struct attributes *made)
 {
 	struct known *known;
 	struct name_key key;
 
-	make_key(&key, call->node, call->name, strlen(call->name));
-	/* Only a removal's reply has none. */
-	if (!result->attributes.node) {
-		forget(lease, find_name(lease, &key));
-		return 0;
-	}
-	known = learn(lease, &key, &result->attributes);
-	if (call_changes(call))
-		note_made(lease, &key, known);
-	return learn_ahead(lease, call->node, json_object_get(reply, "ahead"));
+	make_key(&key, request->node, request->name, strlen(request->name));
+	known = learn(lease, &key, made);
+	if (known && S_ISDIR(made->mode))
+		known->listed = has_filter(lease);
+	if (lease->filter)
+		setbit(lease->filter, key.hash % FILTER_BITS);
 }
 
-int lease_take(const struct call *call, const json_t *reply, const struct result *result)
+static void take_removed(struct lease *lease, const struct remove_request *request)
 {
-	struct lease *lease = &call->peer->lease;
-	uint64_t number;
-	int status = 0;
+	struct name_key key;
 
-	if (wire_member_decode(reply, "lease", OFFSET_MAX, &number))
-		return 0;
-	if (number != lease->number)
+	make_key(&key, request->node, request->name, strlen(request->name));
+	forget(lease, find_name(lease, &key));
+}
+
+void lease_take(struct lease *lease, const struct request *request, const struct reply *reply,
+                uint64_t sent_at)
+{
+	enum operation operation = reply->status ? OP_UNKNOWN : request->operation;
+
+	if (!reply->lease.set)
+		return;
+	if (reply->lease.number != lease->number)
 		lease_drop(lease);
-	lease->number = number;
-	lease->last_taken = call->sent_at;
-	if (result->status == -ENOENT)
-		status = take_census(lease, call, json_object_get(reply, "census"));
-	else if (!result->status && call->name)
-		status = take_name(lease, call, reply, result);
-	else if (result->attributes.node)
-		refresh(lease, &result->attributes);
+	lease->number = reply->lease.number;
+	lease->last_taken = sent_at;
+	if (request->operation == OP_LOOKUP && reply->status == -ENOENT)
+		take_missing(lease, &request->lookup, &reply->lease);
+	else if (operation == OP_LOOKUP)
+		take_found(lease, &request->lookup, reply);
+	else if (operation == OP_MAKE)
+		take_made(lease, &request->make, &reply->attributes);
+	else if (operation == OP_REMOVE)
+		take_removed(lease, &request->remove);
+	else if (operation == OP_STAT || operation == OP_SET)
+		refresh(lease, &reply->attributes);
 	else
-		forget(lease, find_node(lease, call->node));
-	if (!status)
-		status = refresh_directory(lease, call->node, json_object_get(reply, "directory"));
-	if (call->sent_at >= lease->interrupted)
-		lease->until = MAX(lease->until, call->sent_at + LEASE_TIME);
-	return status;
+		forget(lease, find_node(lease, request->node));
+	refresh_directory(lease, request->node, &reply->lease);
+	if (sent_at >= lease->interrupted)
+		lease->until = MAX(lease->until, sent_at + LEASE_TIME);
 }
 
-static bool holds(const struct peer *peer)
+struct optional_number lease_names_wanted(const struct lease *lease, uint64_t directory)
 {
-	return !peer->lease.changing && !peer->modified && clock_now() < peer->lease.until;
+	const struct known *known = find_node(lease, directory);
+
+	return (struct optional_number){ known && known->missed && !known->listed,
+		                         known ? known->listed_to : 0 };
 }
 
-static bool answer(const struct known *known, struct waiter *waiter)
+static bool is_valid(const struct lease *lease, uint64_t now)
 {
-	if (known)
-		waiter_finish(waiter, &(struct result){ .attributes = known->attributes });
-	return known;
+	return !lease->changes && now < lease->until;
 }
 
-bool lease_stat(struct peer *peer, uint64_t node, struct waiter *waiter)
+static int answer(const struct known *known, struct attributes *found)
 {
-	return holds(peer) && answer(find_node(&peer->lease, node), waiter);
+	if (!known)
+		return -EAGAIN;
+	*found = known->attributes;
+	return 0;
 }
 
-bool lease_lookup(struct peer *peer, uint64_t parent, const char *name, struct waiter *waiter)
+int lease_stat(struct lease *lease, uint64_t node, uint64_t now, struct attributes *found)
 {
-	struct lease *lease = &peer->lease;
+	return is_valid(lease, now) ? answer(find_node(lease, node), found) : -EAGAIN;
+}
+
+int lease_lookup(struct lease *lease, uint64_t parent, const char *name, uint64_t now,
+                 struct attributes *found)
+{
 	const struct known *directory;
 	struct name_key key;
 
-	if (!holds(peer))
-		return false;
+	if (!is_valid(lease, now))
+		return -EAGAIN;
 	make_key(&key, parent, name, strlen(name));
 	directory = touch(lease, find_node(lease, parent));
-	if (directory && directory->counted && isclr(lease->filter, key.hash % FILTER_BITS)) {
-		waiter_fail(waiter, -ENOENT);
-		return true;
-	}
-	return answer(touch(lease, find_name(lease, &key)), waiter);
+	if (directory && directory->listed && isclr(lease->filter, key.hash % FILTER_BITS))
+		return -ENOENT;
+	return answer(touch(lease, find_name(lease, &key)), found);
 }

@@ -1,242 +1,217 @@
-/* The calls about names and attributes. */
-#include "fabric/client/internal.h"
+#include "fabric/client/names.h"
 
 #include "fabric/base/text.h"
+#include "fabric/client/file.h"
+#include "fabric/client/lease.h"
 
-int decode_attributes(struct call *call, const json_t *reply, struct result *result)
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef int finisher(void *context, const struct call_end *end, struct result *result);
+
+static void ask(struct peer *peer, const struct request *request, finisher *finish,
+                struct waiter *waiter)
 {
-	if (result->status)
-		return 0;
-	if (wire_attributes_decode(json_object_get(reply, "attributes"), &result->attributes))
-		return -EPROTO;
-	/* What is found by name cannot be the root, and what is asked for by number is itself. */
-	if (call->name)
-		return result->attributes.node == ROOT_NODE ? -EPROTO : 0;
-	return result->attributes.node == call->node ? 0 : -EPROTO;
+	call_start(peer, request, &(struct call_options){ .waiter = waiter, .finish = finish });
 }
 
-static bool refuse_name(const char *name, struct waiter *waiter)
+/* Returns whether `status` is a failure, which the waiter then has. */
+static bool refuse(int status, struct waiter *waiter)
 {
-	int status = name_check(name);
-
 	if (status)
 		waiter_fail(waiter, status);
 	return status;
 }
 
-static void ask(struct peer *peer, json_t *message, typeof(decode_attributes) *decode,
-                struct waiter *waiter)
+static int finish_lookup(void *context UNUSED, const struct call_end *end, struct result *result)
 {
-	call_start((struct call){ .peer = peer,
-	                          .flags = CALL_REPEATABLE,
-	                          .message = message,
-	                          .decode = decode,
-	                          .waiter = waiter });
-}
-
-/* The name has to last as long as the call, so the call gets the message's copy. */
-static void set_place(struct call *call, uint64_t parent, json_t *message)
-{
-	call->message = message;
-	call->node = parent;
-	call->name = json_string_value(json_object_get(message, "name"));
+	result->bounced = !result->status && end->reply->lookup.bounced;
+	return 0;
 }
 
 void peer_lookup(struct peer *peer, uint64_t parent, const char *name, struct waiter *waiter)
 {
-	struct call call = { .peer = peer,
-		             .flags = CALL_REPEATABLE,
-		             .decode = decode_attributes,
-		             .waiter = waiter };
-	bool census;
+	struct result known = { 0 };
 
-	if (refuse_name(name, waiter) || lease_lookup(peer, parent, name, waiter))
-		return;
-	census = lease_wants_census(&peer->lease, parent, &call.census);
-	set_place(&call, parent,
-	          json_pack("{sssIssso*}", "op", "lookup", NODE(parent), "name", name, "census",
-	                    census ? json_integer((json_int_t)call.census) : NULL));
-	call_start(call);
+	known.status =
+		name_check(name)
+			?: lease_lookup(peer->lease, parent, name, clock_now(), &known.attributes);
+	if (known.status == -EAGAIN)
+		ask(peer,
+		    &(struct request){
+			    OP_LOOKUP,
+			    .lookup = { parent, name, lease_names_wanted(peer->lease, parent) } },
+		    finish_lookup, waiter);
+	else
+		waiter_finish(waiter, &known);
 }
 
 void peer_stat(struct peer *peer, uint64_t node, struct waiter *waiter)
 {
-	if (!lease_stat(peer, node, waiter))
-		call_start((struct call){ .peer = peer,
-		                          .flags = CALL_REPEATABLE,
-		                          .message = json_pack("{sssI}", "op", "stat", NODE(node)),
-		                          .node = node,
-		                          .decode = decode_attributes,
-		                          .waiter = waiter });
+	struct result known = { 0 };
+
+	if (lease_stat(peer->lease, node, clock_now(), &known.attributes))
+		ask(peer, &(struct request){ OP_STAT, .stat = { node } }, NULL, waiter);
+	else
+		waiter_finish(waiter, &known);
 }
 
-static json_t *time_or_now(const struct timespec *time)
+#define NUMBER_IF_GIVEN(pointer) ((struct optional_number){ pointer, (pointer) ? *(pointer) : 0 })
+
+static struct optional_time time_if_given(const struct timespec *time)
 {
-	return time->tv_nsec == UTIME_NOW ? json_true() : wire_time_encode(*time);
+	return time ? (struct optional_time){ true, time->tv_nsec == UTIME_NOW, *time }
+	            : (struct optional_time){ 0 };
 }
 
 void peer_set(struct peer *peer, uint64_t node, const struct new_attributes *wanted,
               struct waiter *waiter)
 {
-	json_t *message = json_pack("{sssI}", "op", "set", NODE(node));
+	struct set_request set = {
+		.node = node,
+		.length = NUMBER_IF_GIVEN(wanted->length),
+		.mode = NUMBER_IF_GIVEN(wanted->permissions),
+		.uid = NUMBER_IF_GIVEN(wanted->uid),
+		.gid = NUMBER_IF_GIVEN(wanted->gid),
+		.atime = time_if_given(wanted->atime),
+		.mtime = time_if_given(wanted->mtime),
+		.drop_set_id = wanted->drop_set_id,
+	};
 
-#define PUT(name, member, value) (wanted->member && json_object_set_new(message, name, value))
-	if (PUT("length", length, json_integer((json_int_t)*wanted->length)) ||
-	    PUT("mode", permissions, json_integer(*wanted->permissions)) ||
-	    PUT("uid", uid, json_integer(*wanted->uid)) ||
-	    PUT("gid", gid, json_integer(*wanted->gid)) ||
-	    PUT("atime", atime, time_or_now(wanted->atime)) ||
-	    PUT("mtime", mtime, time_or_now(wanted->mtime)) ||
-	    PUT("drop_set_id", drop_set_id, json_true())) {
-		json_decref(message);
-		message = NULL;
-	}
-#undef PUT
-	call_start((struct call){ .peer = peer,
-	                          .flags = wanted->length ? CALL_ERASES : 0,
-	                          .message = message,
-	                          .node = node,
-	                          .handle = wanted->through,
-	                          .decode = decode_attributes,
-	                          .waiter = waiter });
+	call_start(peer, &(struct request){ OP_SET, .set = set },
+	           &(struct call_options){
+			   .flags = wanted->length ? CALL_ERASES : 0,
+			   .waiter = waiter,
+			   .owner = wanted->through ? handle_as_owner(wanted->through) : NULL });
 }
 
-bool describe_making(struct call *call, const struct new_node *node)
+/* Returns false, having failed the waiter, if the node cannot be made. */
+static bool describe_making(const struct new_node *node, struct request *request,
+                            struct waiter *waiter)
 {
-	int status = name_check(node->name);
-
-	if (!status && node->target)
-		status = text_check(node->target);
-	if (status) {
-		waiter_fail(call->waiter, status);
-		return false;
-	}
-	set_place(call, node->parent,
-	          json_pack("{sssIsssIsIsIss*}", "op", "make", NODE(node->parent), "name",
-	                    node->name, "mode", (json_int_t)node->mode, "uid",
-	                    (json_int_t)node->uid, "gid", (json_int_t)node->gid, "target",
-	                    node->target));
-	return true;
+	*request =
+		(struct request){ OP_MAKE, .make = { node->parent, node->name, node->mode,
+		                                     some_number(node->uid), some_number(node->gid),
+		                                     .target = node->target } };
+	return !refuse(name_check(node->name)
+	                       ?: node->target ? text_check(node->target)
+	                                       : 0,
+	               waiter);
 }
 
 void peer_make(struct peer *peer, const struct new_node *node, struct waiter *waiter)
 {
-	struct call call = { .peer = peer, .decode = decode_attributes, .waiter = waiter };
+	struct request request;
 
-	if (describe_making(&call, node))
-		call_start(call);
+	if (describe_making(node, &request, waiter))
+		ask(peer, &request, NULL, waiter);
+}
+
+void peer_create(struct peer *peer, const struct new_node *node, int flags, struct waiter *waiter)
+{
+	struct request request;
+
+	if (!describe_making(node, &request, waiter))
+		return;
+	request.make.open = true;
+	request.make.exclusive = flags & O_EXCL;
+	request.make.write = (flags & O_ACCMODE) != O_RDONLY;
+	request.make.truncate = flags & O_TRUNC;
+	files_start_open(peer, &request, request.make.truncate, waiter);
 }
 
 void peer_remove(struct peer *peer, uint64_t parent, const char *name, bool directory,
                  struct waiter *waiter)
 {
-	struct call call = { .peer = peer, .waiter = waiter };
-
-	if (refuse_name(name, waiter))
-		return;
-	set_place(&call, parent,
-	          json_pack("{sssIssso*}", "op", "remove", NODE(parent), "name", name, "directory",
-	                    wire_flag(directory)));
-	call_start(call);
+	if (!refuse(name_check(name), waiter))
+		ask(peer, &(struct request){ OP_REMOVE, .remove = { parent, name, directory } },
+		    NULL, waiter);
 }
 
-static int decode_moved(struct call *call UNUSED, const json_t *reply, struct result *result)
+static int finish_rename(void *context UNUSED, const struct call_end *end, struct result *result)
 {
-	result->attributes.node = (uint64_t)json_integer_value(json_object_get(reply, "moved"));
+	result->attributes.node = result->status ? 0 : end->reply->rename.moved;
 	return 0;
 }
 
 void peer_rename(struct peer *peer, uint64_t parent, const char *name, uint64_t new_parent,
                  const char *new_name, bool replace, struct waiter *waiter)
 {
-	if (!refuse_name(name, waiter) && !refuse_name(new_name, waiter))
-		call_start((struct call){
-			.peer = peer,
-			.message = json_pack("{sssIsssIsssb}", "op", "rename", NODE(parent), "name",
-		                             name, "to_node", (json_int_t)new_parent, "to_name",
-		                             new_name, "exclusive", !replace),
-			.decode = decode_moved,
-			.waiter = waiter });
+	if (!refuse(name_check(name) ?: name_check(new_name), waiter))
+		ask(peer,
+		    &(struct request){ OP_RENAME,
+		                       .rename = { parent, name, new_parent, new_name, !replace } },
+		    finish_rename, waiter);
 }
 
-static int decode_target(struct call *call UNUSED, const json_t *reply, struct result *result)
+static int finish_readlink(void *context UNUSED, const struct call_end *end, struct result *result)
 {
 	if (result->status)
 		return 0;
-	result->data = json_string_value(json_object_get(reply, "target"));
-	return result->data && *result->data && strlen(result->data) < PATH_MAX ? 0 : -EPROTO;
+	result->data = end->reply->readlink.target;
+	return *result->data && strlen(result->data) < PATH_MAX ? 0 : -EPROTO;
 }
 
 void peer_readlink(struct peer *peer, uint64_t node, struct waiter *waiter)
 {
-	ask(peer, json_pack("{sssI}", "op", "readlink", NODE(node)), decode_target, waiter);
+	ask(peer, &(struct request){ OP_READLINK, .readlink = { node } }, finish_readlink, waiter);
 }
 
-static int decode_space(struct call *call UNUSED, const json_t *reply, struct result *result)
+static int finish_space(void *context UNUSED, const struct call_end *end, struct result *result)
 {
-	return result->status ? 0
-	                      : wire_space_decode(json_object_get(reply, "space"), &result->space);
+	if (!result->status)
+		result->space = end->reply->space.space.value;
+	return 0;
 }
 
 void peer_space(struct peer *peer, struct waiter *waiter)
 {
-	ask(peer, json_pack("{ss}", "op", "space"), decode_space, waiter);
+	ask(peer, &(struct request){ .operation = OP_SPACE }, finish_space, waiter);
 }
 
 void peer_barrier(struct peer *peer, struct waiter *waiter)
 {
-	ask(peer, json_pack("{ss}", "op", "ping"), NULL, waiter);
+	ask(peer, &(struct request){ .operation = OP_PING }, NULL, waiter);
 }
 
-/* Checks the entries, and measures their names. Rising cookies mean that a listing ends. */
-static int measure_entries(const json_t *entries, uint64_t after, size_t *name_bytes)
+static int finish_list(void *context UNUSED, const struct call_end *end, struct result *result)
 {
-	struct directory_entry entry;
-	const json_t *item;
-	size_t index;
-
-	json_array_foreach(entries, index, item) {
-		if (wire_entry_decode(item, &entry) || entry.cookie <= after)
-			return -EPROTO;
-		after = entry.cookie;
-		*name_bytes += strlen(entry.name) + 1;
-	}
-	return json_is_array(entries) ? 0 : -EPROTO;
-}
-
-static int decode_listing(struct call *call, const json_t *reply, struct result *result)
-{
-	const json_t *entries = json_object_get(reply, "entries");
-	struct listing head = { .more = json_is_true(json_object_get(reply, "more")),
-		                .count = json_array_size(entries) };
-	size_t name_bytes = 0;
+	const struct list_reply *reply =
+		result->status || !end->has_waiter ? NULL : &end->reply->list;
+	uint64_t cookie = end->request->list.after;
+	size_t count, size = 0;
 	char *name;
 
-	if (result->status || !call->waiter)
+	if (!reply)
 		return 0;
-	wire_member_decode(call->message, "after", OFFSET_MAX, &head.after);
-	if (wire_member_decode(reply, "parent", OFFSET_MAX, &head.parent) ||
-	    measure_entries(entries, head.after, &name_bytes) || (head.more && !head.count))
+	count = reply->entries.count;
+	/* With rising cookies, and some entry in each part, a listing is sure to end. */
+	for (size_t i = 0; i < count; cookie = reply->entries.items[i++].cookie) {
+		if (reply->entries.items[i].cookie <= cookie)
+			return -EPROTO;
+		size += sizeof(struct directory_entry) + strlen(reply->entries.items[i].name) + 1;
+	}
+	if (reply->more && !count)
 		return -EPROTO;
-	result->listing = malloc(sizeof(head) + head.count * sizeof(head.entries[0]) + name_bytes);
+	result->listing = malloc(sizeof(struct listing) + size);
 	if (!result->listing)
 		return -ENOMEM;
 
-	*result->listing = head;
-	name = (char *)&result->listing->entries[head.count];
-	for (size_t i = 0; i < head.count; i++) {
-		struct directory_entry *entry = &result->listing->entries[i];
-		char *copy = name;
-
-		wire_entry_decode(json_array_get(entries, i), entry);
-		name = stpcpy(copy, entry->name) + 1;
-		entry->name = copy;
+	*result->listing =
+		(struct listing){ end->request->list.after, reply->parent, reply->more, count };
+	name = (char *)&result->listing->entries[count];
+	for (size_t i = 0; i < count; i++) {
+		result->listing->entries[i] = reply->entries.items[i];
+		result->listing->entries[i].name = name;
+		name = stpcpy(name, reply->entries.items[i].name) + 1;
 	}
 	return 0;
 }
 
 void peer_list(struct peer *peer, uint64_t node, uint64_t after, struct waiter *waiter)
 {
-	ask(peer, json_pack("{sssIsI}", "op", "list", NODE(node), "after", (json_int_t)after),
-	    decode_listing, waiter);
+	ask(peer, &(struct request){ OP_LIST, .list = { node, after } }, finish_list, waiter);
 }

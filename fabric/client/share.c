@@ -1,18 +1,6 @@
-/*
- * Sharing the slots between peers, so that a sick one holds up no other.
- *
- * An io is admitted only while its peer has fewer than would be left for the rest. A write that
- * waits keeps the slot that it came in, which slows its callers down while all is well. Only
- * when slots run short and a peer is making no progress is its waiting data moved to the heap.
- * If even that is not enough, a silent peer's endpoint is closed, which frees its share.
- */
-#include "fabric/client/internal.h"
+#include "fabric/client/share.h"
 
-#define STALL_TIME (20 * MILLISECOND)
-#define SILENCE_TIME (250 * MILLISECOND)
-/* Where there are no slots. Deadlines start at admission, so a long queue is not taken for a fault.
- */
-#define DIRECT_SHARE 64
+#include "fabric/base/hash.h"
 
 /*
  * The kernel copies to a caller's buffer at half speed, on some processors, when both lie alike
@@ -20,220 +8,297 @@
  */
 #define READ_SHIFT 2048
 
-struct slot *client_take_slot(struct client *client)
-{
-	struct slot *slot = staging_acquire(&client->staging);
+struct shares {
+	struct staging *staging;
+	struct share *all;
+	struct share *wanting; /* those with tickets queued, in the order to serve them */
+	size_t used;           /* by all */
+	bool admitting;
+	bool slot_wanted; /* by shares_take_slot() */
+	void (*slot_free)(void *context);
+	void *context;
+	struct timer shortage;
+};
 
-	if (!slot) {
-		client->slot_wanted = true;
-		timer_ensure(&client->shortage, 0);
-	}
-	return slot;
+struct share {
+	struct shares *shares;
+	const struct share_events *events;
+	void *peer;
+	size_t *used;
+	struct ticket *tickets[TICKET_ADMITTED + 1]; /* by state */
+	struct share *prev, *next;                   /* in shares->wanting */
+	struct share *all_prev, *all_next;
+};
+
+static size_t weight_of(const struct ticket *ticket)
+{
+	return MAX(howmany(ticket->size, SLOT_PAYLOAD), 1);
 }
 
-void client_return_slot(struct client *client, struct slot *slot)
+static void leave_list(struct ticket *ticket)
 {
-	staging_release(&client->staging, slot);
-	share_admit(client);
-}
+	struct share *share = ticket->share;
 
-static void drop_slot(struct io *io)
-{
-	if (!io->slot)
-		return;
-	staging_release(&io->handle->file->peer->client->staging, io->slot);
-	io->slot = NULL;
-	io->data = NULL;
-}
-
-static void join_queue(struct peer *peer, struct io *io, bool first)
-{
-	if (!peer->queued)
-		DL_APPEND(peer->client->wanting, peer);
-	if (first)
-		DL_PREPEND(peer->queued, io);
-	else
-		DL_APPEND(peer->queued, io);
-}
-
-static void leave_list(struct peer *peer, struct io *io)
-{
-	if (io->admitted) {
-		DL_DELETE(peer->admitted, io);
-		peer->status.slots--;
-		peer->client->admitted--;
-		io->admitted = false;
-		return;
-	}
-	DL_DELETE(peer->queued, io);
-	if (!peer->queued)
+	DL_DELETE(share->tickets[ticket->state], ticket);
+	if (ticket->state == TICKET_ADMITTED) {
+		*share->used -= weight_of(ticket);
+		share->shares->used -= weight_of(ticket);
+	} else if (ticket->state == TICKET_QUEUED && !share->tickets[TICKET_QUEUED]) {
 		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is on the list */
-		DL_DELETE(peer->client->wanting, peer);
+		DL_DELETE(share->shares->wanting, share);
+	}
 }
 
-void share_enqueue(struct io *io)
+static void move(struct ticket *ticket, enum ticket_state state, bool first)
 {
-	struct peer *peer = io->handle->file->peer;
+	struct share *share = ticket->share;
 
-	join_queue(peer, io, false);
-	share_admit(peer->client);
+	leave_list(ticket);
+	ticket->state = state;
+	if (state == TICKET_ADMITTED) {
+		*share->used += weight_of(ticket);
+		share->shares->used += weight_of(ticket);
+	} else if (state == TICKET_QUEUED && !share->tickets[TICKET_QUEUED]) {
+		DL_APPEND(share->shares->wanting, share);
+	}
+	if (first)
+		DL_PREPEND(share->tickets[state], ticket);
+	else
+		DL_APPEND(share->tickets[state], ticket);
 }
 
-void share_leave(struct io *io)
+static void drop_slot(struct ticket *ticket)
 {
-	leave_list(io->handle->file->peer, io);
-	drop_slot(io);
-	free(io->spill);
+	if (ticket->slot)
+		staging_release(ticket->share->shares->staging, ticket->slot);
+	ticket->slot = NULL;
+	ticket->data = NULL;
+}
+
+void ticket_init(struct ticket *ticket, struct share *share)
+{
+	ticket->share = share;
+	ticket->state = TICKET_HELD;
+	ticket->data = ticket->slot ? ticket->slot->payload : NULL;
+	DL_APPEND(share->tickets[TICKET_HELD], ticket);
+}
+
+void ticket_hold(struct ticket *ticket)
+{
+	move(ticket, TICKET_HELD, false);
+}
+
+void ticket_enqueue(struct ticket *ticket)
+{
+	move(ticket, TICKET_QUEUED, false);
+}
+
+void ticket_end(struct ticket *ticket)
+{
+	leave_list(ticket);
+	drop_slot(ticket);
+	free(ticket->spilled);
+}
+
+struct ticket *share_admitted(const struct share *share)
+{
+	return share->tickets[TICKET_ADMITTED];
+}
+
+void share_withdraw(struct share *share)
+{
+	while (share->tickets[TICKET_ADMITTED]) {
+		struct ticket *newest = share->tickets[TICKET_ADMITTED]->prev;
+
+		move(newest, TICKET_QUEUED, true);
+		if (!newest->write)
+			drop_slot(newest);
+	}
 }
 
 /* One slot is always left over, to take requests in. */
-static bool within_share(const struct peer *peer)
+static bool within_share(const struct share *share)
 {
-	const struct client *client = peer->client;
+	const struct shares *shares = share->shares;
 
-	if (!client->staging.count)
-		return peer->status.slots < DIRECT_SHARE;
-	return peer->status.slots + client->admitted + 1 < client->staging.count;
+	if (!shares->staging->count)
+		return *share->used < SHARE_WITHOUT_STAGING;
+	return *share->used + shares->used + 1 < shares->staging->count;
 }
 
-static struct io *next_admissible(const struct peer *peer)
+static bool needs_slot(const struct ticket *ticket)
 {
-	struct io *io;
+	return ticket->staged && !ticket->slot;
+}
 
-	if (peer->status.state != PEER_UP || !within_share(peer))
+static struct ticket *next_admissible(const struct share *share)
+{
+	struct ticket *ticket;
+
+	if (!within_share(share) || !share->events->is_up(share->peer))
 		return NULL;
-	DL_FOREACH(peer->queued, io)
-		if (!io->asking && !(io->write && (io->handle->file->orphans || peer->erasing)) &&
-		    (io->data || peer->client->staging.free_count))
+	DL_FOREACH(share->tickets[TICKET_QUEUED], ticket)
+		if ((!needs_slot(ticket) || share->shares->staging->free_count) &&
+		    share->events->may_start(ticket))
 			break;
-	return io;
+	return ticket;
 }
 
-static void admit(struct peer *peer, struct io *io)
+static void admit(struct share *share, struct ticket *ticket)
 {
-	struct client *client = peer->client;
+	struct shares *shares = share->shares;
 
-	leave_list(peer, io);
-	if (peer->queued) {
+	move(ticket, TICKET_ADMITTED, false);
+	/* Peers are served in rotation. */
+	if (share->tickets[TICKET_QUEUED]) {
 		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is on the list */
-		DL_DELETE(client->wanting, peer);
-		DL_APPEND(client->wanting, peer);
+		DL_DELETE(shares->wanting, share);
+		DL_APPEND(shares->wanting, share);
 	}
-	DL_APPEND(peer->admitted, io);
-	io->admitted = true;
-	peer->status.slots++;
-	client->admitted++;
-	if (!io->deadline)
-		io->deadline = clock_now() + client->timeout;
-
-	if (!io->data) {
-		io->slot = staging_acquire(&client->staging);
-		io->data = io->slot->payload - (io->write ? 0 : READ_SHIFT);
+	if (needs_slot(ticket)) {
+		ticket->slot = staging_acquire(shares->staging);
+		ticket->data = ticket->slot->payload - (ticket->write ? 0 : READ_SHIFT);
 	}
-	if (io->spill) {
-		memcpy(io->data, io->spill, io->size);
-		free(io->spill);
-		io->spill = NULL;
+	if (ticket->spilled) {
+		memcpy(ticket->data, ticket->spilled, ticket->size);
+		free(ticket->spilled);
+		ticket->spilled = NULL;
 	}
-	io_advance(io);
+	share->events->admitted(ticket);
 }
 
-static bool admit_one(struct client *client)
+static bool admit_one(struct shares *shares)
 {
-	struct peer *peer;
+	struct share *share;
 
-	DL_FOREACH(client->wanting, peer) {
-		struct io *io = next_admissible(peer);
+	DL_FOREACH(shares->wanting, share) {
+		struct ticket *ticket = next_admissible(share);
 
-		if (io) {
-			admit(peer, io);
+		if (ticket) {
+			admit(share, ticket);
 			return true;
 		}
 	}
 	return false;
 }
 
-void share_admit(struct client *client)
+void shares_admit(struct shares *shares)
 {
-	/* An io that ends at once comes back here. */
-	if (client->admitting)
+	if (shares->admitting)
 		return;
-	client->admitting = true;
-	while (admit_one(client))
+	shares->admitting = true;
+	while (admit_one(shares))
 		;
-	client->admitting = false;
+	shares->admitting = false;
 
-	if (client->wanting && client->staging.count)
-		timer_ensure(&client->shortage, STALL_TIME);
-	if (client->slot_wanted && client->staging.free_count) {
-		client->slot_wanted = false;
-		if (client->events.slot_free)
-			client->events.slot_free(client->events.context);
+	if ((shares->wanting || shares->slot_wanted) && shares->staging->count)
+		timer_ensure(&shares->shortage, SHARE_STALL_TIME);
+	if (shares->slot_wanted && shares->staging->free_count) {
+		shares->slot_wanted = false;
+		shares->slot_free(shares->context);
 	}
 }
 
-void share_withdraw(struct peer *peer)
+struct slot *shares_take_slot(struct shares *shares)
 {
-	peer->transfers = 0;
-	peer->backlog = false;
-	while (peer->admitted) {
-		struct io *io = peer->admitted->prev;
+	struct slot *slot = staging_acquire(shares->staging);
 
-		leave_list(peer, io);
-		join_queue(peer, io, true);
-		if (!io->write)
-			drop_slot(io);
-		if (io->transferring)
-			io_end_transfer(io, false);
+	if (!slot) {
+		shares->slot_wanted = true;
+		timer_ensure(&shares->shortage, 0);
 	}
-	share_admit(peer->client);
+	return slot;
 }
 
-static void spill(struct peer *peer)
+void shares_return_slot(struct shares *shares, struct slot *slot)
 {
-	struct io *io;
+	staging_release(shares->staging, slot);
+	shares_admit(shares);
+}
 
-	DL_FOREACH(peer->queued, io) {
-		if (!io->slot)
+static void spill(struct ticket *tickets)
+{
+	struct ticket *ticket;
+
+	DL_FOREACH(tickets, ticket) {
+		if (!ticket->slot)
 			continue;
-		io->spill = malloc(io->size);
-		if (!io->spill)
+		ticket->spilled = malloc(ticket->size);
+		if (!ticket->spilled)
 			return;
-		memcpy(io->spill, io->data, io->size);
-		drop_slot(io);
+		memcpy(ticket->spilled, ticket->data, ticket->size);
+		drop_slot(ticket);
 	}
 }
 
 /* Whether a peer that is well cannot have even one slot. */
-static bool someone_starves(const struct client *client)
+static bool someone_starves(const struct shares *shares)
 {
-	const struct peer *peer;
+	const struct share *share;
 
-	DL_FOREACH(client->wanting, peer)
-		if (peer->status.state == PEER_UP && !peer->admitted && !within_share(peer))
+	DL_FOREACH(shares->wanting, share)
+		if (!*share->used && !within_share(share) && share->events->is_up(share->peer))
 			return true;
 	return false;
 }
 
-void share_relieve(void *context)
+static void relieve(void *context)
 {
-	struct client *client = context;
-	bool starving = someone_starves(client);
+	struct shares *shares = context;
+	bool starving = someone_starves(shares);
 	uint64_t now = clock_now();
+	struct share *share;
 
-	for (size_t i = 0; i < client->peer_count; i++) {
-		struct peer *peer = client->peers[i];
-
-		if (now < peer->last_progress + STALL_TIME)
+	DL_FOREACH2(shares->all, share, all_next) {
+		if (now < share->events->last_progress(share->peer) + SHARE_STALL_TIME)
 			continue;
-		if (!client->staging.free_count)
-			spill(peer);
-		if (!starving || !peer->admitted)
-			continue;
-		peer_ping(peer);
-		if (peer->silent_since && now > peer->silent_since + SILENCE_TIME)
-			peer_lose(peer, peer->connection, -ETIMEDOUT,
-			          "it is silent, and other peers need its slots");
+		if (!shares->staging->free_count) {
+			spill(share->tickets[TICKET_HELD]);
+			spill(share->tickets[TICKET_QUEUED]);
+		}
+		if (starving && *share->used)
+			share->events->evict_if_silent(share->peer);
 	}
-	share_admit(client);
+	shares_admit(shares);
+}
+
+struct shares *shares_create(struct loop *loop, struct staging *staging, void (*slot_free)(void *),
+                             void *context)
+{
+	struct shares *shares = malloc(sizeof(*shares));
+
+	if (shares) {
+		*shares = (struct shares){ .staging = staging,
+			                   .slot_free = slot_free,
+			                   .context = context };
+		timer_init(&shares->shortage, loop, relieve, shares);
+	}
+	return shares;
+}
+
+void shares_destroy(struct shares *shares)
+{
+	if (shares)
+		timer_stop(&shares->shortage);
+	free(shares);
+}
+
+struct share *share_create(struct shares *shares, const struct share_events *events, void *peer,
+                           size_t *used)
+{
+	struct share *share = malloc(sizeof(*share));
+
+	if (share) {
+		*share = (struct share){ .shares = shares, .events = events, .peer = peer };
+		share->used = used;
+		DL_APPEND2(shares->all, share, all_prev, all_next);
+	}
+	return share;
+}
+
+void share_destroy(struct share *share)
+{
+	if (share)
+		DL_DELETE2(share->shares->all, share, all_prev, all_next);
+	free(share);
 }

@@ -10,7 +10,7 @@ struct kept_line {
 	char *text;
 };
 
-void channel_send(struct channel *channel, json_t *message)
+void channel_send(struct channel *channel, message_t *message)
 {
 	struct kept_line *line = calloc(1, sizeof(*line));
 
@@ -47,7 +47,7 @@ static void acknowledge(struct channel *channel, uint64_t count)
 	}
 }
 
-int channel_receive(struct channel *channel, const json_t *message)
+int channel_receive(struct channel *channel, const message_t *message)
 {
 	uint64_t count;
 

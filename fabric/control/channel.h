@@ -21,10 +21,10 @@ struct channel {
 };
 
 /* Takes over the reference. If that is NULL or too much is kept, the channel breaks. */
-void channel_send(struct channel *channel, json_t *message);
+void channel_send(struct channel *channel, message_t *message);
 
 /* Counts a message that came. Returns 0 or -EPROTO. */
-int channel_receive(struct channel *channel, const json_t *message);
+int channel_receive(struct channel *channel, const message_t *message);
 
 /* Whether the channel can go on with a side that has received `received` messages. */
 bool channel_can_resume(const struct channel *channel, uint64_t received);

@@ -1,16 +1,20 @@
-/* A control message is one JSON object on one line. */
+/* A control message is one JSON object on one line. Only fabric/control/ looks inside one. */
 #pragma once
 
 #include "fabric/base/util.h"
 
-#include <jansson.h>
+#include <stdbool.h>
 
-#define PROTOCOL_VERSION 1
 #define MESSAGE_SIZE_MAX (256 * KIB)
 #define MESSAGE_DEPTH_MAX 8
 
+typedef struct json_t message_t;
+
 /* Takes a line without its newline. Returns NULL unless it is an object within the limits. */
-json_t *message_decode(const char *line, size_t size);
+message_t *message_decode(const char *line, size_t size);
 
 /* Returns the line without a newline, to be freed, or NULL if it cannot be made or is too long. */
-char *message_encode(const json_t *message);
+char *message_encode(const message_t *message);
+
+/* Whether it is within the protocol's limit for a request that waits. */
+bool message_may_wait(const message_t *message);

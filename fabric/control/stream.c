@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <event2/buffer.h>
+#include <jansson.h>
 #include <netinet/tcp.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
@@ -36,7 +37,7 @@ struct stream {
 	int status; /* not 0 once it has failed */
 	char why[128];
 	bool connected, secured;
-	bool unknown_key;
+	bool unknown_key, paused;
 	bool in_handler, closed; /* closing from a handler frees only after it returns */
 };
 
@@ -235,7 +236,7 @@ static void flush(struct stream *stream)
 
 static void deliver_lines(struct stream *stream)
 {
-	while (!stream->status && !stream->closed) {
+	while (!stream->status && !stream->closed && !stream->paused) {
 		size_t size = evbuffer_get_length(stream->input);
 		struct evbuffer_ptr end;
 		json_t *message;
@@ -268,9 +269,14 @@ static void receive(struct stream *stream)
 {
 	char record[RECORD_SIZE];
 
+	/* What a pause has left. */
+	deliver_lines(stream);
 	for (unsigned i = 0; i < RECORDS_PER_TURN; i++) {
-		int size = SSL_read(prepared(stream), record, sizeof(record));
+		int size;
 
+		if (stream->status || stream->closed || stream->paused)
+			return;
+		size = SSL_read(prepared(stream), record, sizeof(record));
 		if (size <= 0) {
 			stalled(stream, size);
 			return;
@@ -278,7 +284,7 @@ static void receive(struct stream *stream)
 		if (evbuffer_add(stream->input, record, (size_t)size))
 			stream_fail(stream, -ENOMEM, "out of memory");
 		deliver_lines(stream);
-		if (stream->status || stream->closed || !SSL_has_pending(stream->ssl))
+		if (stream->closed || !SSL_has_pending(stream->ssl))
 			return;
 	}
 	/* What TLS has read ahead will not make the socket readable. */
@@ -425,13 +431,20 @@ void stream_send_line(struct stream *stream, const char *line)
 		flush(stream);
 }
 
-void stream_send(struct stream *stream, json_t *message)
+void stream_send(struct stream *stream, message_t *message)
 {
 	char *line = message_encode(message);
 
 	stream_send_line(stream, line);
 	free(line);
 	json_decref(message);
+}
+
+void stream_pause(struct stream *stream, bool paused)
+{
+	if (stream->paused && !paused)
+		event_active(&stream->readable, EV_READ, 0);
+	stream->paused = paused;
 }
 
 bool stream_connected(const struct stream *stream)

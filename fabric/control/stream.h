@@ -1,7 +1,5 @@
 /*
  * Control messages over one TCP connection, under TLS 1.3 with a pre-shared key.
- *
- * Writing to a closed stream raises SIGPIPE, which the loop's thread must block or ignore.
  */
 #pragma once
 
@@ -19,7 +17,7 @@ struct tls;
 /* Called only from the loop, never from inside a call on the stream. Either may close it. */
 struct stream_handler {
 	/* The message is lent for the call. */
-	void (*message)(void *context, json_t *message);
+	void (*message)(void *context, message_t *message);
 	/*
 	 * The stream is of no more use. `status` is -EKEYREJECTED if the two sides' keys differ,
 	 * -EPROTO if the other side broke the protocol, or the socket's error.
@@ -45,8 +43,10 @@ void stream_close(struct stream *stream);
  * Sending never blocks, and a failure comes later through `ended`. What is sent before the TLS
  * handshake ends waits for it. stream_send() takes over the reference, which may be NULL.
  */
-void stream_send(struct stream *stream, json_t *message);
+void stream_send(struct stream *stream, message_t *message);
 void stream_send_line(struct stream *stream, const char *line);
+/* While it is paused no message is delivered, nor the other side's close. For short pauses. */
+void stream_pause(struct stream *stream, bool paused);
 /* Ends the stream through `ended`. */
 void stream_fail(struct stream *stream, int status, const char *why);
 

@@ -4,6 +4,7 @@
 #include "fabric/base/text.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <string.h>
 
 /*
@@ -81,16 +82,20 @@ static int item_bits(const json_t *array, size_t index, uint64_t *bits)
 	return json_is_integer(json) ? 0 : -EPROTO;
 }
 
+json_t *wire_append(json_t *array, json_t *item)
+{
+	if (!json_array_append_new(array, item))
+		return array;
+	json_decref(array);
+	return NULL;
+}
+
 static json_t *numbers_encode(const uint64_t *numbers, size_t count)
 {
 	json_t *array = json_array();
 
-	for (size_t i = 0; i < count; i++) {
-		if (json_array_append_new(array, json_integer((json_int_t)numbers[i]))) {
-			json_decref(array);
-			return NULL;
-		}
-	}
+	for (size_t i = 0; i < count; i++)
+		array = wire_append(array, json_integer((json_int_t)numbers[i]));
 	return array;
 }
 
@@ -199,37 +204,146 @@ int wire_extent_decode(const json_t *json, struct wire_extent *extent)
 	return wire_blob_decode(json_array_get(json, 2), &extent->key);
 }
 
-json_t *wire_layout_encode(const struct layout *layout)
+/* For "o*" in json_pack(): a flag that is not set is left out. */
+static json_t *flag(bool set)
 {
-	return json_pack("{sIsIsIsIsO*sO*sO*so*sO}", "grant", (json_int_t)layout->grant, "length",
-	                 (json_int_t)layout->length, "capacity", (json_int_t)layout->capacity,
-	                 "from", (json_int_t)layout->from, "writable", wire_flag(layout->writable),
-	                 "fixed", wire_flag(layout->fixed), "fragile", wire_flag(layout->fragile),
-	                 "tag", layout->watched ? json_integer(layout->tag) : NULL, "extents",
-	                 layout->extents);
+	return set ? json_true() : NULL;
 }
 
-int wire_layout_decode(const json_t *json, struct layout *layout)
+json_t *wire_layout_encode(const struct wire_layout *layout)
+{
+	json_t *extents = json_array();
+
+	for (size_t i = 0; i < layout->extent_count; i++)
+		extents = wire_append(extents, wire_extent_encode(&layout->extents[i]));
+	return json_pack("{sIsIsIsIso*so*so*so*so*so}", "grant", (json_int_t)layout->grant,
+	                 "length", (json_int_t)layout->length, "capacity",
+	                 (json_int_t)layout->capacity, "from", (json_int_t)layout->from, "writable",
+	                 flag(layout->writable), "fixed", flag(layout->fixed), "fragile",
+	                 flag(layout->may_shrink), "bounced", flag(layout->bounced), "tag",
+	                 layout->watched ? json_integer(layout->tag) : NULL, "extents", extents);
+}
+
+static int decode_extents(const json_t *array, struct wire_layout *layout)
+{
+	size_t count = json_array_size(array);
+	uint64_t room = layout->bounced ? BOUNCE_SIZE : layout->capacity - layout->from;
+
+	if (!json_is_array(array) || count > LAYOUT_EXTENTS_MAX)
+		return -EPROTO;
+	if (count && !(layout->extents = malloc(count * sizeof(*layout->extents))))
+		return -ENOMEM;
+	for (size_t i = 0; i < count; i++) {
+		struct wire_extent *extent = &layout->extents[layout->extent_count++];
+
+		if (wire_extent_decode(json_array_get(array, i), extent) || extent->size > room)
+			return -EPROTO;
+		room -= extent->size;
+	}
+	return layout->bounced && (count != 1 || room) ? -EPROTO : 0;
+}
+
+int wire_layout_decode(const json_t *json, struct wire_layout *layout)
 {
 	const json_t *tag = json_object_get(json, "tag");
 	uint64_t number = 0;
 
-	if (tag && wire_number_decode(tag, UINT32_MAX, &number))
-		return -EPROTO;
-	layout->watched = tag;
-	layout->tag = (uint32_t)number;
-	layout->writable = json_is_true(json_object_get(json, "writable"));
-	layout->fixed = json_is_true(json_object_get(json, "fixed"));
-	layout->fragile = json_is_true(json_object_get(json, "fragile"));
-	layout->extents = json_object_get(json, "extents");
-	if (wire_member_decode(json, "grant", OFFSET_MAX, &layout->grant) ||
+	*layout = (struct wire_layout){
+		.set = true,
+		.writable = json_is_true(json_object_get(json, "writable")),
+		.fixed = json_is_true(json_object_get(json, "fixed")),
+		.may_shrink = json_is_true(json_object_get(json, "fragile")),
+		.bounced = json_is_true(json_object_get(json, "bounced")),
+		.watched = tag,
+	};
+	if ((tag && wire_number_decode(tag, UINT32_MAX, &number)) ||
+	    wire_member_decode(json, "grant", OFFSET_MAX, &layout->grant) ||
 	    wire_member_decode(json, "capacity", OFFSET_MAX, &layout->capacity) ||
 	    wire_member_decode(json, "length", layout->capacity, &layout->length) ||
-	    wire_member_decode(json, "from", layout->capacity, &layout->from) ||
-	    !json_is_array(layout->extents) ||
-	    json_array_size(layout->extents) > LAYOUT_EXTENTS_MAX)
+	    wire_member_decode(json, "from", layout->capacity, &layout->from))
 		return -EPROTO;
+	layout->tag = (uint32_t)number;
+	return decode_extents(json_object_get(json, "extents"), layout);
+}
+
+static json_t *encode_prefetched(const struct wire_lease *lease)
+{
+	json_t *array = json_array();
+
+	for (size_t i = 0; i < lease->prefetched_count; i++)
+		array = wire_append(
+			array, json_pack("[so]", lease->prefetched[i].name,
+		                         wire_attributes_encode(&lease->prefetched[i].attributes)));
+	return array;
+}
+
+bool wire_lease_encode(json_t *reply, const struct wire_lease *lease)
+{
+	if (!lease->set)
+		return true;
+	return wire_put(reply, "lease", json_integer((json_int_t)lease->number)) &&
+	       (!lease->directory_changed ||
+	        wire_put(reply, "directory",
+	                 json_pack("[Io]", (json_int_t)lease->directory_links,
+	                           wire_time_encode(lease->directory_time)))) &&
+	       (!lease->names ||
+	        wire_put(reply, "census",
+	                 json_pack("[sI]", lease->names, (json_int_t)lease->names_next))) &&
+	       (!lease->prefetched_count || wire_put(reply, "ahead", encode_prefetched(lease)));
+}
+
+static int decode_names(const json_t *json, struct wire_lease *lease)
+{
+	const char *names = json_string_value(json_array_get(json, 0));
+
+	if (!names || item64(json, 1, &lease->names_next))
+		return -EPROTO;
+	for (const char *at = names; *at; at++) {
+		size_t size = strcspn(at, "/");
+
+		at += size;
+		if (size > NAME_MAX || !*at)
+			return -EPROTO;
+	}
+	lease->names = strdup(names);
+	return lease->names ? 0 : -ENOMEM;
+}
+
+static int decode_prefetched(const json_t *array, struct wire_lease *lease)
+{
+	size_t count = json_array_size(array);
+
+	if (count && !(lease->prefetched = reallocarray(NULL, count, sizeof(*lease->prefetched))))
+		return -ENOMEM;
+	for (size_t i = 0; i < count; i++) {
+		struct named_attributes *entry = &lease->prefetched[lease->prefetched_count++];
+		const json_t *pair = json_array_get(array, i);
+
+		entry->name = json_string_value(json_array_get(pair, 0));
+		if (!entry->name || name_check(entry->name) ||
+		    wire_attributes_decode(json_array_get(pair, 1), &entry->attributes) ||
+		    entry->attributes.node == ROOT_NODE)
+			return -EPROTO;
+	}
 	return 0;
+}
+
+int wire_lease_decode(const json_t *reply, struct wire_lease *lease)
+{
+	const json_t *directory, *names;
+
+	*lease = (struct wire_lease){ 0 };
+	lease->set = !wire_member_decode(reply, "lease", OFFSET_MAX, &lease->number);
+	if (!lease->set)
+		return 0;
+	directory = json_object_get(reply, "directory");
+	names = json_object_get(reply, "census");
+	lease->directory_changed = directory;
+	if (directory && (item32(directory, 0, &lease->directory_links) ||
+	                  wire_time_decode(json_array_get(directory, 1), &lease->directory_time)))
+		return -EPROTO;
+	return (names ? decode_names(names, lease) : 0)
+	               ?: decode_prefetched(json_object_get(reply, "ahead"), lease);
 }
 
 json_t *wire_entry_encode(const struct directory_entry *entry)

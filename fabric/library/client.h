@@ -1,20 +1,20 @@
-/* What the files behind the public client share. All of it is touched from inside the runner. */
+/* What the files behind the public client share. All of it is touched from inside the loop. */
 #pragma once
 
 #include "fabric/base/hash.h"
-#include "fabric/library/guest.h"
 #include "fabric/library/program.h"
-#include "fabric/library/runner.h"
+#include "fabric/library/report.h"
+#include "fabric/library/shared_loop.h"
 
 #include <errno.h>
 
 struct dmafs_client {
-	struct runner runner;
+	struct shared_loop shared;
 	struct client *client;
 	struct dmafs_peer *peers;
-	void *registered;         /* a tsearch() tree of struct registered */
-	struct errand *completed; /* oldest first */
-	size_t started;           /* errands whose completion has not been taken */
+	void *registered;             /* a tsearch() tree of struct registered */
+	struct submission *completed; /* oldest first */
+	size_t started;               /* submissions whose completion has not been taken */
 };
 
 struct dmafs_peer {
@@ -29,7 +29,7 @@ struct dmafs_file {
 	struct handle *handle;
 	uint64_t node;
 	bool readable, writable;
-	size_t errands; /* under way */
+	size_t transfers; /* under way */
 	struct dmafs_file *prev, *next;
 	char path[];
 };
@@ -49,7 +49,7 @@ int answer_await(struct dmafs_peer *peer, struct answer *answer);
 /* Says why `action` failed on `path`. `advice` is the peer's, or empty. Returns `status`. */
 int peer_explain(const struct dmafs_peer *peer, const char *action, const char *path, int status,
                  const char *advice, struct error *error);
-/* Leaves the runner, and reports the answer's failure, if `status` is one. Returns `status`. */
+/* Leaves the loop, and reports the answer's failure, if `status` is one. Returns `status`. */
 int leave_with(struct dmafs_peer *peer, const char *action, const char *path, int status,
                const struct answer *answer);
 
@@ -66,5 +66,5 @@ struct registered {
 struct registered *registered_find(struct dmafs_client *client, const void *memory, size_t size);
 void registered_free_all(struct dmafs_client *client);
 
-/* errands.c */
+/* transfers.c */
 void completions_free(struct dmafs_client *client);

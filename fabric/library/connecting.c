@@ -7,13 +7,13 @@
 static int start(struct dmafs_client *client, const struct fabric_settings *fabric,
                  struct error *error)
 {
-	int status = runner_init(&client->runner, true, error);
+	int status = shared_loop_init(&client->shared, true, error);
 
 	if (status)
 		return status;
-	status = client_create(&client->runner.loop, fabric, NO_STAGING, NULL, 0, &client->client,
+	status = client_create(&client->shared.loop, fabric, NO_STAGING, NULL, 0, &client->client,
 	                       error);
-	return status ? status : runner_start(&client->runner, error);
+	return status ? status : shared_loop_start(&client->shared, error);
 }
 
 int library_client_start(const struct fabric_settings *fabric, struct dmafs_client **started)
@@ -24,20 +24,20 @@ int library_client_start(const struct fabric_settings *fabric, struct dmafs_clie
 
 	DEFER_CANCELLATION;
 	if (!client)
-		return guest_fail(-ENOMEM, "out of memory");
+		return report_failure(-ENOMEM, "out of memory");
 	status = start(client, fabric, &error);
 	if (status)
 		dmafs_client_stop(client);
 	else
 		*started = client;
-	return guest_report(status, &error);
+	return report_status(status, &error);
 }
 
 int dmafs_client_start(const char *options, struct dmafs_client **client)
 {
 	static const struct option_group groups[] = { { fabric_options, 0 }, { 0 } };
 	struct fabric_settings fabric = { 0 };
-	int status = guest_options(groups, &fabric, options);
+	int status = read_options(groups, &fabric, options);
 
 	if (!status)
 		status = library_client_start(&fabric, client);
@@ -51,9 +51,9 @@ static void drop(struct dmafs_peer *peer)
 	struct dmafs_file *file, *next;
 
 	DL_FOREACH_SAFE(peer->files, file, next)
-		if (!file->errands)
+		if (!file->transfers)
 			file_discard(file);
-	peer_hold(peer->peer);
+	peer_get(peer->peer);
 	client_drop_peer(peer->peer);
 	DL_FOREACH_SAFE(peer->files, file, next)
 		file_discard(file);
@@ -69,17 +69,17 @@ void dmafs_client_stop(struct dmafs_client *client)
 	DEFER_CANCELLATION;
 	if (!client)
 		return;
-	runner_stop(&client->runner);
+	shared_loop_stop(&client->shared);
 	DL_FOREACH_SAFE(client->peers, peer, next)
 		drop(peer);
 	completions_free(client);
 	registered_free_all(client);
 	client_destroy(client->client);
-	runner_destroy(&client->runner);
+	shared_loop_destroy(&client->shared);
 	free(client);
 }
 
-static bool has_settled(const void *peer)
+static bool has_stopped_connecting(const void *peer)
 {
 	return peer_status(peer)->state != PEER_CONNECTING;
 }
@@ -92,7 +92,7 @@ static int reach(struct dmafs_peer *peer, const struct peer_settings *settings, 
 
 	if (status)
 		return status;
-	runner_wait(&client->runner, has_settled, peer->peer);
+	shared_loop_wait(&client->shared, has_stopped_connecting, peer->peer);
 	known = peer_status(peer->peer);
 	if (known->state == PEER_UP) {
 		DL_APPEND(client->peers, peer);
@@ -112,16 +112,16 @@ int library_connect(struct dmafs_client *client, const struct peer_settings *set
 	int status;
 
 	if (!peer)
-		return guest_fail(-ENOMEM, "out of memory");
+		return report_failure(-ENOMEM, "out of memory");
 	peer->client = client;
-	runner_enter(&client->runner);
+	shared_loop_enter(&client->shared);
 	status = reach(peer, settings, &error);
-	runner_leave(&client->runner);
+	shared_loop_leave(&client->shared);
 	if (status)
 		free(peer);
 	else
 		*connected = peer;
-	return guest_report(status, &error);
+	return report_status(status, &error);
 }
 
 int dmafs_connect(struct dmafs_client *client, const char *address, struct dmafs_peer **peer)
@@ -130,21 +130,21 @@ int dmafs_connect(struct dmafs_client *client, const char *address, struct dmafs
 	struct error error;
 
 	if (!address)
-		return guest_fail(-EINVAL, "a peer needs an address: HOST[:PORT]");
+		return report_failure(-EINVAL, "a peer needs an address: HOST[:PORT]");
 	if (address_parse(address, &settings.address, &error))
-		return guest_report(-EINVAL, &error);
+		return report_status(-EINVAL, &error);
 	return library_connect(client, &settings, peer);
 }
 
 void dmafs_disconnect(struct dmafs_peer *peer)
 {
-	struct runner *runner = peer ? &peer->client->runner : NULL;
+	struct shared_loop *shared = peer ? &peer->client->shared : NULL;
 
-	if (!runner)
+	if (!shared)
 		return;
-	runner_enter(runner);
+	shared_loop_enter(shared);
 	drop(peer);
-	runner_leave(runner);
+	shared_loop_leave(shared);
 }
 
 void library_describe(struct dmafs_peer *peer, struct peer_status *status,
@@ -152,10 +152,10 @@ void library_describe(struct dmafs_peer *peer, struct peer_status *status,
 {
 	struct dmafs_client *client = peer->client;
 
-	runner_enter(&client->runner);
+	shared_loop_enter(&client->shared);
 	*status = *peer_status(peer->peer);
 	*transport = *(status->transport ? status->transport : client_transport(client->client));
-	runner_leave(&client->runner);
+	shared_loop_leave(&client->shared);
 }
 
 static void on_answer(struct waiter *waiter, const struct result *result)
@@ -178,7 +178,7 @@ struct waiter *answer_expect(struct answer *answer)
 
 int answer_await(struct dmafs_peer *peer, struct answer *answer)
 {
-	runner_wait(&peer->client->runner, is_set, &answer->given);
+	shared_loop_wait(&peer->client->shared, is_set, &answer->given);
 	return answer->result.status;
 }
 
@@ -202,6 +202,6 @@ int leave_with(struct dmafs_peer *peer, const char *action, const char *path, in
 
 	if (status)
 		peer_explain(peer, action, path, status, answer->advice.text, &error);
-	runner_leave(&peer->client->runner);
-	return guest_report(status, &error);
+	shared_loop_leave(&peer->client->shared);
+	return report_status(status, &error);
 }

@@ -73,10 +73,10 @@ int dmafs_register(struct dmafs_client *client, void *memory, size_t size)
 	struct error error;
 	int status;
 
-	runner_enter(&client->runner);
+	shared_loop_enter(&client->shared);
 	status = add(client, memory, size, &error);
-	runner_leave(&client->runner);
-	return guest_report(status, &error);
+	shared_loop_leave(&client->shared);
+	return report_status(status, &error);
 }
 
 int dmafs_unregister(struct dmafs_client *client, void *memory)
@@ -84,16 +84,16 @@ int dmafs_unregister(struct dmafs_client *client, void *memory)
 	struct registered *found;
 	int status = 0;
 
-	runner_enter(&client->runner);
+	shared_loop_enter(&client->shared);
 	found = find_overlap(client, memory, 1);
 	if (!found || found->region.memory != memory) {
-		status = guest_fail(-ENOENT, "no registration starts at %p", memory);
+		status = report_failure(-ENOENT, "no registration starts at %p", memory);
 	} else if (found->users) {
-		status = guest_fail(-EBUSY, "a transfer is using the memory at %p", memory);
+		status = report_failure(-EBUSY, "a transfer is using the memory at %p", memory);
 	} else {
 		tdelete(found, &client->registered, compare);
 		registered_free(found);
 	}
-	runner_leave(&client->runner);
+	shared_loop_leave(&client->shared);
 	return status;
 }

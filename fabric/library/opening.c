@@ -24,11 +24,11 @@ static int look_up(struct dmafs_peer *peer, const struct place *place, struct an
 	return answer_await(peer, answer);
 }
 
-/* Enters the runner. */
+/* Enters the loop. */
 static int find_place(struct dmafs_peer *peer, const char *path, struct place *place,
                       struct answer *answer)
 {
-	runner_enter(&peer->client->runner);
+	shared_loop_enter(&peer->client->shared);
 	*place = (struct place){ .parent = ROOT_NODE };
 	answer_expect(answer);
 	for (size_t size; *(path += strspn(path, "/")); path += size) {
@@ -46,7 +46,7 @@ static int find_place(struct dmafs_peer *peer, const char *path, struct place *p
 	return 0;
 }
 
-/* Enters the runner, and leaves the node's attributes in the answer. */
+/* Enters the loop, and leaves the node's attributes in the answer. */
 static int find(struct dmafs_peer *peer, const char *path, struct answer *answer)
 {
 	struct place place;
@@ -89,11 +89,12 @@ int dmafs_open(struct dmafs_peer *peer, const char *path, int flags, unsigned mo
 	struct place place;
 
 	if (!path || access == O_ACCMODE || (flags & ~(O_ACCMODE | O_CREAT | O_EXCL | O_TRUNC)))
-		return guest_fail(-EINVAL, "dmafs_open takes a path, and no flags but O_RDONLY, "
-		                           "O_WRONLY or O_RDWR, O_CREAT, O_EXCL and O_TRUNC");
+		return report_failure(-EINVAL,
+		                      "dmafs_open takes a path, and no flags but O_RDONLY, "
+		                      "O_WRONLY or O_RDWR, O_CREAT, O_EXCL and O_TRUNC");
 	made = malloc(sizeof(*made) + strlen(path) + 1);
 	if (!made)
-		return guest_fail(-ENOMEM, "out of memory");
+		return report_failure(-ENOMEM, "out of memory");
 	*made = (struct dmafs_file){ .peer = peer,
 		                     .readable = access != O_WRONLY,
 		                     .writable = access != O_RDONLY };
@@ -122,21 +123,21 @@ void file_discard(struct dmafs_file *file)
 	free(file);
 }
 
-static bool has_no_errands(const void *file)
+static bool has_no_transfers(const void *file)
 {
-	return !((const struct dmafs_file *)file)->errands;
+	return !((const struct dmafs_file *)file)->transfers;
 }
 
 int dmafs_close(struct dmafs_file *file)
 {
 	struct dmafs_peer *peer = file->peer;
-	struct runner *runner = &peer->client->runner;
+	struct shared_loop *shared = &peer->client->shared;
 	struct answer answer;
 	struct error error;
 	int status = 0;
 
-	runner_enter(runner);
-	runner_wait(runner, has_no_errands, file);
+	shared_loop_enter(shared);
+	shared_loop_wait(shared, has_no_transfers, file);
 	handle_close(file->handle);
 	file->handle = NULL;
 	/* A close has no reply, but the next call's shows that the owner has been told. */
@@ -147,11 +148,11 @@ int dmafs_close(struct dmafs_file *file)
 	if (status)
 		peer_explain(peer, "close", file->path, status, "", &error);
 	file_discard(file);
-	runner_leave(runner);
-	return guest_report(status, &error);
+	shared_loop_leave(shared);
+	return report_status(status, &error);
 }
 
-/* Leaves the runner once the call on `file` is answered. */
+/* Leaves the loop once the call on `file` is answered. */
 static int conclude(struct dmafs_file *file, const char *action, struct answer *answer)
 {
 	return leave_with(file->peer, action, file->path, answer_await(file->peer, answer), answer);
@@ -162,7 +163,7 @@ int dmafs_file_get_length(struct dmafs_file *file, uint64_t *length)
 	struct answer answer;
 	int status;
 
-	runner_enter(&file->peer->client->runner);
+	shared_loop_enter(&file->peer->client->shared);
 	peer_stat(file->peer->peer, file->node, answer_expect(&answer));
 	status = conclude(file, "get the length of", &answer);
 	if (!status)
@@ -176,10 +177,11 @@ int dmafs_file_set_length(struct dmafs_file *file, uint64_t length)
 	struct answer answer;
 
 	if (!file->writable)
-		return guest_fail(-EBADF, "%s is not open for writing", file->path);
+		return report_failure(-EBADF, "%s is not open for writing", file->path);
 	if (length > OFFSET_MAX)
-		return guest_fail(-EFBIG, "%s cannot be longer than 2^63 - 1 bytes", file->path);
-	runner_enter(&file->peer->client->runner);
+		return report_failure(-EFBIG, "%s cannot be longer than 2^63 - 1 bytes",
+		                      file->path);
+	shared_loop_enter(&file->peer->client->shared);
 	peer_set(file->peer->peer, file->node, &wanted, answer_expect(&answer));
 	return conclude(file, "set the length of", &answer);
 }
@@ -188,44 +190,53 @@ int dmafs_sync(struct dmafs_file *file)
 {
 	struct answer answer;
 
-	runner_enter(&file->peer->client->runner);
+	shared_loop_enter(&file->peer->client->shared);
 	handle_sync(file->handle, answer_expect(&answer));
 	return conclude(file, "sync", &answer);
 }
 
 int dmafs_wait(struct dmafs_file *file, int timeout_ms, uint64_t *generation)
 {
-	struct runner *runner = &file->peer->client->runner;
+	struct shared_loop *shared = &file->peer->client->shared;
 	struct answer answer;
 	int status = 0;
 
-	runner_enter(runner);
+	shared_loop_enter(shared);
 	handle_watch(file->handle, *generation, answer_expect(&answer));
 	/* A wait shorter than a round trip must not miss an earlier rise, so we ask once more. */
-	if (!runner_wait_for(runner, is_set, &answer.given, timeout_ms)) {
+	if (!shared_loop_wait_for(shared, is_set, &answer.given, timeout_ms)) {
 		waiter_abandon(&answer.waiter);
 		handle_watch(file->handle, 0, answer_expect(&answer));
 	}
-	if (runner_wait_for(runner, is_set, &answer.given, LAST_ASK_MS))
+	if (shared_loop_wait_for(shared, is_set, &answer.given, LAST_ASK_MS))
 		status = answer.result.status;
 	else
 		waiter_abandon(&answer.waiter);
 	if (leave_with(file->peer, "wait for", file->path, status, &answer))
 		return status;
 	if (!answer.given || answer.result.generation <= *generation)
-		return guest_fail(-EAGAIN, "%s has not changed in %d ms", file->path, timeout_ms);
+		return report_failure(-EAGAIN, "%s has not changed in %d ms", file->path,
+		                      timeout_ms);
 	*generation = answer.result.generation;
 	return 0;
 }
 
-int library_stat(struct dmafs_peer *peer, const char *path, struct attributes *attributes)
+int library_look_up(struct dmafs_peer *peer, const char *path, struct attributes *attributes,
+                    bool *bounced)
 {
 	struct answer answer;
 	int status = find(peer, path, &answer);
 
-	if (!status)
+	if (!status) {
 		*attributes = answer.result.attributes;
+		*bounced = answer.result.bounced;
+	}
 	return leave_with(peer, "find", path, status, &answer);
+}
+
+int library_stat(struct dmafs_peer *peer, const char *path, struct attributes *attributes)
+{
+	return library_look_up(peer, path, attributes, &(bool){ false });
 }
 
 int library_list(struct dmafs_peer *peer, const char *path, uint64_t after,
@@ -248,7 +259,7 @@ int library_space(struct dmafs_peer *peer, struct space *space)
 	struct answer answer;
 	int status;
 
-	runner_enter(&peer->client->runner);
+	shared_loop_enter(&peer->client->shared);
 	peer_space(peer->peer, answer_expect(&answer));
 	status = answer_await(peer, &answer);
 	if (!status)

@@ -15,6 +15,9 @@ void library_describe(struct dmafs_peer *peer, struct peer_status *status,
 
 /* Paths are as for dmafs_open(), and "" is the peer's top. */
 int library_stat(struct dmafs_peer *peer, const char *path, struct attributes *attributes);
+/* The same, and whether the peer serves the file to this client through a bounce buffer. */
+int library_look_up(struct dmafs_peer *peer, const char *path, struct attributes *attributes,
+                    bool *bounced);
 /* The entries after the cookie `after`, or 0. The caller frees `*listing`. */
 int library_list(struct dmafs_peer *peer, const char *path, uint64_t after,
                  struct listing **listing);

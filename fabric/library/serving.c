@@ -2,8 +2,8 @@
 #include "fabric/base/hash.h"
 #include "fabric/base/thread.h"
 #include "fabric/include/dmafs.h"
-#include "fabric/library/guest.h"
-#include "fabric/library/runner.h"
+#include "fabric/library/report.h"
+#include "fabric/library/shared_loop.h"
 #include "fabric/server/server.h"
 
 #include <errno.h>
@@ -15,23 +15,23 @@ _Static_assert(DMAFS_EVENT_WRITTEN == BUFFER_WRITTEN && DMAFS_EVENT_SYNCED == BU
                "events are passed on as they are");
 
 struct dmafs_server {
-	struct runner runner;
+	struct shared_loop shared;
 	struct server *server;
 	int event_fd;
 
 	/* Its own lock, so that taking an event does not stop the transfers. */
-	pthread_mutex_t events_guard;
+	pthread_mutex_t events_mutex;
 	struct dmafs_buffer *eventful; /* oldest first */
 };
 
 struct dmafs_buffer {
 	struct dmafs_server *server;
-	struct buffer *buffer;
+	struct declared_buffer *buffer;
 	size_t size;
 	unsigned flags;
 	bool *gone; /* where dmafs_withdraw() waits, or NULL */
 
-	unsigned events; /* under events_guard, as are the links */
+	unsigned events; /* under events_mutex, as are the links */
 	struct dmafs_buffer *prev, *next;
 	char name[];
 };
@@ -49,7 +49,7 @@ static const struct option_group groups[] = {
 
 static int start(struct dmafs_server *server, struct settings *settings, struct error *error)
 {
-	int status = runner_init(&server->runner, false, error);
+	int status = shared_loop_init(&server->shared, false, error);
 
 	if (status)
 		return status;
@@ -57,9 +57,9 @@ static int start(struct dmafs_server *server, struct settings *settings, struct 
 	if (server->event_fd < 0)
 		return fail(error, -errno, "cannot make a descriptor for events: %m");
 	settings->server.needs_bounds = true;
-	status = server_create(&server->runner.loop, &settings->fabric, &settings->server,
+	status = server_create(&server->shared.loop, &settings->fabric, &settings->server,
 	                       &server->server, error);
-	return status ? status : runner_start(&server->runner, error);
+	return status ? status : shared_loop_start(&server->shared, error);
 }
 
 int dmafs_server_start(const char *options, struct dmafs_server **server)
@@ -71,14 +71,14 @@ int dmafs_server_start(const char *options, struct dmafs_server **server)
 
 	DEFER_CANCELLATION;
 	if (!made)
-		return guest_fail(-ENOMEM, "out of memory");
-	status = guest_options(groups, &settings, options);
+		return report_failure(-ENOMEM, "out of memory");
+	status = read_options(groups, &settings, options);
 	if (status) {
 		free(made);
 	} else {
 		*made = (struct dmafs_server){ .event_fd = -1,
-			                       .events_guard = PTHREAD_MUTEX_INITIALIZER };
-		status = guest_report(start(made, &settings, &error), &error);
+			                       .events_mutex = PTHREAD_MUTEX_INITIALIZER };
+		status = report_status(start(made, &settings, &error), &error);
 		if (status)
 			dmafs_server_stop(made);
 		else
@@ -98,16 +98,16 @@ void dmafs_server_stop(struct dmafs_server *server)
 	DEFER_CANCELLATION;
 	if (!server)
 		return;
-	runner_stop(&server->runner);
+	shared_loop_stop(&server->shared);
 	server_destroy(server->server);
-	runner_destroy(&server->runner);
+	shared_loop_destroy(&server->shared);
 	if (server->event_fd >= 0)
 		close(server->event_fd);
-	pthread_mutex_destroy(&server->events_guard);
+	pthread_mutex_destroy(&server->events_mutex);
 	free(server);
 }
 
-/* With events_guard. The descriptor is readable exactly while the list is not empty. */
+/* With events_mutex. The descriptor is readable exactly while the list is not empty. */
 static unsigned take_events(struct dmafs_buffer *buffer)
 {
 	struct dmafs_server *server = buffer->server;
@@ -137,12 +137,12 @@ static void on_event(void *owner, enum buffer_event event)
 {
 	struct dmafs_buffer *buffer = owner;
 
-	pthread_mutex_lock(&buffer->server->events_guard);
+	pthread_mutex_lock(&buffer->server->events_mutex);
 	if (event == BUFFER_GONE)
 		take_events(buffer);
 	else
 		add_event(buffer, event);
-	pthread_mutex_unlock(&buffer->server->events_guard);
+	pthread_mutex_unlock(&buffer->server->events_mutex);
 	if (event != BUFFER_GONE)
 		return;
 	if (buffer->gone)
@@ -162,29 +162,29 @@ int dmafs_server_next_event(struct dmafs_server *server, struct dmafs_buffer **b
 	bool found;
 
 	DEFER_CANCELLATION;
-	pthread_mutex_lock(&server->events_guard);
+	pthread_mutex_lock(&server->events_mutex);
 	found = server->eventful;
 	if (found) {
 		*buffer = server->eventful;
 		*events = take_events(server->eventful);
 	}
-	pthread_mutex_unlock(&server->events_guard);
-	return found ? 0 : guest_fail(-EAGAIN, "there is no event");
+	pthread_mutex_unlock(&server->events_mutex);
+	return found ? 0 : report_failure(-EAGAIN, "there is no event");
 }
 
 static int check_exposure(const char *name, const void *memory, size_t size, unsigned flags)
 {
 	if (!name)
-		return guest_fail(-EINVAL, "a buffer needs a name");
+		return report_failure(-EINVAL, "a buffer needs a name");
 	if (flags & ~(DMAFS_WRITABLE | DMAFS_RESIZABLE | DMAFS_WRITE_EVENTS))
-		return guest_fail(-EINVAL, "buffer %s: the flags %#x are not all known to %s", name,
-		                  flags, "libdmafs " DMAFS_VERSION);
+		return report_failure(-EINVAL, "buffer %s: the flags %#x are not all known to %s",
+		                      name, flags, "libdmafs " DMAFS_VERSION);
 	if ((flags & DMAFS_WRITE_EVENTS) && !(flags & DMAFS_WRITABLE))
-		return guest_fail(-EINVAL, "buffer %s: DMAFS_WRITE_EVENTS needs DMAFS_WRITABLE",
-		                  name);
+		return report_failure(-EINVAL, "buffer %s: DMAFS_WRITE_EVENTS needs DMAFS_WRITABLE",
+		                      name);
 	if (size && (!memory || size > INT64_MAX || size > UINTPTR_MAX - (uintptr_t)memory))
-		return guest_fail(-EINVAL, "buffer %s: %zu bytes at %p are not memory", name, size,
-		                  memory);
+		return report_failure(-EINVAL, "buffer %s: %zu bytes at %p are not memory", name,
+		                      size, memory);
 	return 0;
 }
 
@@ -193,41 +193,41 @@ int dmafs_expose(struct dmafs_server *server, const char *name, void *memory, si
 {
 	int status = check_exposure(name, memory, size, flags);
 	struct dmafs_buffer *made = status ? NULL : malloc(sizeof(*made) + strlen(name) + 1);
-	struct loan loan = { .name = name,
-		             .memory = memory,
-		             .size = size,
-		             .writable = flags & DMAFS_WRITABLE,
-		             .resizable = flags & DMAFS_RESIZABLE,
-		             .tells_of_writes = flags & DMAFS_WRITE_EVENTS,
-		             .tell = on_event,
-		             .owner = made };
+	struct user_memory user = { .memory = memory,
+		                    .size = size,
+		                    .writable = flags & DMAFS_WRITABLE,
+		                    .resizable = flags & DMAFS_RESIZABLE,
+		                    .reports_writes = flags & DMAFS_WRITE_EVENTS,
+		                    .notify = on_event,
+		                    .owner = made };
 	struct error error;
 
 	if (!made)
-		return status ? status : guest_fail(-ENOMEM, "out of memory");
+		return status ? status : report_failure(-ENOMEM, "out of memory");
 	*made = (struct dmafs_buffer){ .server = server, .size = size, .flags = flags };
 	memcpy(made->name, name, strlen(name) + 1);
-	runner_enter(&server->runner);
-	status = server_lend(server->server, &loan, &made->buffer, &error);
+	shared_loop_enter(&server->shared);
+	status = declared_add_user_memory(server_declared(server->server), name, &user,
+	                                  &made->buffer, &error);
 	/* Before any event can name it. */
 	if (!status && buffer)
 		*buffer = made;
-	runner_leave(&server->runner);
+	shared_loop_leave(&server->shared);
 	if (status)
 		free(made);
-	return guest_report(status, &error);
+	return report_status(status, &error);
 }
 
 int dmafs_withdraw(struct dmafs_buffer *buffer)
 {
-	struct runner *runner = &buffer->server->runner;
+	struct shared_loop *shared = &buffer->server->shared;
 	bool gone = false;
 
-	runner_enter(runner);
+	shared_loop_enter(shared);
 	buffer->gone = &gone;
-	server_withdraw(buffer->buffer);
-	runner_wait(runner, is_set, &gone);
-	runner_leave(runner);
+	declared_withdraw(buffer->buffer);
+	shared_loop_wait(shared, is_set, &gone);
+	shared_loop_leave(shared);
 	return 0;
 }
 
@@ -238,38 +238,39 @@ const char *dmafs_buffer_name(const struct dmafs_buffer *buffer)
 
 int dmafs_buffer_get_length(struct dmafs_buffer *buffer, size_t *length)
 {
-	runner_enter(&buffer->server->runner);
-	*length = buffer_length(buffer->buffer);
-	runner_leave(&buffer->server->runner);
+	shared_loop_enter(&buffer->server->shared);
+	*length = declared_length(buffer->buffer);
+	shared_loop_leave(&buffer->server->shared);
 	return 0;
 }
 
 static bool is_idle(const void *buffer)
 {
-	return buffer_is_idle(buffer);
+	return declared_is_idle(buffer);
 }
 
 int dmafs_buffer_set_length(struct dmafs_buffer *buffer, size_t length)
 {
-	struct runner *runner = &buffer->server->runner;
+	struct shared_loop *shared = &buffer->server->shared;
 
 	if (!(buffer->flags & DMAFS_RESIZABLE))
-		return guest_fail(-EPERM, "the length is fixed: expose it with DMAFS_RESIZABLE");
+		return report_failure(-EPERM,
+		                      "the length is fixed: expose it with DMAFS_RESIZABLE");
 	if (length > buffer->size)
-		return guest_fail(-EFBIG, "a length of %zu is more than the %zu bytes exposed",
-		                  length, buffer->size);
-	runner_enter(runner);
-	runner_wait(runner, is_idle, buffer->buffer);
-	buffer_set_length(buffer->buffer, length);
-	runner_wait(runner, is_idle, buffer->buffer);
-	runner_leave(runner);
+		return report_failure(-EFBIG, "a length of %zu is more than the %zu bytes exposed",
+		                      length, buffer->size);
+	shared_loop_enter(shared);
+	shared_loop_wait(shared, is_idle, buffer->buffer);
+	declared_set_length(buffer->buffer, length);
+	shared_loop_wait(shared, is_idle, buffer->buffer);
+	shared_loop_leave(shared);
 	return 0;
 }
 
 int dmafs_announce(struct dmafs_buffer *buffer)
 {
-	runner_enter(&buffer->server->runner);
-	buffer_announce(buffer->buffer);
-	runner_leave(&buffer->server->runner);
+	shared_loop_enter(&buffer->server->shared);
+	declared_announce(buffer->buffer);
+	shared_loop_leave(&buffer->server->shared);
 	return 0;
 }

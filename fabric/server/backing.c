@@ -1,60 +1,78 @@
-/* The buffers that a peer declares: zeroed memory, mapped files, and a program's own memory. */
-#include "fabric/server/internal.h"
+#include "fabric/server/backing.h"
 
 #include "fabric/base/memory.h"
-#include "fabric/base/text.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/magic.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
 #include <sys/vfs.h>
 
-#define FILE_CHECK_INTERVAL (250 * MILLISECOND)
+#define BOUNCED_NAMES_SIZE 128
 
-static int map_memory(struct buffer *buffer, uint64_t size, struct error *error)
+struct backing {
+	struct buffer_traits traits;
+	struct region region;
+	int fd, zero_fd; /* of a mapped file, and of /dev/zero if that is writable; else -1 */
+	struct user_memory user; /* zero unless it is a program's */
+	bool published;
+	char bounced[BOUNCED_NAMES_SIZE]; /* the providers that cannot register it, each as "+NAME+"
+	                                   */
+};
+
+static struct backing *create(struct buffer_traits traits, int *status, struct error *error)
 {
-	struct server *server = buffer->server;
-	struct region *region = &buffer->backing->region;
+	struct backing *backing = malloc(sizeof(*backing));
 
-	/* Pages are touched on first use, so a peer that took too much would be killed later. */
-	if (size > server->memory_left)
-		return fail(error, -ENOMEM,
-		            "%" PRIu64 " MiB is more than the %" PRIu64 " MiB of memory available",
-		            size / MIB, server->memory_left / MIB);
-	if (!size)
-		return 0;
-	region->memory = memory_map(size, 0);
-	if (!region->memory)
-		return fail(error, -ENOMEM, "cannot get %" PRIu64 " MiB of memory: %m", size / MIB);
-	region->size = size;
-	server->memory_left -= size;
-	return 0;
+	*status = backing ? 0 : fail(error, -ENOMEM, "out of memory");
+	if (backing)
+		*backing = (struct backing){ .traits = traits, .fd = -1, .zero_fd = -1 };
+	return backing;
 }
 
-static int map_file(struct buffer *buffer, const char *path, struct error *error)
+static struct backing *keep_unless_failed(struct backing *backing, int status)
 {
-	struct server *server = buffer->server;
-	struct backing *backing = buffer->backing;
+	if (!status)
+		return backing;
+	backing_free(backing);
+	return NULL;
+}
+
+struct backing *backing_allocate(uint64_t size, bool writable, int *status, struct error *error)
+{
+	struct backing *backing =
+		create((struct buffer_traits){ .writable = writable }, status, error);
+
+	if (!backing || !size)
+		return backing;
+	backing->region = (struct region){ .memory = memory_map(size, 0), .size = size };
+	if (!backing->region.memory)
+		*status = fail(error, -ENOMEM, "cannot get %" PRIu64 " MiB of memory: %m",
+		               size / MIB);
+	return keep_unless_failed(backing, *status);
+}
+
+static int map_file(struct backing *backing, const char *path, struct error *error)
+{
+	bool writable = backing->traits.writable;
 	struct stat file;
 	void *memory;
 
-	backing->fd = open(path, (buffer->writable ? O_RDWR : O_RDONLY) | O_CLOEXEC | O_NONBLOCK);
+	backing->fd = open(path, (writable ? O_RDWR : O_RDONLY) | O_CLOEXEC | O_NONBLOCK);
 	if (backing->fd < 0 || fstat(backing->fd, &file))
 		return fail(error, -errno, "cannot open %s: %m", path);
 	if (!S_ISREG(file.st_mode))
 		return fail(error, -EINVAL, "%s is not a regular file", path);
-	if (server->zero_fd < 0)
-		server->zero_fd = open("/dev/zero", O_RDONLY | O_CLOEXEC);
-	if (server->zero_fd < 0)
+	if (writable && (backing->zero_fd = open("/dev/zero", O_RDONLY | O_CLOEXEC)) < 0)
 		return fail(error, -errno, "cannot open /dev/zero: %m");
-
-	buffer->kind = BUFFER_FILE;
-	buffer->fixed = true;
-	timer_ensure(&server->file_check, FILE_CHECK_INTERVAL);
 	if (!file.st_size)
 		return 0;
-	memory = mmap(NULL, (size_t)file.st_size, PROT_READ | (buffer->writable ? PROT_WRITE : 0),
+	memory = mmap(NULL, (size_t)file.st_size, PROT_READ | (writable ? PROT_WRITE : 0),
 	              MAP_SHARED, backing->fd, 0);
 	if (memory == MAP_FAILED)
 		return fail(error, -errno, "cannot map %s: %m", path);
@@ -62,32 +80,62 @@ static int map_file(struct buffer *buffer, const char *path, struct error *error
 	return 0;
 }
 
-/* Gives a buffer that has neither memory nor a name yet. */
-static int begin(struct server *server, const char *name, bool writable, struct buffer **made,
-                 struct error *error)
+struct backing *backing_map_file(const char *path, bool writable, int *status, struct error *error)
 {
-	int status = name_check(name);
-	struct backing *backing;
-	struct node *node;
+	struct buffer_traits traits = {
+		.writable = writable, .fixed = true, .may_shrink = true, .owner_changes = true
+	};
+	struct backing *backing = create(traits, status, error);
 
-	if (!status && directory_find(server->root, name))
-		status = -EEXIST;
-	if (status)
-		return fail(error, status, "buffer %s: %s", name, strerror(-status));
-	backing = calloc(1, sizeof(*backing));
-	node = backing ? node_create(server, S_IFREG | (writable ? 0644 : 0444), NULL) : NULL;
-	if (!node) {
-		free(backing);
-		return fail(error, -ENOMEM, "out of memory");
+	if (backing)
+		*status = map_file(backing, path, error);
+	return keep_unless_failed(backing, *status);
+}
+
+struct backing *backing_borrow(const struct user_memory *user, uint32_t tag, int *status,
+                               struct error *error)
+{
+	struct buffer_traits traits = { .writable = user->writable,
+		                        .fixed = !user->resizable,
+		                        .owner_changes = true,
+		                        .tag = tag };
+	struct backing *backing = create(traits, status, error);
+
+	if (backing) {
+		backing->user = *user;
+		backing->region = (struct region){ .memory = user->memory, .size = user->size };
 	}
-	node->declared = true;
-	*made = backing->buffer = node->buffer;
-	backing->fd = -1;
-	DL_APPEND(server->declared, backing);
-	node->buffer->kind = BUFFER_DECLARED;
-	node->buffer->backing = backing;
-	node->buffer->writable = writable;
-	return 0;
+	return backing;
+}
+
+void backing_publish(struct backing *backing)
+{
+	backing->published = true;
+}
+
+void backing_free(struct backing *backing)
+{
+	if (!backing)
+		return;
+	region_revoke(&backing->region);
+	if (!backing->user.notify)
+		memory_unmap(backing->region.memory, backing->region.size);
+	if (backing->fd >= 0)
+		close(backing->fd);
+	if (backing->zero_fd >= 0)
+		close(backing->zero_fd);
+	backing_notify(backing, BUFFER_GONE);
+	free(backing);
+}
+
+const struct buffer_traits *backing_traits(const struct backing *backing)
+{
+	return &backing->traits;
+}
+
+struct region *backing_region(struct backing *backing)
+{
+	return &backing->region;
 }
 
 /*
@@ -115,183 +163,84 @@ static bool remap_writable(const struct backing *backing)
 	return remapped;
 }
 
-static int register_with(struct buffer *buffer, struct transport *transport, struct error *error)
+int backing_register(struct backing *backing, struct transport *transport, struct error *error)
 {
-	enum access access = buffer->writable ? ACCESS_WRITE : ACCESS_READ;
-	int status = transport_reserve(transport, &buffer->backing->region, access, error);
+	enum access access = backing->traits.writable ? ACCESS_WRITE : ACCESS_READ;
+	const struct transport_info *info = transport_info(transport);
+	int status;
 
-	if (status == -EFAULT && !buffer->writable && remap_writable(buffer->backing))
-		status = transport_reserve(transport, &buffer->backing->region, access, error);
-	return status;
-}
-
-static int use_memory(struct buffer *buffer, struct error *error)
-{
-	struct network *network = buffer->server->network;
-	struct region *region = &buffer->backing->region;
-	int status = 0;
-
-	if (!region->size)
+	if (!backing->region.size)
 		return 0;
-	if (extents_add(buffer, (struct span){ region, region->memory, region->size }))
-		return fail(error, -ENOMEM, "out of memory");
-	buffer->length = region->size;
-	for (size_t i = 0; i < network_count(network) && !status; i++)
-		status = register_with(buffer, network_choice(network, i), error);
+	if (backing_is_bounced(backing, info))
+		return fail(error, -EPERM, "%s cannot keep it read-only", info->name);
+	status = transport_reserve(transport, &backing->region, access, error);
+	if (status == -EFAULT && access == ACCESS_READ && remap_writable(backing))
+		status = transport_reserve(transport, &backing->region, access, error);
+	if (status)
+		backing_set_bounced(backing, info);
 	return status;
 }
 
-/* `status` is that of getting its memory. The buffer is freed if anything has failed. */
-static int publish(struct buffer *buffer, const char *name, int status, struct error *error)
+bool backing_is_bounced(const struct backing *backing, const struct transport_info *transport)
 {
-	struct server *server = buffer->server;
+	char word[sizeof(transport->name) + 2];
 
-	if (!status)
-		status = use_memory(buffer, error);
-	if (!status && directory_link(server->root, buffer->node, name))
-		status = fail(error, -ENOMEM, "out of memory");
-	if (status) {
-		node_release(server, buffer->node);
-		error_format(error, "buffer %s: %s", name, error->text);
-	}
-	return status;
+	if (transport->ignores_rights && !backing->traits.writable)
+		return backing->region.size;
+	if (!*backing->bounced)
+		return false;
+	snprintf(word, sizeof(word), "+%s+", transport->name);
+	return strstr(backing->bounced, word);
 }
 
-int server_declare(struct server *server, const struct buffer_settings *settings,
-                   struct error *error)
+void backing_set_bounced(struct backing *backing, const struct transport_info *transport)
 {
-	struct buffer *buffer;
-	int status = begin(server, settings->name, settings->writable, &buffer, error);
+	size_t used = strlen(backing->bounced);
 
-	if (status)
-		return status;
-	status = settings->file ? map_file(buffer, settings->file, error)
-	                        : map_memory(buffer, settings->size, error);
-	return publish(buffer, settings->name, status, error);
+	snprintf(backing->bounced + used, sizeof(backing->bounced) - used, "+%s+", transport->name);
 }
 
-int server_lend(struct server *server, const struct loan *loan, struct buffer **lent,
-                struct error *error)
+/* Left to the kernel, which gives EFAULT where memcpy() would meet a missing page and crash. */
+int backing_copy(const struct backing *backing, uint64_t offset, char *bounce, size_t size,
+                 bool write)
 {
-	struct buffer *buffer;
-	int status = begin(server, loan->name, loan->writable, &buffer, error);
+	struct iovec near = { bounce, size }, far = { backing->region.memory + offset, size };
 
-	if (status)
-		return status;
-	buffer->kind = BUFFER_LENT;
-	buffer->fixed = !loan->resizable;
-	buffer->backing->region = (struct region){ .memory = loan->memory, .size = loan->size };
-	if (loan->tells_of_writes && tag_assign(buffer->backing))
-		status = fail(error, -ENOMEM, "out of memory");
-	status = publish(buffer, loan->name, status, error);
-	if (status)
-		return status;
-	buffer->backing->tell = loan->tell;
-	buffer->backing->owner = loan->owner;
-	*lent = buffer;
-	return 0;
+	return (write ? process_vm_writev : process_vm_readv)(getpid(), &near, 1, &far, 1, 0) ==
+	                       (ssize_t)size
+	               ? 0
+	               : -EIO;
 }
 
-struct buffer *server_find(struct server *server, const char *name)
-{
-	const struct node *node = directory_find(server->root, name);
-
-	return node && node->declared ? node->buffer : NULL;
-}
-
-/* With the node gone, whatever is asked of it through a descriptor gives ESTALE. */
-static void end_withdrawn(struct buffer *buffer)
-{
-	while (buffer->holds)
-		hold_free(buffer->holds);
-	node_unpin(buffer->node);
-}
-
-void server_withdraw(struct buffer *buffer)
-{
-	struct server *server = buffer->server;
-	struct backing *backing = buffer->backing;
-
-	directory_unlink(buffer->node);
-	buffer->node->pins++;
-	backing->withdrawn = true;
-	DL_DELETE(server->declared, backing);
-	DL_APPEND(server->withdrawn, backing);
-	buffer_retire(buffer);
-	if (!buffer->holds)
-		end_withdrawn(buffer);
-}
-
-void backings_end_withdrawn(void *context)
-{
-	struct server *server = context;
-	struct backing *backing, *next;
-
-	DL_FOREACH_SAFE(server->withdrawn, backing, next)
-		if (!buffer_is_granted(backing->buffer))
-			end_withdrawn(backing->buffer);
-}
-
-void backing_free(struct buffer *buffer)
-{
-	struct backing *backing = buffer->backing;
-	struct server *server = buffer->server;
-
-	if (!backing)
-		return;
-	if (backing->withdrawn)
-		DL_DELETE(server->withdrawn, backing);
-	else
-		DL_DELETE(server->declared, backing);
-	if (backing->tag)
-		HASH_DEL(server->tagged, backing);
-	region_revoke(&backing->region);
-	if (buffer->kind != BUFFER_LENT)
-		memory_unmap(backing->region.memory, backing->region.size);
-	if (buffer->kind == BUFFER_DECLARED)
-		server->memory_left += backing->region.size;
-	if (backing->fd >= 0)
-		close(backing->fd);
-	buffer_tell(buffer, BUFFER_GONE);
-	free(backing);
-}
-
-int backing_check(struct buffer *buffer)
+bool backing_has_shrunk(const struct backing *backing)
 {
 	struct stat file;
 
-	if (buffer->kind != BUFFER_FILE)
-		return 0;
-	return fstat(buffer->backing->fd, &file) || (uint64_t)file.st_size < buffer->length ? -EIO
-	                                                                                    : 0;
+	return backing->fd >= 0 &&
+	       (fstat(backing->fd, &file) || (uint64_t)file.st_size < backing->region.size);
 }
 
-/* A transfer that met the missing pages never completes, so a recall would only wait. */
-static void cut_off_users(struct buffer *buffer)
+void backing_zero(const struct backing *backing, char *memory, uint64_t size, bool pinned)
 {
-	struct hold *hold;
-
-	log_print(&buffer->server->loop->log, LOG_WARNING,
-	          "buffer %s: its file has shrunk, and gives errors until it has %" PRIu64
-	          " bytes again",
-	          buffer->node->name, buffer->length);
-	DL_FOREACH(buffer->holds, hold)
-		if (hold->granted)
-			connection_end(hold->session->connection, "it was using that buffer");
-}
-
-void backings_check(void *context)
-{
-	struct server *server = context;
-	struct backing *backing;
-
-	DL_FOREACH(server->declared, backing) {
-		bool shrunk = backing_check(backing->buffer);
-
-		if (shrunk && !backing->shrunk)
-			cut_off_users(backing->buffer);
-		backing->shrunk = shrunk;
-		if (backing->buffer->kind == BUFFER_FILE)
-			timer_ensure(&server->file_check, FILE_CHECK_INTERVAL);
+	/* Dropping a program's pages would not zero a shared mapping, and might undo its pinning.
+	 */
+	if (backing->fd < 0) {
+		memory_zero(memory, size, pinned || backing->user.notify);
+		return;
 	}
+	/* Left to the kernel, which gives EFAULT where a store to a shrunk file gives SIGBUS. */
+	for (ssize_t done = 0; size && done >= 0; memory += done, size -= (uint64_t)done)
+		done = read(backing->zero_fd, memory, size);
+}
+
+int backing_dirty_file(const struct backing *backing)
+{
+	return backing->traits.writable ? backing->fd : -1;
+}
+
+void backing_notify(const struct backing *backing, enum buffer_event event)
+{
+	if (backing->published && backing->user.notify &&
+	    (event != BUFFER_WRITTEN || backing->traits.tag))
+		backing->user.notify(backing->user.owner, event);
 }

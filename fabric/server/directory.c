@@ -1,18 +1,52 @@
-/*
- * A directory's entries, by name and in the order they were made. Each has a cookie that only
- * grows, so a listing neither skips nor repeats an entry when others are removed meanwhile.
- */
-#include "fabric/server/internal.h"
+#include "fabric/server/directory.h"
 
-struct node *directory_find(const struct node *parent, const char *name)
+#include "fabric/base/util.h"
+
+#include <errno.h>
+
+#define PREFETCH_MAX 64
+
+struct listed {
+	uint64_t cookie;
+	struct directory_item *item; /* NULL once removed */
+};
+
+struct directory {
+	struct directory_item *by_name;
+	struct listed *list; /* by cookie */
+	size_t list_size, list_capacity;
+	uint64_t last_cookie;
+	uint64_t sent_from, sent_to; /* the cookies that the last lookup's reply had */
+	unsigned prefetch;           /* and how many entries beyond its own */
+};
+
+struct directory *directory_create(void)
 {
-	struct node *node;
-
-	HASH_FIND(by_name, parent->directory->by_name, name, strlen(name), node);
-	return node;
+	return calloc(1, sizeof(struct directory));
 }
 
-size_t directory_seek(const struct directory *directory, uint64_t cookie)
+void directory_free(struct directory *directory)
+{
+	HASH_CLEAR(hh, directory->by_name);
+	free(directory->list);
+	free(directory);
+}
+
+bool directory_is_empty(const struct directory *directory)
+{
+	return !directory->by_name;
+}
+
+struct directory_item *directory_find(const struct directory *directory, const char *name)
+{
+	struct directory_item *item;
+
+	HASH_FIND(hh, directory->by_name, name, strlen(name), item);
+	return item;
+}
+
+/* The index in the list of the first entry after `cookie`. */
+static size_t seek(const struct directory *directory, uint64_t cookie)
 {
 	size_t low = 0, high = directory->list_size;
 
@@ -27,8 +61,24 @@ size_t directory_seek(const struct directory *directory, uint64_t cookie)
 	return low;
 }
 
-static int resize_list(struct directory *directory, size_t capacity)
+/* The first item after `cookie`, among the next `count` entries of the list. */
+static struct directory_item *next_within(const struct directory *directory, uint64_t cookie,
+                                          size_t count)
 {
+	for (size_t i = seek(directory, cookie); count && i < directory->list_size; i++, count--)
+		if (directory->list[i].item)
+			return directory->list[i].item;
+	return NULL;
+}
+
+struct directory_item *directory_next(const struct directory *directory, uint64_t cookie)
+{
+	return next_within(directory, cookie, SIZE_MAX);
+}
+
+static int resize_list(struct directory *directory)
+{
+	size_t capacity = 2 * directory->list_size + 4;
 	struct listed *list = reallocarray(directory->list, capacity, sizeof(*list));
 
 	if (!list)
@@ -38,70 +88,55 @@ static int resize_list(struct directory *directory, size_t capacity)
 	return 0;
 }
 
-/* Leaves room for one more, which a rename within the directory counts on. */
+int directory_reserve(struct directory *directory)
+{
+	return directory->list_size < directory->list_capacity ? 0 : resize_list(directory);
+}
+
+int directory_add(struct directory *directory, struct directory_item *item, char *name)
+{
+	free(item->name);
+	item->name = name;
+	if (!hash_add(hh, directory->by_name, name, strlen(name), item))
+		return -ENOMEM;
+	item->cookie = ++directory->last_cookie;
+	directory->list[directory->list_size++] = (struct listed){ item->cookie, item };
+	return 0;
+}
+
 static void compact(struct directory *directory)
 {
 	size_t kept = 0;
 
 	for (size_t i = 0; i < directory->list_size; i++)
-		if (directory->list[i].node)
+		if (directory->list[i].item)
 			directory->list[kept++] = directory->list[i];
 	directory->list_size = kept;
-	resize_list(directory, 2 * kept + 4);
+	resize_list(directory);
 }
 
-void directory_unlink(struct node *node)
+void directory_remove(struct directory *directory, struct directory_item *item)
 {
-	struct directory *directory = node->parent->directory;
-
-	HASH_DELETE(by_name, directory->by_name, node);
-	directory->list[directory_seek(directory, node->cookie - 1)].node = NULL;
-	if (HASH_CNT(by_name, directory->by_name) < directory->list_size / 2)
+	HASH_DEL(directory->by_name, item);
+	directory->list[seek(directory, item->cookie - 1)].item = NULL;
+	if (HASH_COUNT(directory->by_name) < directory->list_size / 2)
 		compact(directory);
-	if (S_ISDIR(node->mode) && !--directory->subdirectories)
-		directory->height = 0;
-	node_modified(node->parent);
-	node_changed(node);
-	node->parent = NULL;
 }
 
-static void raise_heights(const struct node *node)
+unsigned directory_prefetch_count(struct directory *directory, const struct directory_item *item)
 {
-	for (; node->parent && node->parent->directory->height <= node->directory->height;
-	     node = node->parent)
-		node->parent->directory->height = node->directory->height + 1;
-}
+	bool in_order = next_within(directory, directory->sent_to, PREFETCH_MAX + 1) == item;
+	unsigned count = 0;
 
-int directory_link(struct node *parent, struct node *node, const char *name)
-{
-	struct directory *directory = parent->directory;
-	char *copy = strdup(name);
-
-	if (!copy || (directory->list_size == directory->list_capacity &&
-	              resize_list(directory, 2 * directory->list_size + 4))) {
-		free(copy);
-		return -ENOMEM;
+	if (item->cookie >= directory->sent_from && item->cookie <= directory->sent_to)
+		return 0;
+	directory->prefetch = in_order ? MIN(2 * directory->prefetch + 1, PREFETCH_MAX) : 0;
+	directory->sent_from = directory->sent_to = item->cookie;
+	for (size_t i = seek(directory, item->cookie),
+	            end = MIN(i + directory->prefetch, directory->list_size);
+	     i < end; i++) {
+		directory->sent_to = directory->list[i].cookie;
+		count += directory->list[i].item != NULL;
 	}
-	if (node->parent)
-		directory_unlink(node);
-	free(node->name);
-	node->name = copy;
-	if (!hash_add(by_name, directory->by_name, copy, strlen(copy), node))
-		return -ENOMEM;
-
-	node->parent = parent;
-	node->cookie = ++directory->last_cookie;
-	directory->list[directory->list_size++] = (struct listed){ node->cookie, node };
-	if (S_ISDIR(node->mode)) {
-		directory->subdirectories++;
-		raise_heights(node);
-	}
-	node_modified(parent);
-	return 0;
-}
-
-void directory_free(struct directory *directory)
-{
-	free(directory->list);
-	free(directory);
+	return count;
 }

@@ -12,6 +12,10 @@
 #define SMALL_PAGES_UP_TO (8 * MIB)
 #define SPARE_MAX (128 * KIB)
 
+#define PREALLOCATE_MIN (64 * KIB)
+#define PREALLOCATE_MAX (64 * MIB)
+#define PREALLOCATE_SHARE 16 /* of what is free, at most */
+
 struct segment {
 	struct region region;
 	size_t used; /* pages */
@@ -97,6 +101,13 @@ uint64_t pool_size(const struct pool *pool)
 uint64_t pool_free(const struct pool *pool)
 {
 	return pool ? pool->free_pages * pool->page : 0;
+}
+
+uint64_t pool_preallocation(const struct pool *pool, uint64_t size)
+{
+	uint64_t wanted = MIN(MAX(size, PREALLOCATE_MIN), PREALLOCATE_MAX);
+
+	return MIN(wanted, pool_free(pool) / PREALLOCATE_SHARE);
 }
 
 /* Large pieces start in an empty block, and small ones fill the gaps. Some page must be free. */

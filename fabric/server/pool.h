@@ -24,6 +24,8 @@ void pool_destroy(struct pool *pool);
 
 uint64_t pool_size(const struct pool *pool);
 uint64_t pool_free(const struct pool *pool);
+/* How much more than its `size` a growing file should take. */
+uint64_t pool_preallocation(const struct pool *pool, uint64_t size);
 
 /*
  * Takes whole pages, enough for `size` or else as many as lie together, starting at `hint` if

@@ -1,72 +1,295 @@
-/* A client's standing with the peer, which lasts as long as it is heard from. */
-#include "fabric/server/internal.h"
+#include "fabric/server/session.h"
+
+#include "fabric/base/descriptors.h"
+#include "fabric/base/hash.h"
+#include "fabric/control/channel.h"
+#include "fabric/control/operations.h"
+#include "fabric/server/dispatch.h"
+
+#include <errno.h>
+
+#define ACCEPT_CHECK_INTERVAL (50 * MILLISECOND)
+
+struct sessions {
+	const struct store *store;
+	uint64_t timeout;
+	struct session *by_client;
+};
+
+struct session {
+	struct sessions *all;
+	char client[CLIENT_ID_LENGTH + 1];
+	struct address_text remote;
+	bool may_write;
+	uint64_t attempt, timeout, last_heard;
+	struct timer expiry;
+	struct channel channel;    /* its stream is NULL between connections */
+	struct endpoint *endpoint; /* likewise */
+	bool paused;
+	bool proven; /* a message has come on this connection, so its first transfer has worked */
+	struct timer accept_check;
+
+	struct lock_client *locks;
+	struct open_files *files;
+	struct dispatcher *dispatcher;
+	UT_hash_handle hh;
+};
+
+static const struct log *log_of(const struct session *session)
+{
+	return &session->all->store->loop->log;
+}
+
+/* Closes the endpoint, so that the client can no longer reach any memory. `why` may be NULL. */
+static void disconnect(void *context, const char *why)
+{
+	struct session *session = context;
+
+	if (!session->endpoint)
+		return;
+	if (why)
+		log_print(log_of(session), LOG_NOTICE, "client %s is cut off: %s",
+		          session->remote.text, why);
+	endpoint_close(session->endpoint);
+	stream_close(session->channel.stream);
+	session->endpoint = NULL;
+	session->channel.stream = NULL;
+	timer_stop(&session->accept_check);
+	open_files_disconnect(session->files);
+}
+
+static void end(void *context, const char *why)
+{
+	struct session *session = context;
+
+	if (why)
+		log_print(log_of(session), LOG_INFO, "client %s is gone: %s", session->remote.text,
+		          why);
+	disconnect(session, NULL);
+	dispatcher_destroy(session->dispatcher);
+	open_files_destroy(session->files);
+	lock_client_destroy(session->locks);
+	channel_reset(&session->channel);
+	timer_stop(&session->expiry);
+	if (session->hh.tbl)
+		HASH_DEL(session->all->by_client, session);
+	free(session);
+}
 
 /* The client gives up first, when a heartbeat has gone unanswered for its timeout. */
-static uint64_t lease_time(const struct session *session)
+static uint64_t silence_allowed(const struct session *session)
 {
 	return session->timeout + heartbeat_interval(session->timeout);
 }
 
-static void on_lease(void *context)
+static void on_expiry(void *context)
 {
 	struct session *session = context;
 	uint64_t silent = clock_now() - session->last_heard;
 
-	if (silent >= lease_time(session))
-		session_end(session, "it has been silent for its timeout");
+	if (silent >= silence_allowed(session))
+		end(session, "it has been silent for its timeout");
 	else
-		timer_start(&session->lease, lease_time(session) - silent);
+		timer_start(&session->expiry, silence_allowed(session) - silent);
 }
 
-struct session *session_create(struct server *server, const char *client, bool may_write)
-{
-	struct session *session = calloc(1, sizeof(*session));
-
-	if (!session)
-		return NULL;
-	session->server = server;
-	session->number = ++server->sessions_made;
-	session->may_write = may_write;
-	snprintf(session->client, sizeof(session->client), "%s", client);
-	timer_init(&session->lease, server->loop, on_lease, session);
-	if (hash_add(hh, server->sessions, session->client, strlen(session->client), session))
-		return session;
-	free(session);
-	return NULL;
-}
-
-void session_heard(struct session *session)
+static void note_heard(struct session *session)
 {
 	session->last_heard = clock_now();
-	timer_ensure(&session->lease, lease_time(session));
+	timer_ensure(&session->expiry, silence_allowed(session));
 }
 
-void session_end(struct session *session, const char *why)
+/*
+ * The provider accepts the client's data connection by itself, and with no descriptor left it tries
+ * for ever. The client connects again, and is then refused with the cause.
+ */
+static void on_accept_check(void *context)
 {
-	struct server *server = session->server;
+	struct session *session = context;
+	struct error error;
 
-	if (why)
-		log_print(&server->loop->log, LOG_INFO, "client %s is gone: %s",
-		          session->remote.text, why);
-	if (session->connection)
-		connection_end(session->connection, NULL);
-	while (session->requests)
-		request_free(session->requests);
-	while (session->holds)
-		hold_free(session->holds);
-	channel_reset(&session->channel);
-	timer_stop(&session->lease);
-	HASH_DEL(server->sessions, session);
-	free(session);
+	if (session->proven)
+		return;
+	if (descriptors_check(1, &error)) {
+		error_format(&error, "the peer %s", error.text);
+		disconnect(session, error.text);
+	} else {
+		timer_start(&session->accept_check, ACCEPT_CHECK_INTERVAL);
+	}
 }
 
-/* Only a client that writes can be the one that waits. */
-uint64_t sessions_grace(const struct server *server)
+static void send_message(void *session, message_t *message)
 {
-	uint64_t shortest = server->timeout;
+	channel_send(&((struct session *)session)->channel, message);
+}
 
-	for (const struct session *session = server->sessions; session; session = session->hh.next)
+static void pause_requests(void *context, bool paused)
+{
+	struct session *session = context;
+
+	session->paused = paused;
+	if (session->channel.stream)
+		stream_pause(session->channel.stream, paused);
+}
+
+static void send_recall(void *session, uint64_t node, uint64_t grant)
+{
+	send_message(session,
+	             request_encode(&(struct request){ OP_RECALL, .recall = { node, grant } }));
+}
+
+/* A third of the shortest timeout. Only a client that writes can be the one that waits. */
+static uint64_t grace(const void *context)
+{
+	const struct sessions *all = ((const struct session *)context)->all;
+	uint64_t shortest = all->timeout;
+
+	for (const struct session *session = all->by_client; session; session = session->hh.next)
 		if (session->may_write)
 			shortest = MIN(shortest, session->timeout);
 	return shortest / 3;
+}
+
+static bool create_parts(struct session *session)
+{
+	static const struct open_files_events file_events = { send_recall, disconnect, grace };
+	static const struct dispatcher_events request_events = { send_message, pause_requests,
+		                                                 end };
+	const struct store *store = session->all->store;
+
+	session->locks = lock_client_create(store->locks);
+	session->files = open_files_create(&(struct open_files_settings){
+		store->loop, session->locks, session->may_write, buffers_are_pinned(store->buffers),
+		&file_events, session });
+	session->dispatcher = dispatcher_create(
+		&(struct dispatcher_settings){ store, session->may_write, session->files,
+	                                       session->locks, &request_events, session });
+	return session->locks && session->files && session->dispatcher;
+}
+
+static struct session *create(struct sessions *all, const char *client, bool may_write)
+{
+	struct session *session = malloc(sizeof(*session));
+
+	if (!session)
+		return NULL;
+	*session = (struct session){ .all = all, .may_write = may_write };
+	snprintf(session->client, sizeof(session->client), "%s", client);
+	timer_init(&session->expiry, all->store->loop, on_expiry, session);
+	timer_init(&session->accept_check, all->store->loop, on_accept_check, session);
+	if (create_parts(session) &&
+	    hash_add(hh, all->by_client, session->client, strlen(session->client), session))
+		return session;
+	end(session, NULL);
+	return NULL;
+}
+
+static void on_message(void *context, message_t *message)
+{
+	struct session *session = context;
+	struct scheduler *scheduler = session->all->store->scheduler;
+
+	if (channel_receive(&session->channel, message)) {
+		end(session, "it sent a malformed request");
+	} else {
+		session->proven = true;
+		note_heard(session);
+		dispatcher_receive(session->dispatcher, message);
+	}
+	scheduler_run(scheduler);
+}
+
+static void on_ended(void *context, int status, const char *why)
+{
+	struct session *session = context;
+
+	if (status == -EPROTO || session->channel.broken)
+		end(session, why);
+	else
+		disconnect(session, why);
+}
+
+static struct session *find(const struct sessions *all, const char *client)
+{
+	struct session *session;
+
+	HASH_FIND_STR(all->by_client, client, session);
+	return session;
+}
+
+/* A session that has lost its connection gives way to a client that is here. */
+static int make_room(struct sessions *all, struct error *error)
+{
+	if (HASH_COUNT(all->by_client) < SESSIONS_MAX)
+		return 0;
+	for (struct session *session = all->by_client; session; session = session->hh.next) {
+		if (!session->endpoint) {
+			end(session, "another client needs its place");
+			return 0;
+		}
+	}
+	return fail(error, -EUSERS, "the peer has its limit of %d connections", SESSIONS_MAX);
+}
+
+int sessions_fence(struct sessions *sessions, const struct attach *attach, bool may_write,
+                   struct error *error)
+{
+	struct session *session = find(sessions, attach->client);
+
+	if (!session)
+		return make_room(sessions, error);
+	if (session->may_write != may_write || attach->attempt <= session->attempt)
+		return fail(error, -EPROTO, "the handshake is out of date");
+	disconnect(session, "it has connected again");
+	if (!attach->resume.set || !channel_can_resume(&session->channel, attach->resume.value))
+		end(session, "it has started afresh");
+	return 0;
+}
+
+int sessions_attach(struct sessions *sessions, const struct attach *attach, bool may_write,
+                    struct stream *stream, struct endpoint *endpoint, struct welcome *welcome,
+                    struct error *error)
+{
+	static const struct stream_handler handler = { on_message, on_ended };
+	union socket_address remote = socket_remote_address(stream_fd(stream));
+	struct session *kept = find(sessions, attach->client);
+	struct session *session = kept ?: create(sessions, attach->client, may_write);
+
+	if (!session)
+		return fail(error, -ENOMEM, "the peer is out of memory");
+	session->remote = socket_address_format(&remote);
+	session->attempt = attach->attempt;
+	session->timeout = attach->timeout;
+	session->endpoint = endpoint;
+	session->proven = false;
+	timer_start(&session->accept_check, ACCEPT_CHECK_INTERVAL);
+	note_heard(session);
+	open_files_connect(session->files, endpoint, attach->takes_bounced);
+	log_print(log_of(session), LOG_INFO, "client %s is %s on %s%s", session->remote.text,
+	          kept ? "back" : "connected", attach->provider, may_write ? "" : ", to read only");
+
+	welcome->root = node_attributes(tree_root(sessions->store->tree));
+	welcome->resumed = (struct optional_number){ kept, session->channel.received };
+	stream_set_handler(stream, &handler, session);
+	stream_pause(stream, session->paused);
+	stream_send(stream, welcome_encode(welcome));
+	channel_resume(&session->channel, stream, kept ? attach->resume.value : 0);
+	return 0;
+}
+
+struct sessions *sessions_create(const struct store *store, uint64_t timeout)
+{
+	struct sessions *sessions = malloc(sizeof(*sessions));
+
+	if (sessions)
+		*sessions = (struct sessions){ .store = store, .timeout = timeout };
+	return sessions;
+}
+
+void sessions_destroy(struct sessions *sessions)
+{
+	while (sessions && sessions->by_client)
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): freeing takes it off the list */
+		end(sessions->by_client, NULL);
+	free(sessions);
 }

@@ -1,5 +1,7 @@
 /* A control message, and every value in it through every decoder. */
 #include "fabric/base/text.h"
+#include "fabric/control/handshake.h"
+#include "fabric/control/operations.h"
 #include "fabric/control/wire.h"
 #include "tests/fuzz/target.h"
 
@@ -104,7 +106,7 @@ static void check_ranges(const json_t *json)
 {
 	struct wire_extent extent;
 	struct lock_range lock;
-	struct layout layout;
+	struct wire_layout layout;
 	struct space space;
 
 	if (decoded(wire_extent_decode(json, &extent))) {
@@ -114,10 +116,11 @@ static void check_ranges(const json_t *json)
 	}
 	if (decoded(wire_layout_decode(json, &layout))) {
 		REQUIRE(MAX(layout.length, layout.from) <= layout.capacity);
-		REQUIRE(layout.capacity <= OFFSET_MAX && json_is_array(layout.extents));
-		REQUIRE(json_array_size(layout.extents) <= LAYOUT_EXTENTS_MAX);
+		REQUIRE(layout.capacity <= OFFSET_MAX);
+		REQUIRE(layout.extent_count <= LAYOUT_EXTENTS_MAX);
 		require_echo(json, wire_layout_encode(&layout));
 	}
+	free(layout.extents);
 	if (decoded(wire_lock_decode(json, &lock))) {
 		REQUIRE(lock.first <= lock.last && lock.last <= OFFSET_MAX);
 		require_echo(json, wire_lock_encode(&lock));
@@ -150,6 +153,37 @@ static void check_value(json_t *json, int level)
 		check_value(value, level + 1);
 }
 
+/* What decodes must encode to something that decodes again. */
+static void check_whole(const message_t *message)
+{
+	struct greeting greeting;
+	struct request request;
+	struct welcome welcome;
+	struct attach attach;
+	message_t *echo;
+
+	decoded(greeting_decode(message, &greeting));
+	decoded(attach_decode(message, &attach));
+	decoded(welcome_decode(message, &welcome));
+	if (decoded(request_decode(message, &request)) && request.operation != OP_UNKNOWN) {
+		echo = request_encode(&request);
+		REQUIRE(echo && says_the_same(message, echo) && !request_decode(echo, &request));
+		json_decref(echo);
+	}
+	for (enum operation operation = 0; operation < OP_UNKNOWN; operation++) {
+		struct reply reply, again;
+
+		if (decoded(reply_decode(message, operation, &reply))) {
+			echo = reply_encode(&reply);
+			REQUIRE(echo && !reply_decode(echo, operation, &again));
+			REQUIRE(again.id == reply.id && again.status == reply.status);
+			reply_release(&again);
+			json_decref(echo);
+		}
+		reply_release(&reply);
+	}
+}
+
 bool fuzz_message(const uint8_t *data, size_t size)
 {
 	json_t *message = message_decode((const char *)data, size), *again;
@@ -160,6 +194,7 @@ bool fuzz_message(const uint8_t *data, size_t size)
 	if (!message)
 		return false;
 	REQUIRE(json_is_object(message) && size <= MESSAGE_SIZE_MAX);
+	check_whole(message);
 	line = message_encode(message);
 	/* A real number can grow when it is written out, from 1e9 to 1000000000.0. */
 	REQUIRE(line || size > MESSAGE_SIZE_MAX / 8);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fabric/control/stream.h"
+#include "fabric/control/wire.h"
 #include "fabric/transport/network.h"
 
 #include <err.h>

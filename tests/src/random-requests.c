@@ -163,14 +163,12 @@ static void send_some_request(struct run *run, struct actor *actor)
 static void learn_layout(struct run *run, struct actor *actor, json_int_t node, const json_t *json)
 {
 	json_int_t slot = below(run, HOLDS);
-	struct wire_extent extent;
-	struct layout layout;
+	struct wire_layout layout;
 
 	MUST(!wire_layout_decode(json, &layout));
-	for (size_t i = 0; i < json_array_size(layout.extents); i++) {
-		MUST(!wire_extent_decode(json_array_get(layout.extents, i), &extent));
-		layout.from += extent.size;
-	}
+	for (size_t i = 0; i < layout.extent_count; i++)
+		layout.from += layout.extents[i].size;
+	free(layout.extents);
 	MUST(layout.from <= (layout.writable ? layout.capacity : layout.length));
 	actor->holds[slot].node = node;
 	actor->holds[slot].grant = (json_int_t)layout.grant;

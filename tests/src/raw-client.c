@@ -85,15 +85,19 @@ static void keep_key(struct script *script, const char *file, const json_t *json
 static const char *judge(struct script *script, json_t *answer)
 {
 	const char *error = text_of(answer, "error");
-	struct layout layout;
+	struct wire_layout layout;
 
 	if (json_object_get(answer, "guard") && script->session->endpoint)
 		keep_key(script, "guard", json_object_get(answer, "guard"));
 	if (!wire_layout_decode(json_object_get(answer, "layout"), &layout)) {
 		script->grant = (json_int_t)layout.grant;
-		if (json_array_size(layout.extents))
-			keep_key(script, script->file, json_array_get(layout.extents, 0));
+		if (layout.extent_count)
+			keep_key(script, script->file,
+			         json_array_get(json_object_get(json_object_get(answer, "layout"),
+			                                        "extents"),
+			                        0));
 	}
+	free(layout.extents);
 	snprintf(script->outcome, sizeof(script->outcome), "%s",
 	         answer ? *error ? error : "ok" : "closed");
 	json_decref(answer);

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <string.h>
 
-struct request {
+struct timed_request {
 	struct iovec bytes;
 	uint64_t started;
 };
@@ -12,7 +12,7 @@ struct request {
 struct run {
 	struct load load;
 	size_t started, completed;
-	struct request requests[IN_FLIGHT_MAX];
+	struct timed_request requests[IN_FLIGHT_MAX];
 };
 
 static int check(struct bench *bench, int status, size_t moved, size_t asked)
@@ -72,7 +72,7 @@ static int run_blocking(struct bench *bench, struct run *run, uint64_t deadline)
 	return status;
 }
 
-static int start(struct bench *bench, struct run *run, struct request *request)
+static int start(struct bench *bench, struct run *run, struct timed_request *request)
 {
 	request->started = clock_now();
 	return check(bench,
@@ -90,7 +90,7 @@ static int run_pipelined(struct bench *bench, struct run *run, uint64_t deadline
 		status = start(bench, run, &run->requests[i]);
 	while (!status && run->completed < run->started) {
 		struct dmafs_completion completion = { 0 };
-		struct request *request;
+		struct timed_request *request;
 		uint64_t now;
 
 		status = dmafs_next_completion(bench->link.client, -1, &completion);

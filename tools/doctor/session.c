@@ -20,7 +20,7 @@ bool route_turn(struct route *route, uint64_t deadline)
 	if (route->daemon->told_to_stop || clock_now() >= deadline)
 		return false;
 	timer_ensure(&route->tick, MILLISECOND);
-	loop_turn(&route->daemon->loop);
+	loop_iterate(&route->daemon->loop);
 	return true;
 }
 
@@ -254,7 +254,8 @@ static int fetch_extents(struct session *session, json_t *request, uint64_t *cov
 {
 	struct remote_memory *file = &session->file;
 	struct remote_extent *extents;
-	struct layout layout;
+	const json_t *json;
+	struct wire_layout layout;
 	size_t count;
 	int status;
 
@@ -266,9 +267,12 @@ static int fetch_extents(struct session *session, json_t *request, uint64_t *cov
 	status = await_answer(session, error);
 	if (status)
 		return status;
-	if (wire_layout_decode(json_object_get(session->answer, "layout"), &layout))
+	json = json_object_get(session->answer, "layout");
+	status = wire_layout_decode(json, &layout);
+	free(layout.extents);
+	if (status)
 		return malformed(error);
-	count = json_array_size(layout.extents);
+	count = layout.extent_count;
 	if (!count || layout.from != *covered)
 		return fail(error, -EIO, "the file has changed meanwhile");
 	extents = reallocarray(file->extents, file->count + count, sizeof(*extents));
@@ -276,7 +280,7 @@ static int fetch_extents(struct session *session, json_t *request, uint64_t *cov
 		return fail(error, -ENOMEM, "out of memory");
 	file->extents = extents;
 	for (size_t i = 0; i < count; i++) {
-		if (import_extent(session, json_array_get(layout.extents, i),
+		if (import_extent(session, json_array_get(json_object_get(json, "extents"), i),
 		                  &extents[file->count]))
 			return malformed(error);
 		*covered += extents[file->count++].size;

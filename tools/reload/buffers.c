@@ -22,7 +22,8 @@ static void withdraw_new(struct server *server, const struct config *running,
 {
 	for (size_t i = 0; i < count; i++)
 		if (!find(running, next->buffers[i].name))
-			server_withdraw(server_find(server, next->buffers[i].name));
+			declared_withdraw(
+				declared_find(server_declared(server), next->buffers[i].name));
 }
 
 /* Puts what runs in place of what the file says, for the next reload to compare with. */
@@ -52,7 +53,8 @@ int reload_buffers(const struct reload *reload, struct server *server, struct co
 	for (size_t i = 0; i < next->buffer_count; i++) {
 		struct buffer_settings *buffer = &next->buffers[i];
 		const struct buffer_settings *old = find(running, buffer->name);
-		int status = old ? keep(old, buffer, error) : server_declare(server, buffer, error);
+		int status = old ? keep(old, buffer, error)
+		                 : declared_add(server_declared(server), buffer, error);
 
 		if (status) {
 			withdraw_new(server, running, next, i);
@@ -64,7 +66,7 @@ int reload_buffers(const struct reload *reload, struct server *server, struct co
 
 		if (find(next, buffer->name))
 			continue;
-		server_withdraw(server_find(server, buffer->name));
+		declared_withdraw(declared_find(server_declared(server), buffer->name));
 		log_print(&program_log, LOG_NOTICE, "buffer %s is withdrawn%s", buffer->name,
 		          buffer->file ? "" : ", and its contents are gone");
 	}

@@ -1,0 +1,86 @@
+#include "fabric/client/batch.h"
+
+#include <errno.h>
+
+static void on_transferred(struct transfer *transfer, int status)
+{
+	struct batch_transfer *done = CONTAINER_OF(transfer, struct batch_transfer, transfer);
+	struct batch *batch = done->batch;
+
+	if (!status && transfer->guarded && transfer->guard != done->guard)
+		status = -EFAULT;
+	if (!status) {
+		done->batch = NULL;
+		batch->in_flight--;
+		link_note_completion(batch->link);
+	}
+	batch->completed(batch, status);
+}
+
+static uint32_t tag_of(const struct batch *batch)
+{
+	return batch->write && endpoint_info(link_endpoint(batch->link))->carries_tags
+	               ? layout_state(batch->layout)->tag
+	               : 0;
+}
+
+bool batch_needs_wrote(const struct batch *batch)
+{
+	return layout_state(batch->layout)->watched && !tag_of(batch);
+}
+
+/* Gives the peer's end of the next transfer, and how many bytes lie together there. */
+static uint64_t find_remote(const struct batch *batch, struct remote *remote)
+{
+	if (!batch->bounced)
+		return layout_find(batch->layout, batch->offset + batch->posted, remote);
+	*remote = layout_state(batch->layout)->bounce;
+	remote->address += batch->posted;
+	return BOUNCE_SIZE - batch->posted;
+}
+
+/* Describes the next transfer, whose size is 0 if the layout no longer has its place. */
+static void prepare(const struct batch *batch, struct batch_transfer *next)
+{
+	const struct endpoint *endpoint = link_endpoint(batch->link);
+	const struct io_vector *vector = batch->cursor.vector;
+	struct transfer *transfer = &next->transfer;
+	size_t size = MIN(batch->size - batch->posted, vector->size - batch->cursor.skip);
+
+	*transfer = (struct transfer){ .write = batch->write,
+		                       .region = vector->region,
+		                       .memory = vector->memory + batch->cursor.skip,
+		                       .tag = tag_of(batch),
+		                       .done = on_transferred };
+	size = MIN(size, endpoint_size_limit(endpoint));
+	size = MIN(size, endpoint_key_span(endpoint, transfer->region, transfer->memory));
+	transfer->size = find_remote(batch, &transfer->remote);
+	transfer->size = MIN(transfer->size, size);
+	if (!batch->write && !batch->bounced && layout_state(batch->layout)->may_shrink &&
+	    endpoint_info(endpoint)->needs_guard)
+		next->guard = link_add_guard(batch->link, transfer);
+}
+
+int batch_post(struct batch *batch)
+{
+	for (unsigned i = 0; i < batch->transfer_count && batch->posted < batch->size; i++) {
+		struct batch_transfer *next = &batch->transfers[i];
+		int status;
+
+		if (next->batch)
+			continue;
+		prepare(batch, next);
+		if (!next->transfer.size)
+			break;
+		status = link_post(batch->link, &next->transfer);
+		if (status)
+			return status;
+		next->batch = batch;
+		batch->in_flight++;
+		batch->posted += next->transfer.size;
+		batch->cursor.skip += next->transfer.size;
+		if (batch->cursor.skip == batch->cursor.vector->size)
+			batch->cursor = (struct io_cursor){ batch->cursor.vector + 1, 0 };
+	}
+	return 0;
+}

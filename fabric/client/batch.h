@@ -1,0 +1,54 @@
+/*
+ * The transfers that move one range of a file. They are cut at the edges of its extents and of the
+ * caller's memory, and at the provider's size limit, and a few are in flight at a time.
+ */
+#pragma once
+
+#include "fabric/client/layout.h"
+#include "fabric/client/link.h"
+
+/* An element of an iovec, in registered memory. Its size is not 0. */
+struct io_vector {
+	struct region *region;
+	char *memory;
+	size_t size;
+};
+
+/* A place in an array of those. */
+struct io_cursor {
+	const struct io_vector *vector;
+	size_t skip;
+};
+
+struct batch_transfer {
+	struct transfer transfer;
+	struct batch *batch; /* NULL when it is not in flight */
+	uint64_t guard;      /* the word that a guarded read must bring */
+};
+
+/* Fill in the first group, and zero the rest. */
+struct batch {
+	struct link *link;
+	const struct layout *layout;
+	bool write;
+	bool bounced; /* the other end is the start of the bounce buffer */
+	uint64_t offset;
+	size_t size;
+	struct io_cursor cursor; /* moves as transfers are posted */
+	struct batch_transfer *transfers;
+	unsigned transfer_count;
+	/* Called from the loop for each transfer. After a failure, the endpoint must be closed. */
+	void (*completed)(struct batch *batch, int status);
+
+	size_t posted;
+	unsigned in_flight;
+};
+
+/*
+ * Posts what it can, and returns why the next transfer was refused, or 0. If it leaves bytes
+ * unposted and nothing in flight, the layout has been replaced.
+ */
+int batch_post(struct batch *batch);
+
+/* Whether the file's owner has to be told of writes by a message, since they carry no tag. */
+bool batch_needs_wrote(const struct batch *batch);

@@ -1,0 +1,43 @@
+/* Where an open file's bytes are, for as long as the peer grants us to know. */
+#pragma once
+
+#include "fabric/control/types.h"
+#include "fabric/transport/transport.h"
+
+struct layout;
+
+/* The flags are those of struct wire_layout. */
+struct layout_state {
+	uint64_t grant;  /* or 0 */
+	uint64_t length; /* under a grant, the file is at least this long */
+	uint64_t mapped; /* the bytes, from the start, whose place is known */
+	bool writable, fixed, may_shrink, bounced, watched;
+	uint32_t tag;
+	struct remote bounce; /* the peer's bounce buffer, if `bounced` */
+};
+
+struct layout *layout_create(void);
+void layout_destroy(struct layout *layout);
+const struct layout_state *layout_state(const struct layout *layout);
+
+/*
+ * Takes in what a reply says. `endpoint` is NULL if its keys have ended with the connection that
+ * it was asked on. Returns 0, -EPROTO or -ENOMEM.
+ */
+int layout_accept(struct layout *layout, const struct wire_layout *wire, struct endpoint *endpoint);
+/* Gives the place of `offset` and how many bytes follow it there, or 0 if it has no extent. */
+uint64_t layout_find(const struct layout *layout, uint64_t offset, struct remote *remote);
+/* The peer has raised the length under that grant. */
+void layout_extend(struct layout *layout, uint64_t grant, uint64_t length);
+/* The peer takes back what lies past the length when the last writer closes. */
+void layout_end_writing(struct layout *layout);
+/* The connection has ended. */
+void layout_void(struct layout *layout);
+
+/* Around each use of the extents. A recall is answered only once all have ended. */
+void layout_begin_use(struct layout *layout);
+void layout_end_use(struct layout *layout);
+/* Uses that have begun go on with the old extents. No other may begin. */
+void layout_recall(struct layout *layout, uint64_t grant);
+/* Returns, once, the recalled grant that can now be given up. Otherwise 0. */
+uint64_t layout_take_recalled(struct layout *layout);

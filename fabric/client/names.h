@@ -1,0 +1,56 @@
+/* The calls about names and attributes. Each may be given no waiter. */
+#pragma once
+
+#include "fabric/client/calls.h"
+
+/* These two give `attributes`, and the first also `bounced`. */
+void peer_lookup(struct peer *peer, uint64_t parent, const char *name, struct waiter *waiter);
+void peer_stat(struct peer *peer, uint64_t node, struct waiter *waiter);
+
+/* What is NULL stays as it is. A time may be UTIME_NOW. */
+struct new_attributes {
+	const uint64_t *length;
+	const uint32_t *permissions, *uid, *gid;
+	const struct timespec *atime, *mtime;
+	struct handle *through; /* for ftruncate(), which a lost lock forbids */
+	bool drop_set_id;       /* see set_id_bits() */
+};
+
+/* Gives `attributes`. */
+void peer_set(struct peer *peer, uint64_t node, const struct new_attributes *wanted,
+              struct waiter *waiter);
+
+struct new_node {
+	uint64_t parent;
+	const char *name;
+	uint32_t mode, uid, gid;
+	const char *target; /* of a symbolic link */
+};
+
+/* Gives `attributes`. */
+void peer_make(struct peer *peer, const struct new_node *node, struct waiter *waiter);
+/* The same for a file, which it opens with open(2)'s `flags`. Gives `handle` too. */
+void peer_create(struct peer *peer, const struct new_node *node, int flags, struct waiter *waiter);
+void peer_remove(struct peer *peer, uint64_t parent, const char *name, bool directory,
+                 struct waiter *waiter);
+/* Gives `attributes.node`, that of what was moved, or 0 if the peer does not say. */
+void peer_rename(struct peer *peer, uint64_t parent, const char *name, uint64_t new_parent,
+                 const char *new_name, bool replace, struct waiter *waiter);
+/* Gives `data`, a string. */
+void peer_readlink(struct peer *peer, uint64_t node, struct waiter *waiter);
+/* Ends when the peer has had every message before it. */
+void peer_barrier(struct peer *peer, struct waiter *waiter);
+/* Gives `space`. */
+void peer_space(struct peer *peer, struct waiter *waiter);
+
+/* Some of a directory's entries, with their cookies rising. One allocation. */
+struct listing {
+	uint64_t after; /* they follow this cookie */
+	uint64_t parent;
+	bool more;
+	size_t count;
+	struct directory_entry entries[];
+};
+
+/* Gives `listing`. The first entries come after 0. */
+void peer_list(struct peer *peer, uint64_t node, uint64_t after, struct waiter *waiter);

@@ -1,0 +1,48 @@
+#include "fabric/client/probe.h"
+
+#include <errno.h>
+
+#define RETRY_MIN MILLISECOND
+#define RETRY_MAX (50 * MILLISECOND)
+
+static void on_transferred(struct transfer *transfer, int status)
+{
+	struct probe *probe = CONTAINER_OF(transfer, struct probe, transfer);
+
+	probe->done(probe->context, status);
+}
+
+/* The provider says EAGAIN until it has connected, and wakes nobody when it has. */
+static void post(void *context)
+{
+	struct probe *probe = context;
+	int status = endpoint_post(probe->endpoint, &probe->transfer);
+
+	probe->posted = !status;
+	probe->retry = MIN(MAX(2 * probe->retry, RETRY_MIN), RETRY_MAX);
+	if (status == -EAGAIN)
+		timer_start(&probe->timer, probe->retry);
+	else if (status)
+		probe->done(probe->context, status);
+}
+
+void probe_start(struct probe *probe, struct loop *loop, struct endpoint *endpoint,
+                 struct remote remote, size_t size, void (*done)(void *, int), void *context)
+{
+	*probe = (struct probe){ .endpoint = endpoint, .done = done, .context = context };
+	probe->region =
+		(struct region){ .memory = (char *)&probe->word, .size = sizeof(probe->word) };
+	probe->transfer = (struct transfer){ .region = &probe->region,
+		                             .memory = probe->region.memory,
+		                             .size = size,
+		                             .remote = remote,
+		                             .done = on_transferred };
+	timer_init(&probe->timer, loop, post, probe);
+	timer_start(&probe->timer, 0);
+}
+
+void probe_end(struct probe *probe)
+{
+	timer_stop(&probe->timer);
+	region_revoke(&probe->region);
+}

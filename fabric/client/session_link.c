@@ -1,0 +1,381 @@
+#include "fabric/client/session_link.h"
+
+#include "fabric/client/failback.h"
+#include "fabric/client/link_kind.h"
+#include "fabric/control/channel.h"
+
+#include <errno.h>
+#include <string.h>
+
+struct session_link {
+	struct link link;
+	struct destination destination;
+	struct identity identity;
+	char instance[INSTANCE_LENGTH_MAX + 1];
+
+	struct connection *connection; /* past its greeting, or NULL */
+	struct connection *candidate;  /* not yet greeted, or NULL */
+	size_t first_choice;           /* the providers before it have failed to reach the peer */
+	bool fell_back;                /* since it was last up */
+	struct failback *failback;     /* while it is up on a later one */
+	bool stall_treated;            /* by connecting again, since the last completion */
+
+	bool has_session;
+	struct channel channel;
+};
+
+static struct session_link *session_of(const struct link *link)
+{
+	return (struct session_link *)link;
+}
+
+static struct peer_status *status_of(const struct session_link *self)
+{
+	return self->link.settings.status;
+}
+
+static void close_candidate(struct session_link *self)
+{
+	connection_close(self->candidate);
+	self->candidate = NULL;
+}
+
+static void close_connection(struct session_link *self)
+{
+	if (!self->connection)
+		return;
+	failback_stop(self->failback);
+	connection_close(self->connection);
+	self->failback = NULL;
+	self->connection = NULL;
+	self->channel.stream = NULL;
+	link_disconnected(&self->link);
+}
+
+static void forget_session(struct session_link *self)
+{
+	self->has_session = false;
+	channel_reset(&self->channel);
+}
+
+static void end_session(struct session_link *self, int status)
+{
+	forget_session(self);
+	self->link.settings.events->session_ended(self->link.settings.peer, status);
+}
+
+static void hang_up(struct link *link)
+{
+	struct session_link *self = session_of(link);
+
+	close_candidate(self);
+	close_connection(self);
+	forget_session(self);
+	self->first_choice = 0;
+	self->fell_back = false;
+}
+
+static void begin_connecting(struct session_link *self, const char *why)
+{
+	bool down = status_of(self)->state == PEER_DOWN;
+
+	if (!down && !self->link.silent_since)
+		self->link.silent_since = clock_now();
+	link_set_state(&self->link, down ? PEER_DOWN : PEER_CONNECTING, why);
+}
+
+static void reconnect(struct session_link *self, const char *why)
+{
+	begin_connecting(self, why);
+	close_candidate(self);
+	close_connection(self);
+	link_redial_later(&self->link);
+}
+
+/* An answer of no is final. Silence is waited out, as is any trouble while a session lasts. */
+static bool may_pass(const struct session_link *self, int status)
+{
+	if (status == -ECONNREFUSED || status == -EKEYREJECTED || status == -EPROTO)
+		return false;
+	return status == -ETIMEDOUT || self->has_session;
+}
+
+static void fail_link(struct link *link, int status, const char *why)
+{
+	struct session_link *self = session_of(link);
+	struct peer_status *known = status_of(self);
+
+	known->last_cause = status;
+	if (known->state == PEER_DOWN && (status == -EKEYREJECTED || status == -EPROTO) &&
+	    strcmp(why, known->last_error.text) != 0)
+		log_print(&link->settings.loop->log, LOG_WARNING, "peer %s stays down: %s",
+		          known->name, why);
+	if (status == -EAGAIN || (known->state != PEER_DOWN && may_pass(self, status)))
+		reconnect(self, why);
+	else
+		link_go_down(link, -EHOSTDOWN, why);
+}
+
+static void on_failed(void *context, struct connection *connection, int status, const char *why)
+{
+	struct session_link *self = context;
+
+	if (connection == self->candidate && self->connection) {
+		close_candidate(self);
+		return;
+	}
+	if (status == -EAGAIN) {
+		self->first_choice = connection_choice(connection) + 1;
+		self->fell_back = true;
+	}
+	fail_link(&self->link, status, why);
+}
+
+/*
+ * After a cut, TCP may wait longer to retransmit than we have. So when the stream or the
+ * transfers stall, we dial again, and move over only if that gets through first.
+ */
+static bool has_stalled(const struct session_link *self)
+{
+	const struct link *link = &self->link;
+	uint64_t now = clock_now(), limit = link->settings.timeout / 3;
+
+	return (link->silent_since && now - link->silent_since > limit) ||
+	       (link->transferring && !self->stall_treated && now - link->last_progress > limit);
+}
+
+static bool on_greeted(void *context, const char *instance, struct optional_number *resume)
+{
+	struct session_link *self = context;
+
+	if (self->connection) {
+		if (!has_stalled(self))
+			return false;
+		begin_connecting(self, "the link has stalled, and a new one gets through");
+		close_connection(self);
+		self->stall_treated = true;
+	}
+	self->connection = self->candidate;
+	self->candidate = NULL;
+	if (*self->instance && strcmp(self->instance, instance) != 0) {
+		log_print(&self->destination.loop->log, LOG_WARNING,
+		          "peer %s has restarted: files that were open on it are stale",
+		          status_of(self)->name);
+		status_of(self)->restarts++;
+		end_session(self, -ESTALE);
+	}
+	snprintf(self->instance, sizeof(self->instance), "%s", instance);
+	*resume = (struct optional_number){ self->has_session, self->channel.received };
+	return true;
+}
+
+static bool on_welcomed(void *context, const struct welcome *welcome)
+{
+	struct session_link *self = context;
+	bool resume = welcome->resumed.set && self->has_session &&
+	              channel_can_resume(&self->channel, welcome->resumed.value);
+
+	status_of(self)->root = welcome->root;
+	self->link.endpoint = connection_endpoint(self->connection);
+	self->link.guards = connection_guards(self->connection);
+	self->link.guard_seed = welcome->seed;
+	if (!resume) {
+		end_session(self, -EIO);
+		if (welcome->resumed.set)
+			return false;
+	}
+	self->has_session = true;
+	channel_resume(&self->channel, connection_stream(self->connection),
+	               resume ? welcome->resumed.value : 0);
+	if (!resume)
+		self->link.settings.events->session_started(self->link.settings.peer);
+	return true;
+}
+
+static void on_better_choice(void *context, size_t choice)
+{
+	struct session_link *self = context;
+	struct error why;
+
+	error_format(&why, "it moves to %s, which gets through now",
+	             transport_info(network_choice(self->link.network, choice))->name);
+	self->first_choice = choice;
+	reconnect(self, why.text);
+}
+
+static void on_ready(void *context)
+{
+	struct session_link *self = context;
+
+	if (self->fell_back)
+		log_print(&self->destination.loop->log, LOG_WARNING, "peer %s falls back to %s: %s",
+		          status_of(self)->name, endpoint_info(self->link.endpoint)->name,
+		          status_of(self)->last_error.text);
+	self->fell_back = false;
+	if (self->first_choice)
+		self->failback =
+			failback_start(&self->destination, connection_choice(self->connection),
+		                       on_better_choice, self);
+	link_ready(&self->link);
+}
+
+static int take_reply(struct link *link, const message_t *message)
+{
+	const struct link_settings *settings = &link->settings;
+	struct reply reply;
+	uint64_t id;
+	int status = reply_decode_id(message, &id);
+
+	if (status || id > link->last_id)
+		return -EPROTO;
+	status = reply_decode(message, settings->events->operation_of(settings->peer, id), &reply);
+	if (!status)
+		status = settings->events->reply(settings->peer, &reply);
+	reply_release(&reply);
+	return status;
+}
+
+/* Any other request is of a later release, and is ignored. */
+static int take_request(struct link *link, const message_t *message)
+{
+	struct request request;
+	int status = request_decode(message, &request);
+
+	if (request.operation != OP_RECALL)
+		return 0;
+	if (!status)
+		link->settings.events->recall(link->settings.peer, request.recall.node,
+		                              request.recall.grant);
+	return status;
+}
+
+static void on_message(void *context, const message_t *message)
+{
+	struct session_link *self = context;
+	int status = channel_receive(&self->channel, message);
+
+	if (status_of(self)->state == PEER_UP)
+		self->link.silent_since = 0;
+	if (!status)
+		status = (message_is_request(message) ? take_request : take_reply)(&self->link,
+		                                                                   message);
+	if (status)
+		link_go_down(&self->link, -EIO,
+		             status == -ENOMEM ? "this process is out of memory"
+		                               : "it sent a malformed message");
+}
+
+static void dial(struct link *link)
+{
+	static const struct connection_events events = { on_greeted, on_welcomed, on_ready,
+		                                         on_message, on_failed };
+	struct session_link *self = session_of(link);
+
+	if (!self->candidate)
+		self->candidate = connection_start(&(struct connection_settings){
+			&self->destination, &self->identity, self->first_choice, SIZE_MAX,
+			link->has_been_up, &events, self });
+	if (!self->candidate)
+		link_redial_later(link);
+}
+
+static void watch(struct link *link)
+{
+	if (has_stalled(session_of(link)))
+		dial(link);
+	else
+		close_candidate(session_of(link));
+}
+
+static void describe_wait(const struct link *link, struct error *error)
+{
+	const struct session_link *self = session_of(link);
+
+	connection_describe_wait(self->connection ?: self->candidate, error);
+}
+
+static void send_request(struct link *link, const struct request *request)
+{
+	struct session_link *self = session_of(link);
+
+	if (!self->has_session)
+		return;
+	if (request->id)
+		loop_expect_event(link->settings.loop);
+	status_of(self)->messages += request->id || request->operation == OP_WROTE;
+	channel_send(&self->channel, request_encode(request));
+}
+
+static bool ping(struct link *link)
+{
+	channel_send(
+		&session_of(link)->channel,
+		request_encode(&(struct request){ .operation = OP_PING, .id = link_new_id(link) }));
+	return true;
+}
+
+static void completed(struct link *link)
+{
+	session_of(link)->stall_treated = false;
+}
+
+static bool pass_identity(const struct link *link, struct link *heir)
+{
+	const struct session_link *old = session_of(link);
+	struct session_link *new = session_of(heir);
+
+	if (new->identity.attempts ||
+	    strcmp(new->destination.key.identity, old->destination.key.identity) != 0 ||
+	    (strcmp(status_of(new)->name, status_of(old)->name) != 0 &&
+	     strcmp(status_of(new)->address.text, status_of(old)->address.text) != 0))
+		return false;
+	new->identity = old->identity;
+	return true;
+}
+
+static int init(struct link *link, const struct peer_settings *settings, struct error *error)
+{
+	struct session_link *self = session_of(link);
+	struct peer_status *status = status_of(self);
+
+	self->destination = (struct destination){ link->settings.loop, link->settings.timeout,
+		                                  link->settings.tls, .name = status->name,
+		                                  .address = settings->address };
+	status->address = address_format(&settings->address);
+	status->root = (struct attributes){ .node = ROOT_NODE,
+		                            .mode = S_IFDIR | 0755,
+		                            .links = 2,
+		                            .uid = OWNER_UNSET,
+		                            .gid = OWNER_UNSET };
+	if (identity_create(&self->identity))
+		return fail(error, -errno, "peer %s: %m", settings->name);
+	return key_load(&self->destination.key, settings->key_file ?: link->settings.key_file,
+	                error);
+}
+
+static int open_link(struct link *link, struct error *error UNUSED)
+{
+	session_of(link)->destination.network = link->network;
+	return 0;
+}
+
+static void destroy(struct link *link)
+{
+	explicit_bzero(&session_of(link)->destination.key, sizeof(struct key));
+}
+
+const struct link_kind session_link_kind = {
+	.size = sizeof(struct session_link),
+	.init = init,
+	.open = open_link,
+	.destroy = destroy,
+	.dial = dial,
+	.hang_up = hang_up,
+	.describe_wait = describe_wait,
+	.watch = watch,
+	.ping = ping,
+	.completed = completed,
+	.send = send_request,
+	.lose_connection = fail_link,
+	.pass_identity = pass_identity,
+};

@@ -1,0 +1,116 @@
+#include "fabric/control/handshake.h"
+
+#include "fabric/base/settings.h"
+#include "fabric/control/wire.h"
+
+#include <errno.h>
+#include <string.h>
+
+static const char *text_of(const json_t *object, const char *name)
+{
+	return json_string_value(json_object_get(object, name));
+}
+
+/* For "o*" in json_pack(). */
+static json_t *encode_count(struct optional_number count)
+{
+	return count.set ? json_integer((json_int_t)count.value) : NULL;
+}
+
+static struct optional_number decode_count(const json_t *message, const char *name)
+{
+	struct optional_number count = { 0 };
+
+	count.set = !wire_member_decode(message, name, OFFSET_MAX, &count.value);
+	return count;
+}
+
+message_t *greeting_encode(const struct greeting *greeting)
+{
+	json_t *offers = json_array();
+
+	for (size_t i = 0; i < greeting->offer_count; i++) {
+		const struct offer *offer = &greeting->offers[i];
+
+		offers = wire_append(offers, json_pack("{ssssss*}", "name", offer->name, "wire",
+		                                       offer->wire, "host", offer->host));
+	}
+	return json_pack("{sissso}", "dmafs", PROTOCOL_VERSION, "instance", greeting->instance,
+	                 "providers", offers);
+}
+
+int greeting_decode(const message_t *message, struct greeting *greeting)
+{
+	const json_t *offers = json_object_get(message, "providers");
+
+	greeting->instance = text_of(message, "instance");
+	greeting->offer_count = MIN(json_array_size(offers), OFFERS_MAX);
+	for (size_t i = 0; i < greeting->offer_count; i++) {
+		const json_t *offer = json_array_get(offers, i);
+
+		greeting->offers[i] =
+			(struct offer){ text_of(offer, "name") ?: "?",
+			                text_of(offer, "wire") ?: "?", text_of(offer, "host") };
+	}
+	/* A later peer gives the newest version that it speaks, and speaks the older ones too. */
+	if (decode_count(message, "dmafs").value < PROTOCOL_VERSION || !greeting->instance ||
+	    strlen(greeting->instance) > INSTANCE_LENGTH_MAX)
+		return -EPROTO;
+	return 0;
+}
+
+message_t *attach_encode(const struct attach *attach)
+{
+	return json_pack("{sisssIsIsssoso*sb}", "dmafs", PROTOCOL_VERSION, "client", attach->client,
+	                 "attempt", (json_int_t)attach->attempt, "timeout",
+	                 (json_int_t)(attach->timeout / MILLISECOND), "provider", attach->provider,
+	                 "address", wire_blob_encode(&attach->address), "resume",
+	                 encode_count(attach->resume), "bounced", attach->takes_bounced);
+}
+
+int attach_decode(const message_t *message, struct attach *attach)
+{
+	uint64_t milliseconds = decode_count(message, "timeout").value;
+
+	attach->version = decode_count(message, "dmafs").value;
+	attach->client = text_of(message, "client");
+	attach->provider = text_of(message, "provider");
+	attach->timeout = milliseconds * MILLISECOND;
+	attach->resume = decode_count(message, "resume");
+	attach->takes_bounced = json_is_true(json_object_get(message, "bounced"));
+	if (attach->version != PROTOCOL_VERSION || !attach->client ||
+	    strlen(attach->client) != CLIENT_ID_LENGTH || !attach->provider ||
+	    milliseconds < TIMEOUT_MIN / MILLISECOND || milliseconds > TIMEOUT_MAX / MILLISECOND ||
+	    wire_member_decode(message, "attempt", OFFSET_MAX, &attach->attempt))
+		return -EPROTO;
+	return wire_blob_decode(json_object_get(message, "address"), &attach->address);
+}
+
+message_t *welcome_encode(const struct welcome *welcome)
+{
+	if (welcome->status)
+		return json_pack("{ssso*}", "error", wire_error_name(welcome->status), "message",
+		                 json_string(welcome->refusal));
+	return json_pack("{sososIsoso*}", "address", wire_blob_encode(&welcome->address), "guard",
+	                 wire_extent_encode(&welcome->guard), "seed", (json_int_t)welcome->seed,
+	                 "root", wire_attributes_encode(&welcome->root), "resumed",
+	                 encode_count(welcome->resumed));
+}
+
+int welcome_decode(const message_t *message, struct welcome *welcome)
+{
+	welcome->status =
+		json_object_get(message, "error") ? wire_error_code(text_of(message, "error")) : 0;
+	welcome->refusal = text_of(message, "message") ?: "?";
+	welcome->resumed = decode_count(message, "resumed");
+	if (welcome->status)
+		return 0;
+	if (wire_blob_decode(json_object_get(message, "address"), &welcome->address) ||
+	    wire_extent_decode(json_object_get(message, "guard"), &welcome->guard) ||
+	    welcome->guard.size != GUARD_WORDS * sizeof(uint64_t) ||
+	    wire_member_decode(message, "seed", OFFSET_MAX, &welcome->seed) ||
+	    wire_attributes_decode(json_object_get(message, "root"), &welcome->root) ||
+	    !S_ISDIR(welcome->root.mode))
+		return -EPROTO;
+	return 0;
+}

@@ -1,0 +1,54 @@
+/*
+ * The three messages that start a connection, as structs. Encoders and decoders are as in
+ * operations.h, but a decoder that fails gives only -EPROTO.
+ */
+#pragma once
+
+#include "fabric/control/message.h"
+#include "fabric/control/types.h"
+
+#define CLIENT_ID_LENGTH 32
+#define INSTANCE_LENGTH_MAX 63
+#define OFFERS_MAX 32 /* further ones are ignored */
+
+struct offer {
+	const char *name, *wire; /* "?" if malformed */
+	const char *host;        /* the IP address of the peer's card, or NULL */
+};
+
+/* From the peer. */
+struct greeting {
+	const char *instance;
+	size_t offer_count;
+	struct offer offers[OFFERS_MAX];
+};
+
+/* From the client. */
+struct attach {
+	uint64_t version; /* set by the decoder, even if it fails */
+	const char *client, *provider;
+	uint64_t attempt, timeout;
+	struct optional_number resume; /* how many of its session's messages it has received */
+	bool takes_bounced;            /* it can use a layout that is a bounce buffer */
+	struct blob address;
+};
+
+/* From the peer. */
+struct welcome {
+	int status;          /* a refusal unless it is 0, with no other member than `refusal` */
+	const char *refusal; /* why */
+	struct blob address;
+	struct wire_extent guard;
+	uint64_t seed;
+	struct attributes root;
+	struct optional_number resumed;
+};
+
+message_t *greeting_encode(const struct greeting *greeting);
+int greeting_decode(const message_t *message, struct greeting *greeting);
+
+message_t *attach_encode(const struct attach *attach);
+int attach_decode(const message_t *message, struct attach *attach);
+
+message_t *welcome_encode(const struct welcome *welcome);
+int welcome_decode(const message_t *message, struct welcome *welcome);

@@ -1,0 +1,154 @@
+/* The values that control messages carry, as plain structs. docs/protocol.md has their meaning. */
+#pragma once
+
+#include "fabric/base/blob.h"
+#include "fabric/base/util.h"
+
+#include <endian.h>
+#include <stdbool.h>
+#include <sys/stat.h>
+
+#define PROTOCOL_VERSION 1
+#define ROOT_NODE 1
+#define OFFSET_MAX ((uint64_t)INT64_MAX)
+#define OWNER_UNSET UINT32_MAX /* belongs to whoever mounted it */
+#define LAYOUT_EXTENTS_MAX 256 /* in one message */
+#define BOUNCE_SIZE MIB
+#define LEASE_TIME MILLISECOND
+
+/* A peer's guard table is this many words, and word i holds guard_word(seed, i). */
+#define GUARD_WORDS 1024
+
+static inline uint64_t guard_word(uint64_t seed, unsigned index)
+{
+	return htole64(seed + index * UINT64_C(0x9e3779b97f4a7c15));
+}
+
+/* How often a client sends heartbeats. */
+static inline uint64_t heartbeat_interval(uint64_t timeout)
+{
+	return MIN(timeout / 10, SECOND);
+}
+
+/* The bits that a write by an ordinary user clears. */
+static inline uint32_t set_id_bits(uint32_t mode)
+{
+	return mode & (S_ISUID | (mode & S_IXGRP ? S_ISGID : 0));
+}
+
+struct attributes {
+	uint64_t node; /* 0 where a message has no attributes */
+	uint32_t mode, links, uid, gid;
+	uint64_t length;
+	uint64_t reserved; /* bytes set aside for it: at least its length */
+	struct timespec atime, mtime, ctime;
+};
+
+struct wire_extent {
+	uint64_t size;
+	uint64_t address;
+	struct blob key;
+};
+
+/* A run of a buffer's extents, and what else a client needs to transfer without asking. */
+struct wire_layout {
+	bool set;
+	uint64_t grant; /* changes whenever earlier layouts become void */
+	uint64_t length, capacity;
+	uint64_t from; /* where in the buffer the first extent starts */
+	bool writable;
+	bool fixed;      /* the length never changes */
+	bool may_shrink; /* a mapped file, which can lose pages under a transfer */
+	bool bounced; /* the one extent is a bounce buffer, and `copy` moves the data to and from it
+	               */
+	bool watched; /* its owner is to hear of each write */
+	uint32_t tag; /* for those writes to carry, or 0 if they cannot */
+	size_t extent_count;
+	struct wire_extent *extents; /* from malloc() */
+};
+
+struct directory_entry {
+	uint64_t cookie; /* listing after it gives the entries that follow */
+	uint64_t node;
+	uint32_t type; /* S_IFREG, S_IFDIR or S_IFLNK */
+	const char *name;
+};
+
+struct entry_list {
+	size_t count;
+	struct directory_entry *items; /* from malloc() */
+};
+
+enum lock_type {
+	LOCK_TYPE_NONE,
+	LOCK_TYPE_SHARED,
+	LOCK_TYPE_EXCLUSIVE,
+};
+
+struct lock_range {
+	enum lock_type type;
+	bool flock;           /* flock and fcntl locks do not see each other */
+	uint64_t first, last; /* both included */
+	uint64_t owner;
+	uint32_t pid;
+};
+
+struct space {
+	uint64_t bytes, free_bytes, files, free_files;
+};
+
+struct named_attributes {
+	const char *name;
+	struct attributes attributes;
+};
+
+/* A lease, and what else the reply that carries it says of the directory. */
+struct wire_lease {
+	bool set;
+	uint64_t number;
+
+	/* After a name was made or removed: the directory's new link count, and mtime and ctime. */
+	bool directory_changed;
+	uint32_t directory_links;
+	struct timespec directory_time;
+
+	/* After a name was not found: some of the directory's names, each followed by '/'. */
+	char *names;         /* from malloc(), or NULL */
+	uint64_t names_next; /* the cookie to ask with for more, or 0 at the end */
+
+	/* After a name was found: the entries that follow it. */
+	size_t prefetched_count;
+	struct named_attributes *prefetched; /* from malloc() */
+};
+
+/* For members whose absence differs from every value. */
+
+struct optional_number {
+	bool set;
+	uint64_t value;
+};
+
+struct optional_flag {
+	bool set, value;
+};
+
+struct optional_time {
+	bool set;
+	bool now; /* the peer's present time, in place of `value` */
+	struct timespec value;
+};
+
+struct optional_lock {
+	bool set;
+	struct lock_range value;
+};
+
+struct optional_space {
+	bool set;
+	struct space value;
+};
+
+static inline struct optional_number some_number(uint64_t value)
+{
+	return (struct optional_number){ true, value };
+}

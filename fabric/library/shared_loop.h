@@ -1,0 +1,58 @@
+/*
+ * The library's thread model: a loop that a progress thread of ours shares with the program's.
+ *
+ * One thread at a time is inside, and only that one touches the loop and what is made on it. The
+ * progress thread runs the loop, and steps out for each caller.
+ *
+ * On a client, a caller that waits runs the loop itself, because a hand-over to another thread
+ * takes longer than a small transfer. The progress thread then rests, and comes back for the
+ * heartbeats and recalls once no caller has run the loop for a moment.
+ */
+#pragma once
+
+#include "fabric/base/error.h"
+#include "fabric/base/loop.h"
+
+#include <pthread.h>
+
+struct waiting_thread;
+
+struct shared_loop {
+	struct loop loop;
+	bool callers_run;
+	int wake_fd;
+	struct event woken;
+	pthread_t thread;
+	bool started;
+	int cancel_state; /* of the caller that is inside */
+
+	pthread_mutex_t mutex;  /* of the members below */
+	pthread_cond_t resting; /* our thread waits on it */
+	bool occupied;
+	bool in_loop;          /* whoever is inside is in the loop, perhaps asleep */
+	bool awaits_iteration; /* our thread wants to hear when that iteration ends */
+	bool stopping;
+	uint64_t callers_ran;           /* when one last began an iteration */
+	struct waiting_thread *waiting; /* that wait to get in */
+};
+
+/* Until shared_loop_start(), the loop is the caller's. shared_loop_destroy() is due even after a
+ * failure.
+ */
+int shared_loop_init(struct shared_loop *shared, bool callers_run, struct error *error);
+int shared_loop_start(struct shared_loop *shared, struct error *error);
+/* Ends our thread, after which the loop is the caller's again. */
+void shared_loop_stop(struct shared_loop *shared);
+void shared_loop_destroy(struct shared_loop *shared);
+
+void shared_loop_enter(struct shared_loop *shared);
+void shared_loop_leave(struct shared_loop *shared);
+
+/* From inside. Other threads come and go meanwhile, and whichever is inside calls `done`. */
+void shared_loop_wait(struct shared_loop *shared, bool (*done)(const void *context),
+                      const void *context);
+/* The same, with a limit unless it is negative. Returns whether it is done. */
+bool shared_loop_wait_for(struct shared_loop *shared, bool (*done)(const void *context),
+                          const void *context, int timeout_ms);
+/* For shared_loop_wait(): `context` is a bool. */
+bool is_set(const void *context);

@@ -1,0 +1,122 @@
+/*
+ * A file's memory and length, and changing them while clients may be transferring.
+ *
+ * Transfers bypass the peer's code. So before memory is zeroed or given back, every client that
+ * has its layout gives that up or loses its connection:
+ *
+ *   idle -> recalling -> zeroing -> idle
+ *
+ * No client is granted the layout of a buffer that is not idle. In an idle one the bytes past the
+ * length are zero, but for writes that are under way.
+ */
+#pragma once
+
+#include "fabric/server/backing.h"
+#include "fabric/server/generation.h"
+#include "fabric/server/pool.h"
+#include "fabric/server/wait.h"
+
+struct buffers; /* all of one peer's, with its pool */
+struct buffer;
+
+/* Takes the pool, which may be NULL. `pinned`: some transport pins what it registers. */
+struct buffers *buffers_create(struct loop *loop, struct scheduler *scheduler, struct pool *pool,
+                               bool pinned);
+/* Every buffer must have been discarded. */
+void buffers_destroy(struct buffers *buffers);
+const struct pool *buffers_pool(const struct buffers *buffers);
+bool buffers_are_pinned(const struct buffers *buffers);
+/* Has free memory returned to the system soon. */
+void buffers_tidy_later(struct buffers *buffers);
+
+/* A mark for the zeroing that is under way now, after which its memory is back in the pool. */
+uint64_t buffers_zeroing_mark(const struct buffers *buffers);
+/* The queue to wait in until that has ended, or NULL if it has. */
+struct wait_queue *buffers_zeroing_queue(struct buffers *buffers, uint64_t mark);
+
+/* In the pool if `backing` is NULL. It takes the backing only if it succeeds. */
+struct buffer *buffer_create(struct buffers *buffers, struct backing *backing);
+/* It must have no user. It is freed once its memory is zero. */
+void buffer_discard(struct buffer *buffer);
+
+/* NULL if it is in the pool. */
+struct backing *buffer_backing(const struct buffer *buffer);
+const struct buffer_traits *buffer_traits(const struct buffer *buffer);
+uint64_t buffer_length(const struct buffer *buffer);
+/* The memory that it has, and what of that it keeps when nobody is writing. */
+uint64_t buffer_capacity(const struct buffer *buffer);
+uint64_t buffer_reserved(const struct buffer *buffer);
+/* The memory that lies together from `offset` on, which must be below the capacity. */
+struct span buffer_find(const struct buffer *buffer, uint64_t offset);
+
+/* Memory from the pool */
+
+/* Whether the pool has enough to raise the capacity to `size`. */
+bool buffer_can_grow(const struct buffer *buffer, uint64_t size);
+/* Takes memory until the capacity is `size`, or the pool is empty. */
+void buffer_grow(struct buffer *buffer, uint64_t size);
+/* The same, and then more, so that a file that is being written seldom has to ask. */
+void buffer_preallocate(struct buffer *buffer, uint64_t size);
+/* Keeps `size` bytes of the capacity whatever the length, as for fallocate. */
+void buffer_reserve(struct buffer *buffer, uint64_t size);
+/*
+ * Finds another open buffer that is giving its preallocation back, or NULL. With `recall`, all that
+ * have any start to.
+ */
+struct buffer *buffer_reclaim_for(const struct buffer *needy, bool recall);
+
+/* Changes */
+
+/* What happens to a buffer once no client can reach it. Its tail is always zeroed. */
+struct buffer_change {
+	bool by_client;
+	bool resize;
+	bool only_grow; /* a write may pass `length` while the recall lasts */
+	uint64_t length;
+	uint64_t zero_from, zero_to;
+};
+
+bool buffer_is_idle(const struct buffer *buffer);
+/* Woken when it becomes idle, its append lock is released, or it is retired or discarded. */
+struct wait_queue *buffer_waiters(struct buffer *buffer);
+/* For an idle buffer. The change has been made once it is idle again, which may be at once. */
+void buffer_change(struct buffer *buffer, struct buffer_change change);
+/* Raises the length, which needs no recall. -EAGAIN: the tail is about to be zeroed. */
+int buffer_extend(struct buffer *buffer, uint64_t length);
+/* A write past the length has failed, so the tail has to be zeroed. */
+void buffer_scrub(struct buffer *buffer);
+/* Recalls it for good, whatever was under way. It is never idle again. */
+void buffer_retire(struct buffer *buffer);
+
+/* Users */
+
+/* One client that has the buffer open. Zero it and set `recall`. The rest is the buffer's. */
+struct buffer_user {
+	/* It is to give its layout up, and say so later with buffer_revoke(). May be repeated. */
+	void (*recall)(struct buffer_user *user);
+	bool granted;   /* it has the layout, and may be transferring */
+	uint64_t reach; /* it may write up to here */
+	struct buffer_user *prev, *next;
+};
+
+void buffer_add_user(struct buffer *buffer, struct buffer_user *user);
+/* It must have no grant. */
+void buffer_remove_user(struct buffer *buffer, struct buffer_user *user);
+/* The first, or NULL. */
+struct buffer_user *buffer_users(const struct buffer *buffer);
+bool buffer_is_granted(const struct buffer *buffer);
+void buffer_grant(struct buffer *buffer, struct buffer_user *user, uint64_t reach);
+/* The user no longer writes, so the buffer can give its preallocation back. */
+void buffer_end_writing(struct buffer *buffer, struct buffer_user *user);
+/* The user no longer has the layout. `clean`: it has left nothing past the length. */
+void buffer_revoke(struct buffer *buffer, struct buffer_user *user, bool clean);
+
+/* Who has the lock that keeps appends apart, or NULL. */
+struct buffer_user *buffer_appender(const struct buffer *buffer);
+void buffer_set_appender(struct buffer *buffer, struct buffer_user *user);
+
+/* News */
+
+struct generation *buffer_generation(struct buffer *buffer);
+/* Notifies the owner. A sync or a close also raises the generation. */
+void buffer_notify(struct buffer *buffer, enum buffer_event event);

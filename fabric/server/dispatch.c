@@ -1,0 +1,228 @@
+#include "fabric/server/dispatch.h"
+
+#include "fabric/base/hash.h"
+#include "fabric/server/lease_reply.h"
+
+#include <errno.h>
+
+#define MALFORMED "it sent a malformed request"
+
+struct dispatcher {
+	struct caller caller;
+	const struct dispatcher_events *events;
+	void *session;
+	struct timespec root_sent; /* the root's ctime, when a reply last had its attributes */
+	struct timer lease_timer;
+};
+
+static struct dispatcher *dispatcher_of(const struct task *task)
+{
+	return CONTAINER_OF(task->caller, struct dispatcher, caller);
+}
+
+static void task_free(struct task *task)
+{
+	wait_cancel(&task->wait);
+	lock_wait_end(&task->lock_waiter);
+	job_cancel(task->job);
+	DL_DELETE(task->caller->tasks, task);
+	task->caller->task_count--;
+	free(task);
+}
+
+static void outcome_init(struct outcome *outcome, const struct request *request)
+{
+	memset(&outcome->reply, 0, sizeof(outcome->reply));
+	outcome->reply.operation = request->operation;
+	outcome->reply.id = request->id;
+	outcome->scope = (struct lease_scope){ 0 };
+	*outcome->advice.text = '\0';
+}
+
+/* A mount answers for the peer's root by itself, so every reply brings any change of it. */
+static void add_root(struct dispatcher *dispatcher, struct reply *reply)
+{
+	struct attributes root = node_attributes(tree_root(dispatcher->caller.store->tree));
+
+	if (dispatcher->root_sent.tv_sec != root.ctime.tv_sec ||
+	    dispatcher->root_sent.tv_nsec != root.ctime.tv_nsec)
+		reply->root = root;
+	dispatcher->root_sent = root.ctime;
+}
+
+static void finish(struct task *task, struct outcome *outcome, int status)
+{
+	struct dispatcher *dispatcher = dispatcher_of(task);
+	struct reply *reply = &outcome->reply;
+
+	if (reply->id) {
+		reply->status = status;
+		reply->advice = status && *outcome->advice.text ? outcome->advice.text : NULL;
+		add_root(dispatcher, reply);
+		dispatcher->events->send(dispatcher->session, reply_encode(reply));
+	}
+	task_free(task);
+}
+
+int serve_cancel(struct task *task, const struct cancel_request *request,
+                 struct cancel_reply *reply UNUSED)
+{
+	struct task *waiting;
+	struct outcome outcome;
+
+	DL_FOREACH(task->caller->tasks, waiting) {
+		if (waiting->request.id == request->request && waiting->cancellable) {
+			outcome_init(&outcome, &waiting->request);
+			finish(waiting, &outcome, -EINTR);
+			break;
+		}
+	}
+	return 0;
+}
+
+int serve_busy(struct task *task, const struct busy_request *request UNUSED,
+               struct busy_reply *reply UNUSED)
+{
+	endpoint_expect(open_files_endpoint(task->caller->files));
+	return 0;
+}
+
+int serve_bye(struct task *task UNUSED, const struct bye_request *request UNUSED,
+              struct bye_reply *reply UNUSED)
+{
+	return TASK_ENDS_SESSION;
+}
+
+/* Only a peer sends it. */
+int serve_recall(struct task *task UNUSED, const struct recall_request *request UNUSED,
+                 struct recall_reply *reply UNUSED)
+{
+	return -EOPNOTSUPP;
+}
+
+static int call_handler(struct task *task)
+{
+	switch (task->request.operation) {
+#define OPERATION(NAME, name, ...)                                                                 \
+	case OP_##NAME:                                                                            \
+		return serve_##name(task, &task->request.name, &task->outcome->reply.name);
+#include "fabric/control/operations.def"
+	default:
+		return -EOPNOTSUPP;
+	}
+}
+
+/* The loop's timers are coarser than a lease, so this looks at the clock on each iteration. */
+static void on_lease_timer(void *context)
+{
+	struct dispatcher *dispatcher = context;
+	struct scheduler *scheduler = dispatcher->caller.store->scheduler;
+
+	if (clock_now() < dispatcher->caller.leases_end) {
+		timer_start(&dispatcher->lease_timer, 0);
+		return;
+	}
+	dispatcher->events->pause(dispatcher->session, false);
+	scheduler_wake_all(scheduler, &dispatcher->caller.lease_waiters);
+	scheduler_run(scheduler);
+}
+
+/* `message` is NULL unless this was the task's first run. */
+static void park(struct task *task, const message_t *message)
+{
+	struct dispatcher *dispatcher = dispatcher_of(task);
+	struct caller *caller = task->caller;
+
+	if (message)
+		task->oversized = !message_may_wait(message);
+	if (task->wait.queue == &caller->lease_waiters) {
+		/* A client counts on order: its `recalled` or `close` must not overtake its
+		 * `extend`. */
+		dispatcher->events->pause(dispatcher->session, true);
+		timer_start(&dispatcher->lease_timer, 0);
+	} else if (task->oversized || caller->task_count > TASKS_MAX) {
+		dispatcher->events->end(dispatcher->session,
+		                        "its waiting requests are too many or too large");
+	}
+}
+
+static void run(struct task *task, const message_t *message)
+{
+	struct dispatcher *dispatcher = dispatcher_of(task);
+	const struct request *request = &task->request;
+	const struct tree *tree = task->caller->store->tree;
+	uint64_t changes = tree_changes(tree);
+	struct outcome outcome;
+	int status = -EACCES;
+
+	outcome_init(&outcome, request);
+	task->outcome = &outcome;
+	if (task->caller->may_write || request->operation == OP_UNKNOWN ||
+	    request_right(request) == RIGHT_READ)
+		status = call_handler(task);
+	if (request->id)
+		lease_reply(task, tree_changes(tree) - changes);
+	task->outcome = NULL;
+
+	if (status == -EPROTO || status == TASK_ENDS_SESSION)
+		dispatcher->events->end(dispatcher->session,
+		                        status == -EPROTO ? MALFORMED : "it has left");
+	else if (status == TASK_PARKED)
+		park(task, message);
+	else
+		finish(task, &outcome, status);
+	reply_release(&outcome.reply);
+}
+
+static void resume(struct wait_entry *entry)
+{
+	run(CONTAINER_OF(entry, struct task, wait), NULL);
+}
+
+void dispatcher_receive(struct dispatcher *dispatcher, const message_t *message)
+{
+	struct caller *caller = &dispatcher->caller;
+	struct request request;
+	int status = request_decode(message, &request);
+	struct task *task = status ? NULL : malloc(sizeof(*task) + request_text_size(&request));
+
+	if (!task) {
+		dispatcher->events->end(dispatcher->session,
+		                        status ? MALFORMED : "the peer is out of memory");
+		return;
+	}
+	*task = (struct task){ .caller = caller, .request = request, .wait.resume = resume };
+	request_keep_text(&task->request, task->text);
+	DL_APPEND(caller->tasks, task);
+	caller->task_count++;
+	if (request.operation != OP_PING)
+		loop_expect_event(caller->store->loop);
+	run(task, message);
+}
+
+struct dispatcher *dispatcher_create(const struct dispatcher_settings *settings)
+{
+	struct dispatcher *dispatcher = malloc(sizeof(*dispatcher));
+
+	if (!dispatcher)
+		return NULL;
+	*dispatcher = (struct dispatcher){
+		.caller = { settings->store, settings->may_write, settings->files, settings->locks,
+		            .lease = leases_join(settings->store->leases) },
+		.events = settings->events,
+		.session = settings->session,
+	};
+	timer_init(&dispatcher->lease_timer, settings->store->loop, on_lease_timer, dispatcher);
+	return dispatcher;
+}
+
+void dispatcher_destroy(struct dispatcher *dispatcher)
+{
+	if (!dispatcher)
+		return;
+	while (dispatcher->caller.tasks)
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): freeing takes it off the list */
+		task_free(dispatcher->caller.tasks);
+	timer_stop(&dispatcher->lease_timer);
+	free(dispatcher);
+}

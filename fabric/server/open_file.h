@@ -1,0 +1,77 @@
+/* The files that one session has open, and its grants: the layouts that it may be using. */
+#pragma once
+
+#include "fabric/server/locks.h"
+#include "fabric/server/tree.h"
+
+#define OPENS_MAX 65536 /* of a session */
+
+struct open_files;
+struct open_file; /* all of a session's opens of one file */
+
+/* What the files need of their session. */
+struct open_files_events {
+	void (*recall)(void *session, uint64_t node, uint64_t grant);
+	/* Ends its connection, and so calls open_files_disconnect(). */
+	void (*cut_off)(void *session, const char *why);
+	/* How long a client may keep others waiting. */
+	uint64_t (*grace)(const void *session);
+};
+
+struct open_files_settings {
+	struct loop *loop;
+	struct lock_client *locks;
+	bool may_write;
+	bool pinned; /* as buffers_are_pinned() */
+	const struct open_files_events *events;
+	void *session;
+};
+
+struct open_files *open_files_create(const struct open_files_settings *settings);
+/* Closes them all, with their locks. It must be disconnected. */
+void open_files_destroy(struct open_files *files);
+size_t open_files_count(const struct open_files *files);
+
+/* `takes_bounced` is the client's, from its handshake. */
+void open_files_connect(struct open_files *files, struct endpoint *endpoint, bool takes_bounced);
+/* The endpoint has been closed, which ends every grant. */
+void open_files_disconnect(struct open_files *files);
+/* Or NULL, between connections. */
+struct endpoint *open_files_endpoint(const struct open_files *files);
+/* Whether this connection reaches the node through its bounce buffer. */
+bool open_files_bounce(const struct open_files *files, const struct node *node);
+
+/* Closes a buffer in every session, once none has a grant. */
+void open_files_close_everywhere(struct buffer *buffer);
+/* Ends the connection of every session that has a grant of the buffer. */
+void open_files_cut_off_users(struct buffer *buffer, const char *why);
+
+struct open_file *open_file_find(const struct open_files *files, const struct node *node);
+/* Counts one more open. NULL: out of memory. */
+struct open_file *open_file_open(struct open_files *files, struct node *node, bool write);
+/* Gives -EBADF if there is no open of that kind. The last close frees it. */
+int open_file_close(struct open_file *file, bool write);
+
+struct node *open_file_node(const struct open_file *file);
+bool open_file_is_writable(const struct open_file *file);
+
+/* Grants the layout from `from` on. The caller frees its extents, even after a failure. */
+int open_file_grant(struct open_file *file, uint64_t from, struct wire_layout *layout,
+                    struct error *error);
+/* Whether the layout of that number is still good. */
+bool open_file_has_grant(const struct open_file *file, uint64_t grant);
+/* How far the client may have written under it. */
+uint64_t open_file_reach(const struct open_file *file);
+/* The client has answered a recall. */
+void open_file_give_up_grant(struct open_file *file);
+/* Moves bytes between the file and the start of the connection's bounce buffer. */
+int open_file_copy(struct open_file *file, uint64_t offset, uint64_t size, bool write);
+
+/*
+ * Whether any client has the buffer's append lock. If so, it is cut off unless it releases the
+ * lock in time.
+ */
+bool open_file_await_append_lock(const struct open_file *file);
+/* Both do nothing for a file that has no grant. */
+void open_file_take_append_lock(struct open_file *file);
+void open_file_release_append_lock(struct open_file *file);

@@ -1,0 +1,303 @@
+/* The handlers for a file's memory and length. */
+#include "fabric/server/serve_files.h"
+
+#include <errno.h>
+
+#define RECLAIM_ROUNDS_MAX 8
+
+static struct buffer *buffer_of(const struct open_file *file)
+{
+	return node_buffer(open_file_node(file));
+}
+
+/* Makes the change to an idle buffer. If that has to wait, the next run finds `changed` set. */
+static int make_change(struct task *task, struct node *node, struct buffer_change change)
+{
+	task->changed = node_id(node);
+	change.by_client = true;
+	node_modified(node);
+	buffer_change(node_buffer(node), change);
+	return task_await_idle(task, node_buffer(node));
+}
+
+/* Parks the task if the pool is short of `size` for this buffer, and waiting may help. */
+static int await_room(struct task *task, struct buffer *buffer, uint64_t size)
+{
+	struct buffer *awaited;
+
+	if (buffer_backing(buffer) || buffer_can_grow(buffer, size))
+		return 0;
+	if (task_await_space(task))
+		return TASK_PARKED;
+	awaited = buffer_reclaim_for(buffer, task->reclaim_rounds++ < RECLAIM_ROUNDS_MAX);
+	if (!awaited)
+		return 0;
+	/* What is removed meanwhile is worth waiting for too. */
+	task->zeroing_mark = 0;
+	task->freed_removed = false;
+	return task_park(task, buffer_waiters(awaited));
+}
+
+/* Raises the capacity to `size`, or leaves it as it is. Afterwards the node may be changed. */
+static int make_room(struct task *task, const struct node *node, uint64_t size)
+{
+	struct buffer *buffer = node_buffer(node);
+
+	if (await_room(task, buffer, size))
+		return TASK_PARKED;
+	if (!buffer_can_grow(buffer, size))
+		return -ENOSPC;
+	if (task_await_leases(task, node))
+		return TASK_PARKED;
+	buffer_grow(buffer, size);
+	return size <= buffer_capacity(buffer) ? 0 : -ENOMEM;
+}
+
+static int refuse_fixed(struct task *task, const struct node *node)
+{
+	return task_refuse(task, -EPERM,
+	                   "the length of %s is fixed: write to it with dd conv=notrunc",
+	                   node_name(node));
+}
+
+static int refuse_shrunk(struct task *task, const struct node *node)
+{
+	if (!node_is_declared(node) || !backing_has_shrunk(buffer_backing(node_buffer(node))))
+		return 0;
+	return task_refuse(task, -EIO, "the file behind %s has shrunk", node_name(node));
+}
+
+int file_resize(struct task *task, struct node *node, uint64_t length)
+{
+	struct buffer *buffer = node_buffer(node);
+	uint64_t limit = buffer_backing(buffer)
+	                         ? buffer_capacity(buffer)
+	                         : pool_size(buffers_pool(task->caller->store->buffers));
+
+	if (task->changed == node_id(node))
+		return task_await_idle(task, buffer);
+	if (buffer_traits(buffer)->fixed)
+		return length == buffer_length(buffer) ? 0 : refuse_fixed(task, node);
+	if (length > limit)
+		return -EFBIG;
+	return task_await_idle(task, buffer) ?: make_room(task, node, length) ?: make_change(task, node, (struct buffer_change){ .resize = true, .length = length });
+}
+
+static int check_open(struct task *task, const struct node *node,
+                      const struct open_request *request)
+{
+	const struct buffer *buffer = node_buffer(node);
+
+	if (!buffer)
+		return S_ISDIR(node_mode(node)) ? -EISDIR : -ELOOP;
+	if ((request->write || request->truncate) &&
+	    (!task->caller->may_write || !buffer_traits(buffer)->writable))
+		return -EACCES;
+	if (open_files_count(task->caller->files) >= OPENS_MAX)
+		return task_refuse(task, -ENFILE, "a mount may have %d files of a peer open",
+		                   OPENS_MAX);
+	return 0;
+}
+
+int file_open(struct task *task, struct node *node, const struct open_request *request,
+              struct open_reply *reply)
+{
+	struct buffer *buffer = node_buffer(node);
+	int status = check_open(task, node, request);
+	struct open_file *file;
+
+	/* A new session takes its client's open files over, and the next request relies on it. */
+	if (!status && !request->again)
+		status = refuse_shrunk(task, node) ?: (request->truncate ? file_resize(task, node, 0) : 0) ?: task_await_idle(task, buffer);
+	if (status)
+		return status;
+	file = open_file_open(task->caller->files, node, request->write);
+	if (!file || request->again)
+		return file ? 0 : -ENOMEM;
+
+	if (request->write && !buffer_capacity(buffer))
+		buffer_preallocate(buffer, 0);
+	status = open_file_grant(file, 0, &reply->layout, &task->outcome->advice);
+	if (status)
+		open_file_close(file, request->write);
+	/* Most files never leave their first generation. */
+	else if (buffer_generation(buffer)->value > 1)
+		reply->generation = buffer_generation(buffer)->value;
+	return status;
+}
+
+int serve_open(struct task *task, const struct open_request *request, struct open_reply *reply)
+{
+	struct node *node;
+
+	return task_node(task, &node) ?: file_open(task, node, request, reply);
+}
+
+int serve_close(struct task *task, const struct close_request *request,
+                struct close_reply *reply UNUSED)
+{
+	struct open_file *file;
+	int status = task_file(task, &file);
+
+	if (status)
+		return status;
+	if (request->write && open_file_is_writable(file))
+		buffer_notify(buffer_of(file), BUFFER_CLOSED);
+	return open_file_close(file, request->write);
+}
+
+/* Takes as much room as there is for a write, unless none of the write would fit. */
+static int reserve(struct task *task, struct buffer *buffer, uint64_t offset, uint64_t size)
+{
+	if (!size || offset + size <= buffer_capacity(buffer))
+		return 0;
+	if (await_room(task, buffer, offset + size))
+		return TASK_PARKED;
+	if (buffer_can_grow(buffer, offset + 1))
+		buffer_preallocate(buffer, offset + size);
+	return 0;
+}
+
+int serve_map(struct task *task, const struct map_request *request, struct map_reply *reply)
+{
+	struct open_file *file;
+	struct buffer *buffer;
+	int status = task_file(task, &file);
+
+	if (status)
+		return status;
+	buffer = buffer_of(file);
+	if ((request->size || request->append) && !open_file_is_writable(file))
+		return -EBADF;
+	if (task_await_idle(task, buffer))
+		return TASK_PARKED;
+	if (request->append && open_file_await_append_lock(file))
+		return task_park(task, buffer_waiters(buffer));
+	status = refuse_shrunk(task, open_file_node(file));
+	if (!status)
+		status = reserve(task, buffer,
+		                 request->append ? buffer_length(buffer) : request->offset,
+		                 request->size);
+	if (!status)
+		status = open_file_grant(file, request->from, &reply->layout,
+		                         &task->outcome->advice);
+	if (!status && request->append)
+		open_file_take_append_lock(file);
+	return status;
+}
+
+/* Finds the request's file, or gives -EAGAIN if the layout that it names is void. */
+static int granted_file(const struct task *task, uint64_t grant, struct open_file **file)
+{
+	return task_file(task, file) ?: open_file_has_grant(*file, grant) ? 0 : -EAGAIN;
+}
+
+int serve_copy(struct task *task, const struct copy_request *request,
+               struct copy_reply *reply UNUSED)
+{
+	struct open_file *file;
+
+	return granted_file(task, request->grant, &file) ?: refuse_shrunk(task, open_file_node(file)) ?: open_file_copy(file, request->offset, request->size, request->write);
+}
+
+int serve_extend(struct task *task, const struct extend_request *request,
+                 struct extend_reply *reply UNUSED)
+{
+	struct open_file *file;
+	int status = granted_file(task, request->grant, &file);
+	struct node *node;
+	bool grows;
+
+	if (status)
+		return status;
+	node = open_file_node(file);
+	if (!open_file_is_writable(file))
+		return -EBADF;
+	if (request->length && task_await_leases(task, node))
+		return TASK_PARKED;
+	if (request->append)
+		open_file_release_append_lock(file);
+	if (request->length > open_file_reach(file))
+		return -EINVAL;
+	grows = request->length > buffer_length(buffer_of(file));
+	/* On -EAGAIN the client makes the write again, once the tail is clean. */
+	status = buffer_extend(buffer_of(file), request->length);
+	if (status)
+		return status;
+	if (request->length)
+		node_modified(node);
+	/* The write's own tag came before its bytes were inside the length. */
+	if (grows)
+		buffer_notify(buffer_of(file), BUFFER_WRITTEN);
+	task->outcome->scope = (struct lease_scope){ .complete = true, .node = node };
+	return 0;
+}
+
+int serve_scrub(struct task *task, const struct scrub_request *request,
+                struct scrub_reply *reply UNUSED)
+{
+	struct open_file *file;
+	int status = granted_file(task, request->grant, &file);
+
+	if (!status && open_file_is_writable(file))
+		buffer_scrub(buffer_of(file));
+	return status;
+}
+
+int serve_recalled(struct task *task, const struct recalled_request *request,
+                   struct recalled_reply *reply UNUSED)
+{
+	struct open_file *file;
+	int status = granted_file(task, request->grant, &file);
+
+	if (!status)
+		open_file_give_up_grant(file);
+	return status;
+}
+
+static int allocate(struct task *task, struct node *node, const struct allocate_request *request)
+{
+	struct buffer *buffer = node_buffer(node);
+	uint64_t end = request->offset + request->size;
+	struct buffer_change change = { .resize = !request->keep_length &&
+		                                  end > buffer_length(buffer),
+		                        .only_grow = true,
+		                        .length = end };
+	bool reserves = request->reserve || change.resize;
+	int status;
+
+	if (change.resize && buffer_traits(buffer)->fixed)
+		return refuse_fixed(task, node);
+	status = make_room(task, node, reserves ? end : 0);
+	if (status)
+		return status;
+	if (reserves) {
+		buffer_reserve(buffer, end);
+		node_changed(node);
+	}
+	if (request->zero) {
+		change.zero_from = request->offset;
+		change.zero_to = MIN(end, buffer_length(buffer));
+	}
+	return request->zero || change.resize
+	               ? make_change(task, node, change) ?: refuse_shrunk(task, node)
+	               : 0;
+}
+
+int serve_allocate(struct task *task, const struct allocate_request *request,
+                   struct allocate_reply *reply UNUSED)
+{
+	struct open_file *file;
+	int status = task_file(task, &file);
+
+	if (status)
+		return status;
+	if (request->size > OFFSET_MAX - request->offset)
+		return -EPROTO;
+	if (!open_file_is_writable(file))
+		return -EBADF;
+	if (task_await_idle(task, buffer_of(file)))
+		return TASK_PARKED;
+	return task->changed ? refuse_shrunk(task, open_file_node(file))
+	                     : allocate(task, open_file_node(file), request);
+}

@@ -1,0 +1,9 @@
+/* The parts of the handlers for files that those for names use too. Both may park the task. */
+#pragma once
+
+#include "fabric/server/task.h"
+
+/* As `open`, on this node. */
+int file_open(struct task *task, struct node *node, const struct open_request *request,
+              struct open_reply *reply);
+int file_resize(struct task *task, struct node *node, uint64_t length);

@@ -1,0 +1,44 @@
+/* The handler for flock and fcntl locks. */
+#include "fabric/server/task.h"
+
+#include <errno.h>
+
+static int take_or_wait(struct task *task, const struct lock_request *request)
+{
+	struct lock_client *client = task->caller->locks;
+	int status = lock_set(client, request->node, &request->lock.value);
+
+	if (status == -ENOLCK)
+		return task_refuse(task, status,
+		                   "a file, and a mount on one peer, may have %d locks", LOCKS_MAX);
+	if (status != -EAGAIN || !request->wait)
+		return status;
+	status = lock_wait(client, request->node, &request->lock.value, &task->lock_waiter,
+	                   &task->wait);
+	if (status || task->caller->task_count > CANCELLABLE_TASKS_MAX)
+		return status ?: -ENOLCK;
+	task->cancellable = true;
+	return TASK_PARKED;
+}
+
+int serve_lock(struct task *task, const struct lock_request *request, struct lock_reply *reply)
+{
+	const struct lock_range *wanted = &request->lock.value;
+	struct lock_client *client = task->caller->locks;
+	struct open_file *file;
+	int status = task_file(task, &file);
+
+	lock_wait_end(&task->lock_waiter);
+	if (status)
+		return status;
+	if (request->test) {
+		reply->lock =
+			(struct optional_lock){ true, lock_test(client, request->node, wanted) };
+		return 0;
+	}
+	if (wanted->type == LOCK_TYPE_EXCLUSIVE && !wanted->flock && !open_file_is_writable(file))
+		return -EBADF;
+	status = take_or_wait(task, request);
+	reply->held = (struct optional_flag){ true, lock_is_held(client, request->node, wanted) };
+	return status;
+}

@@ -1,0 +1,95 @@
+/*
+ * A request that the peer is serving, and what its handler may use.
+ *
+ * A handler fills in the reply and returns 0, or returns a negative errno. -EPROTO ends the
+ * session. One that cannot finish parks its task, and runs again from the top when that is woken.
+ */
+#pragma once
+
+#include "fabric/base/job.h"
+#include "fabric/control/operations.h"
+#include "fabric/server/leases.h"
+#include "fabric/server/open_file.h"
+#include "fabric/server/store.h"
+
+#define TASKS_MAX 16384                       /* that wait, of one session */
+#define CANCELLABLE_TASKS_MAX (TASKS_MAX / 2) /* of those, for locks and generations */
+
+/* What else a handler may return. */
+#define TASK_PARKED 1
+#define TASK_ENDS_SESSION 2
+
+/* The session whose request it is. */
+struct caller {
+	const struct store *store;
+	bool may_write;
+	struct open_files *files;
+	struct lock_client *locks;
+	struct lease_client lease;
+	struct task *tasks;
+	size_t task_count;
+	/* Its changes that wait for others' leases to end, at `leases_end`. */
+	struct wait_queue lease_waiters;
+	uint64_t leases_end;
+};
+
+/* What a handler has looked at or changed. Its reply gets a lease only if it describes all that. */
+struct lease_scope {
+	bool complete; /* there was nothing else */
+	bool looked_up;
+	const struct node *node, *changed_directory, *missed_in; /* or NULL */
+};
+
+/* What lasts for one run of a handler. */
+struct outcome {
+	struct reply reply;
+	struct lease_scope scope;
+	struct error advice; /* for the client's log, with a failure. Empty at first */
+};
+
+struct task {
+	struct caller *caller;
+	struct request request;
+	struct outcome *outcome; /* while it runs */
+	struct wait_entry wait;
+	bool cancellable; /* it waits, and has begun nothing */
+	bool oversized;   /* its message was past the limit for a request that waits */
+
+	/* What earlier runs have done. */
+	uint64_t changed;        /* the node that one began its work on, or 0 */
+	bool freed_removed;      /* see task_await_space() */
+	uint64_t zeroing_mark;   /* likewise */
+	unsigned reclaim_rounds; /* of taking preallocated memory back from other files */
+	struct lock_waiter lock_waiter;
+	struct job *job;
+	int job_status;
+
+	struct task *prev, *next; /* of the caller */
+	char text[];              /* the request's strings */
+};
+
+#define OPERATION(NAME, name, ...)                                                                 \
+	int serve_##name(struct task *task, const struct name##_request *request,                  \
+	                 struct name##_reply *reply);
+#include "fabric/control/operations.def"
+
+/* Returns TASK_PARKED. */
+int task_park(struct task *task, struct wait_queue *queue);
+
+/* These return 0 if the task can go on, and else park it. */
+
+int task_await_idle(struct task *task, struct buffer *buffer);
+/*
+ * Due before a name or an attribute of `node` changes, or of several nodes if that is NULL. It
+ * waits until other sessions' leases have ended. This session's later requests wait behind it.
+ */
+int task_await_leases(struct task *task, const struct node *node);
+/* Waits, once, for memory that is on its way back to the pool. */
+int task_await_space(struct task *task);
+
+/* Returns `status`, and has the reply carry advice for the client's log. */
+#define task_refuse(task, status, ...) fail(&(task)->outcome->advice, status, __VA_ARGS__)
+
+/* Both find the request's `node`. They give -ESTALE, and the second -EBADF if it is not open. */
+int task_node(const struct task *task, struct node **node);
+int task_file(const struct task *task, struct open_file **file);
