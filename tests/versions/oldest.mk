@@ -6,11 +6,15 @@ OLDEST_TESTS := data/two-mounts data/length data/provider-rxm pool/exerciser poo
 	tools/python-mmap locks/waiting cli/auto-unmount library/transfers \
 	versions/requests-come-in-parallel \
 	access/raw-writes-need-the-right faults/restart-gives-estale faults/late-write-never-lands
-# Packages of a build that links conda-forge's libraries could not be installed.
-OLDEST_SUITE := -x install
+# Packages of a build that links conda-forge's libraries could not be installed, and release 0.1.0
+# does not build against them.
+OLDEST_SUITE := -x install -x compat
 OLDEST_BUILD := $(BUILD)-oldest
 OLDEST_PREFIX := $(abspath $(BUILD))-oldest-conda
-OLDEST_MAKE := $(OLDEST_PREFIX)/make BUILD=$(OLDEST_BUILD) CFLAGS='-O1 -Werror'
+# The strict double moves its models' data with a provider that 1.15 lacks, so it keeps the system's.
+OLDEST_MAKE = $(OLDEST_PREFIX)/make BUILD=$(OLDEST_BUILD) CFLAGS='-O1 -Werror' \
+	REAL_LIBFABRIC=$(REAL_LIBFABRIC)
+OLDEST_CHECK := PKG_CONFIG_PATH=$(OLDEST_PREFIX)/lib/pkgconfig BUILD=$(OLDEST_BUILD) tests/check
 
 .PHONY: check-oldest check-oldest-all oldest-programs
 
@@ -22,7 +26,8 @@ oldest-programs: $(OLDEST_PREFIX)/make
 	+$(OLDEST_MAKE) test-programs
 
 check-oldest: oldest-programs
-	BUILD=$(OLDEST_BUILD) tests/check $(or $(CHECK),$(OLDEST_TESTS))
+	$(OLDEST_CHECK) $(or $(CHECK),$(OLDEST_TESTS))
 
 check-oldest-all: oldest-programs
-	+$(OLDEST_MAKE) check CHECK='$(OLDEST_SUITE)'
+	+$(OLDEST_MAKE) check-unit
+	$(OLDEST_CHECK) $(OLDEST_SUITE)
