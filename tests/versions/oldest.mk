@@ -6,9 +6,12 @@ OLDEST_TESTS := data/two-mounts data/length data/provider-rxm pool/exerciser poo
 	tools/python-mmap locks/waiting cli/auto-unmount library/transfers \
 	versions/requests-come-in-parallel \
 	access/raw-writes-need-the-right faults/restart-gives-estale faults/late-write-never-lands
-# Packages of a build that links conda-forge's libraries could not be installed, and release 0.1.0
-# does not build against them.
-OLDEST_SUITE := -x install -x compat
+# What cannot run on this build:
+#   install       its packages would need conda-forge's libraries
+#   compat        release 0.1.0 does not build against them
+#   ucx           Debian's UCX and conda-forge's libfabric need different copies of libibverbs
+#   reload/peers  on 1.15 its region is on rxm, and a reload cannot add such a region
+OLDEST_SUITE := -x install -x compat -x ucx -x reload/peers
 OLDEST_BUILD := $(BUILD)-oldest
 OLDEST_PREFIX := $(abspath $(BUILD))-oldest-conda
 # The strict double moves its models' data with a provider that 1.15 lacks, so it keeps the system's.
