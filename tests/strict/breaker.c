@@ -280,6 +280,8 @@ int main(int argc, char **argv)
 	struct error error;
 
 	setvbuf(stdout, NULL, _IONBF, 0);
+	/* As in the dmafs program, so that the double sees the variables that each case sets. */
+	transport_prepare_environment(USE_ORDINARY);
 	must(!ofi_load(&error), error.text);
 	/* The real library starts its providers now, and not again in each case. */
 	MUST(ofi.getinfo(ofi.version, NULL, NULL, FI_PROV_ATTR_ONLY, NULL, &all));

@@ -4,10 +4,18 @@
 # Emulation is slow, so a few tests stand for their groups.
 VERBS_TESTS := verbs/auto-picks-verbs verbs/reads-are-one-sided verbs/freed-pool-memory-is-zero \
 	verbs/card-refuses-a-reader data/two-mounts cli/read-only faults/restart-gives-estale \
-	verbs/library-hears-of-a-write
+	verbs/library-hears-of-a-write verbs/library-leaves-mpi-alone verbs/examples-need-no-variable
 VERBS_TIME_SCALE ?= 10
 
 .PHONY: check-verbs
+
+# It links both libraries, as a program that uses MPI does.
+VERBS_NEIGHBOUR := $(BUILD)/tests/verbs/neighbour
+$(VERBS_NEIGHBOUR): %: %.o $(BUILD)/libdmafs.so
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $< -L$(BUILD) -ldmafs -Wl,-rpath,'$$ORIGIN/../..' \
+		$(shell $(PKG_CONFIG) --libs libfabric)
+
+test-programs check-verbs: $(VERBS_NEIGHBOUR)
 
 check-verbs: all examples $(TEST_HELPERS)
 	ROCE_VM_TIMEOUT=$(VERBS_TIME_SCALE)00 tests/roce-vm env BUILD=$(BUILD) CI="$$CI" \

@@ -81,23 +81,34 @@ static int start_providers(struct error *error)
 
 #define FIND(name) (ofi.name = (typeof(ofi.name))dlsym(library, "fi_" #name))
 
-static int load(struct error *error)
+static int use_library(void *library, struct error *error)
 {
-	struct error causes = { "" };
-	void *library = find_library(&causes);
-
-	if (!library)
-		return fail(
-			error, -ELIBACC,
-			"cannot load libfabric 1.15 or later: %slooked on the loader's path and "
-			"in {" SITE_FOLDERS "}: install it, or add its folder to LD_LIBRARY_PATH",
-			causes.text);
 	if (!FIND(getinfo) || !FIND(dupinfo) || !FIND(freeinfo) || !FIND(fabric) || !FIND(strerror))
 		return fail(error, -ELIBACC, "cannot load libfabric: %s", dlerror());
 	if (start_providers(error))
 		return -ENOMEM;
 	ofi.version = ((typeof(fi_version) *)dlsym(library, "fi_version"))();
 	return 0;
+}
+
+static int load(struct error *error)
+{
+	struct error causes = { "" };
+	void *original = find_library(&causes), *library;
+	int status;
+
+	if (!original)
+		return fail(
+			error, -ELIBACC,
+			"cannot load libfabric 1.15 or later: %slooked on the loader's path and "
+			"in {" SITE_FOLDERS "}: install it, or add its folder to LD_LIBRARY_PATH",
+			causes.text);
+	status = ofi_apply_settings(original, &library, error) ?: use_library(library, error);
+	/* An MPI that loads later may bring another libfabric, and must not get this one by name.
+	 */
+	if (library != original)
+		dlclose(original);
+	return status;
 }
 
 /* A failure is not kept, because its cause may be a shortage that passes. */

@@ -24,7 +24,7 @@ struct ofi_library {
 /* Filled once by ofi_load(), and constant afterwards. */
 extern struct ofi_library ofi;
 
-/* Thread-safe. Returns 0 or -ELIBACC. */
+/* Thread-safe. Gives -ELIBACC if there is no libfabric that will do. */
 int ofi_load(struct error *error);
 
 /* A libfabric status as a negative errno. */
@@ -76,6 +76,12 @@ const struct quirks *quirks_by_provider(const char *provider);
 /* The row for what libfabric gave. There always is one. */
 const struct quirks *quirks_by_info(const struct fi_info *info);
 
+/* Gives the instance of libfabric that has our settings: `original`, or a private copy of it. */
+int ofi_apply_settings(void *original, void **library, struct error *error);
+int ofi_load_private(void *original, void **copy, struct error *error);
+/* A variable as that instance sees it. */
+char *ofi_getenv(const char *name);
+bool ofi_caches_registrations(void);
 /* Warns of, or refuses, an environment that weakens the provider's protection. */
 int ofi_check_environment(const struct quirks *quirks, bool target, const struct log *log,
                           struct error *error);
