@@ -8,7 +8,16 @@ struct transport_request {
 	bool exact;         /* the name is libfabric's own, and not ours */
 	const char *domain; /* or NULL */
 	int family;         /* of the control streams that it will serve */
-	bool target;        /* it serves memory, and posts nothing */
+	/* Or NULL. Only the card with this IP address will do, and -ENODEV says there is none. */
+	const union socket_address *card;
+	bool target; /* it serves memory, and posts nothing */
+};
+
+/* How the transports of one network share the memlock limit, once pinning_claim() has run. */
+struct pin_budget {
+	uint64_t each_card; /* what will be registered with each transport */
+	size_t connections; /* that each must have room for */
+	uint64_t left;      /* for further cards, and for a target's endpoints */
 };
 
 struct transport {
@@ -21,6 +30,8 @@ struct transport {
 	int wait_fd;                 /* or -1 */
 	bool needs_polling;          /* neither it nor its endpoints have a wait descriptor */
 	size_t queue_size;
+	size_t registration_max;   /* a larger region is registered in pieces; or 0 for any size */
+	union socket_address card; /* the card's IP address, or zero */
 
 	struct poller poller;
 	struct event readable;
@@ -36,8 +47,8 @@ struct transport {
 	struct transfer *finished;
 	void (*landed)(void *context, uint32_t tag); /* or NULL */
 	void *listener;
-	bool signalled;       /* a completion has come to a target since it was last armed */
-	size_t endpoints_max; /* that the memlock limit has room for, or 0 for any number */
+	bool signalled;            /* a completion has come to a target since it was last armed */
+	struct pin_budget *budget; /* its network's; or NULL if the memlock limit is not counted */
 };
 
 struct endpoint {
@@ -55,6 +66,8 @@ struct registration {
 	struct transport *transport;
 	struct endpoint *endpoint; /* or NULL if it is shared */
 	struct region *region;
+	char *memory; /* the piece of the region that it covers */
+	size_t size;
 	enum access access;
 	struct registration *prev, *next;                   /* of the region */
 	struct registration *endpoint_prev, *endpoint_next; /* of the endpoint */
@@ -103,6 +116,16 @@ int transport_open(const struct driver *driver, struct loop *loop,
 /* Its endpoints must be closed, and its regions revoked. */
 void transport_close(struct transport *transport);
 
+/* Whether two IP addresses differ only in their ports. */
+static inline bool same_host(const union socket_address *left, const union socket_address *right)
+{
+	if (left->any.sa_family != right->any.sa_family)
+		return false;
+	return left->any.sa_family == AF_INET6
+	               ? IN6_ARE_ADDR_EQUAL(&left->v6.sin6_addr, &right->v6.sin6_addr)
+	               : left->v4.sin_addr.s_addr == right->v4.sin_addr.s_addr;
+}
+
 static inline unsigned port_count(struct port_range ports)
 {
 	return ports.last - ports.first + 1U;
@@ -117,10 +140,20 @@ void transport_finish(struct transport *transport, struct transfer *transfer, in
 /* How many of its transfers have yet to be passed to transport_finish(). */
 size_t endpoint_unfinished(const struct endpoint *endpoint);
 
-/* Fails if the memlock limit has no room for one more endpoint. */
-int pinning_check_endpoint(const struct transport *transport, struct error *error);
+/* Returns -EMFILE or -ENFILE if there are too few to open a transport or an endpoint, or else 0. */
+int shortage_of_descriptors(void);
 
-/* Finds or makes a registration. `endpoint` is NULL only where registrations are shared. */
-int region_register(struct region *region, struct transport *transport, struct endpoint *endpoint,
-                    enum access access, struct registration **found);
+struct network;
+struct pin_budget *network_budget(struct network *network);
+/* Takes from the budget what a further card or a target's endpoint will pin, or fails. */
+int pinning_add_card(struct transport *card, struct pin_budget *budget, struct error *error);
+int pinning_add_endpoint(const struct transport *transport, struct error *error);
+void pinning_remove_endpoint(const struct transport *transport);
+
+/*
+ * Finds or makes the registration of the region's piece that holds `memory`. `endpoint` is NULL
+ * only where registrations are shared.
+ */
+int region_register(struct region *region, const char *memory, struct transport *transport,
+                    struct endpoint *endpoint, enum access access, struct registration **found);
 void registration_close(struct registration *registration);

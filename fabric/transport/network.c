@@ -15,9 +15,10 @@
 #define AUTOMATIC "efa-direct+efa+cxi+verbs+tcp"
 #define FALLBACK "tcp"
 
-/* One provider for one address family. */
+/* One provider for one address family, or on one further card. */
 struct opened {
-	struct transport *transport;
+	struct transport *transport; /* NULL if there is no such card to use */
+	union socket_address card;   /* the address that a further card was sought for, or zero */
 	char name[64];
 	bool exact, in_domain;
 	struct opened *next;
@@ -28,6 +29,7 @@ struct network {
 	bool target;
 	char *domain;
 	struct opened *opened; /* newest first */
+	struct pin_budget budget;
 	size_t count;
 	const struct opened *choices[NETWORK_CHOICES_MAX];
 };
@@ -42,16 +44,17 @@ static const struct driver *driver_for(const struct transport_request *request)
 static int get(struct network *network, struct opened wanted, int family,
                const struct opened **found, struct error *error)
 {
-	struct transport_request request = { wanted.name, wanted.exact,
-		                             wanted.in_domain ? network->domain : NULL, family,
-		                             network->target };
+	struct transport_request request = {
+		wanted.name, wanted.exact, wanted.in_domain ? network->domain : NULL,
+		family,      NULL,         network->target
+	};
 	struct opened *opened;
 	int status;
 
 	LL_FOREACH(network->opened, opened) {
 		*found = opened;
-		if (!strcmp(opened->name, wanted.name) && opened->exact == wanted.exact &&
-		    opened->in_domain == wanted.in_domain &&
+		if (!opened->card.any.sa_family && !strcmp(opened->name, wanted.name) &&
+		    opened->exact == wanted.exact && opened->in_domain == wanted.in_domain &&
 		    (opened->transport->family == AF_UNSPEC || opened->transport->family == family))
 			return 0;
 	}
@@ -110,7 +113,7 @@ static int add_choices(struct network *network, const struct fabric_settings *se
 			continue;
 		status = result;
 		error_format(&causes, "%s%s%s", causes.text, *causes.text ? "; " : "", error->text);
-		if (status == -ELIBACC)
+		if (status == -ELIBACC || status == -EMFILE || status == -ENFILE)
 			break;
 	}
 	free(names);
@@ -169,7 +172,8 @@ void network_close(struct network *network)
 	if (!network)
 		return;
 	LL_FOREACH_SAFE(network->opened, opened, next) {
-		transport_close(opened->transport);
+		if (opened->transport)
+			transport_close(opened->transport);
 		free(opened);
 	}
 	free(network->domain);
@@ -186,14 +190,83 @@ struct transport *network_choice(const struct network *network, size_t index)
 	return network->choices[index]->transport;
 }
 
+struct pin_budget *network_budget(struct network *network)
+{
+	return &network->budget;
+}
+
+/* Leaves `further->transport` NULL if no card has the address, or memlock has no room for it. */
+static int open_card(struct network *network, const struct transport *first, struct opened *further,
+                     struct error *error)
+{
+	struct transport_request request = { .name = further->name,
+		                             .family = further->card.any.sa_family,
+		                             .card = &further->card,
+		                             .target = network->target };
+	struct transport *card;
+	int status = transport_open(first->driver, network->loop, &request, &card, error);
+
+	if (status)
+		return status == -ENODEV ? 0 : status;
+	if (first->budget && pinning_add_card(card, first->budget, error)) {
+		log_print(&network->loop->log, LOG_WARNING, "%s; going on with %s", error->text,
+		          first->info.domain);
+		transport_close(card);
+	} else {
+		further->transport = card;
+	}
+	return 0;
+}
+
+/* Each address is looked for once, since listing the cards is slow. */
+static int get_card(struct network *network, const struct opened *choice,
+                    const union socket_address *local, const struct opened **found,
+                    struct error *error)
+{
+	struct opened *further;
+	int status;
+
+	LL_FOREACH(network->opened, further) {
+		*found = further;
+		if (!strcmp(further->name, choice->name) && same_host(&further->card, local))
+			return 0;
+	}
+	further = malloc(sizeof(*further));
+	if (!further)
+		return fail(error, -ENOMEM, "out of memory");
+	*further = *choice;
+	further->transport = NULL;
+	further->card = *local;
+	status = open_card(network, choice->transport, further, error);
+	if (status) {
+		free(further);
+		return status;
+	}
+	LL_PREPEND(network->opened, further);
+	*found = further;
+	return 0;
+}
+
+/* A card with both kinds of address is used by the IPv4 one, as the other side's will be. */
+static bool may_be_on_another_card(const struct network *network, const struct transport *first,
+                                   const union socket_address *local)
+{
+	return !network->domain && first->card.any.sa_family && !same_host(&first->card, local) &&
+	       !socket_address_is_loopback(local) &&
+	       (local->any.sa_family == AF_INET ||
+	        local->any.sa_family == first->card.any.sa_family);
+}
+
 int network_transport(struct network *network, size_t index, const union socket_address *local,
                       struct transport **transport, struct error *error)
 {
-	const struct opened *found;
-	int status = get(network, *network->choices[index], local->any.sa_family, &found, error);
+	const struct opened *choice = network->choices[index], *found;
+	int status = may_be_on_another_card(network, choice->transport, local)
+	                     ? get_card(network, choice, local, &found, error)
+	                     : get(network, *choice, local->any.sa_family, &found, error);
 
 	if (!status)
-		*transport = found->transport;
+		*transport = found->transport ?: choice->transport;
 	return status;
 }
 

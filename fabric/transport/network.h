@@ -23,7 +23,10 @@ void network_drop(struct network *network, size_t index);
 size_t network_count(const struct network *network);
 struct transport *network_choice(const struct network *network, size_t index);
 
-/* The same choice for a connection that leaves this host from the address `local`. */
+/*
+ * The same choice for a connection that leaves this host from the address `local`: on the card
+ * that has that address, if there is one, `domain` is not set and the memlock limit has room.
+ */
 int network_transport(struct network *network, size_t index, const union socket_address *local,
                       struct transport **transport, struct error *error);
 

@@ -46,14 +46,19 @@ static void describe(struct error *text, const struct transport *transport,
 }
 
 /* A peer's clients must not take what its pool will need later. */
-static void limit_endpoints(struct network *network, size_t connections, uint64_t spare)
+static void start_budget(struct network *network, const struct pinning *pinning, uint64_t limit)
 {
+	struct pin_budget *budget = network_budget(network);
+
+	*budget = (struct pin_budget){ pinning->buffers + pinning->pool + pinning->staging,
+		                       pinning->connections, limit };
 	for (size_t i = 0; i < network_count(network); i++) {
 		struct transport *transport = network_choice(network, i);
 
-		if (transport->target && transport->info.endpoint_pinned)
-			transport->endpoints_max =
-				connections + spare / transport->info.endpoint_pinned;
+		if (transport->info.endpoint_pinned) {
+			transport->budget = budget;
+			budget->left -= budget->each_card;
+		}
 	}
 }
 
@@ -87,14 +92,38 @@ int pinning_claim(struct network *network, const struct pinning *pinning, const 
 	if (*causes.text)
 		log_print(log, LOG_WARNING, "%s; going on with %s", causes.text,
 		          network_choice(network, 0)->info.name);
-	limit_endpoints(network, pinning->connections, limit - taken);
+	start_budget(network, pinning, limit);
 	return 0;
 }
 
-int pinning_check_endpoint(const struct transport *transport, struct error *error)
+int pinning_add_card(struct transport *card, struct pin_budget *budget, struct error *error)
 {
-	if (!transport->endpoints_max || transport->endpoint_count < transport->endpoints_max)
+	uint64_t need = budget->each_card + budget->connections * card->info.endpoint_pinned;
+
+	if (need > budget->left)
+		return fail(error, -ENOMEM,
+		            "%s needs %" PRIu64 " KiB more of the memlock limit (ulimit -l) to use "
+		            "%s too",
+		            card->info.name, howmany(need - budget->left, KIB), card->info.domain);
+	budget->left -= budget->each_card;
+	card->budget = budget;
+	return 0;
+}
+
+void pinning_remove_endpoint(const struct transport *transport)
+{
+	if (transport->target && transport->budget)
+		transport->budget->left += transport->info.endpoint_pinned;
+}
+
+int pinning_add_endpoint(const struct transport *transport, struct error *error)
+{
+	if (!transport->target || !transport->budget)
 		return 0;
+	if (transport->budget->left >= transport->info.endpoint_pinned) {
+		transport->budget->left -= transport->info.endpoint_pinned;
+		return 0;
+	}
 	return fail(error, -ENOMEM,
 	            "the peer's memlock limit (ulimit -l) has no room for connection %zu on %s: "
 	            "each needs %" PRIu64 " KiB",

@@ -10,23 +10,39 @@
 #include "fabric/base/hash.h"
 
 #include <errno.h>
-#include <inttypes.h>
-#include <sys/resource.h>
 
-int region_register(struct region *region, struct transport *transport, struct endpoint *endpoint,
-                    enum access access, struct registration **found)
+/* How far from the region's start the piece that holds `memory` begins. */
+static size_t piece_offset(const struct transport *transport, const struct region *region,
+                           const char *memory)
 {
+	size_t offset = (size_t)(memory - region->memory);
+
+	return transport->registration_max ? offset - offset % transport->registration_max : 0;
+}
+
+static size_t piece_size(const struct transport *transport, const struct region *region,
+                         size_t offset)
+{
+	return MIN(region->size - offset, transport->registration_max ?: SIZE_MAX);
+}
+
+int region_register(struct region *region, const char *memory, struct transport *transport,
+                    struct endpoint *endpoint, enum access access, struct registration **found)
+{
+	size_t offset = piece_offset(transport, region, memory);
 	struct registration wanted = {
 		.transport = transport,
 		.endpoint = transport->registers_per_endpoint ? endpoint : NULL,
 		.region = region,
+		.memory = region->memory + offset,
+		.size = piece_size(transport, region, offset),
 		.access = access,
 	};
 	struct registration *registration;
 	int status;
 
 	DL_FOREACH(region->registrations, registration) {
-		if (registration->transport == transport &&
+		if (registration->transport == transport && registration->memory == wanted.memory &&
 		    registration->endpoint == wanted.endpoint && registration->access == access) {
 			*found = registration;
 			return 0;
@@ -63,34 +79,33 @@ void region_revoke(struct region *region)
 static int explain(const struct transport *transport, const struct region *region, int status,
                    struct error *error)
 {
-	struct rlimit limit;
-
 	error_format(error, "cannot register %zu bytes with %s: %s", region->size,
 	             transport->info.name, strerror(-status));
-	if (status == -ENOMEM && transport->info.pins && !getrlimit(RLIMIT_MEMLOCK, &limit) &&
-	    limit.rlim_cur != RLIM_INFINITY)
-		error_format(error, "%s; raise the memlock limit (ulimit -l), now %" PRIu64 " KiB",
-		             error->text, (uint64_t)limit.rlim_cur / KIB);
-	return status;
+	return transport_explain(transport, status, error);
 }
 
 int transport_reserve(struct transport *transport, struct region *region, enum access access,
                       struct error *error)
 {
 	struct registration *registration;
-	int status;
+	int status = 0;
 
 	if (transport->registers_per_endpoint ||
 	    (access == ACCESS_LOCAL && !transport->info.requires_local_mr))
 		return 0;
-	status = region_register(region, transport, NULL, access, &registration);
+	for (size_t at = 0; at < region->size && !status; at += piece_size(transport, region, at))
+		status = region_register(region, region->memory + at, transport, NULL, access,
+		                         &registration);
 	return status ? explain(transport, region, status, error) : 0;
 }
 
-size_t endpoint_key_span(const struct endpoint *endpoint UNUSED, const struct region *region,
+size_t endpoint_key_span(const struct endpoint *endpoint, const struct region *region,
                          const char *memory)
 {
-	return region->size - (size_t)(memory - region->memory);
+	size_t offset = piece_offset(endpoint->transport, region, memory);
+
+	return offset + piece_size(endpoint->transport, region, offset) -
+	       (size_t)(memory - region->memory);
 }
 
 int endpoint_export(struct endpoint *endpoint, struct region *region, const char *memory,
@@ -98,7 +113,7 @@ int endpoint_export(struct endpoint *endpoint, struct region *region, const char
 {
 	struct transport *transport = endpoint->transport;
 	struct registration *registration;
-	int status = region_register(region, transport, endpoint, access, &registration);
+	int status = region_register(region, memory, transport, endpoint, access, &registration);
 
 	if (status)
 		return explain(transport, region, status, error);

@@ -153,10 +153,10 @@ static int watch(struct transport *transport, struct event *event, int fd,
                  event_callback_fn callback, void *context, struct error *error)
 {
 	event_assign(event, transport->loop->base, fd, EV_READ | EV_PERSIST, callback, context);
-	if (fd >= 0 && event_add(event, NULL))
-		return fail(error, -EIO, "cannot wait on a completion queue of %s",
-		            transport->info.name);
-	return 0;
+	if (fd < 0 || !event_add(event, NULL))
+		return 0;
+	return fail(error, errno == ENOMEM ? -ENOMEM : -EIO,
+	            "cannot wait on a completion queue of %s: %m", transport->info.name);
 }
 
 int transport_open(const struct driver *driver, struct loop *loop,
@@ -164,13 +164,20 @@ int transport_open(const struct driver *driver, struct loop *loop,
                    struct error *error)
 {
 	struct transport *transport;
-	/* A provider may start threads, here or for an endpoint, which must take no signal. */
-	sigset_t mask = signals_hold();
-	int status = driver->open(request, &loop->log, &transport, error);
+	sigset_t mask;
+	/* A provider that starts without descriptors may decide for good that there is no card. */
+	int status = shortage_of_descriptors();
 
+	if (status) {
+		error_format(error, "cannot open provider %s", request->name);
+		return transport_explain(NULL, status, error);
+	}
+	/* A provider may start threads, here or for an endpoint, which must take no signal. */
+	mask = signals_hold();
+	status = driver->open(request, &loop->log, &transport, error);
 	signals_release(&mask);
 	if (status)
-		return status;
+		return transport_explain(NULL, status, error);
 	transport->driver = driver;
 	transport->loop = loop;
 	transport->target = request->target;
@@ -210,7 +217,7 @@ int endpoint_open(struct transport *transport, const union socket_address *local
                   struct port_range ports, struct endpoint **opened, struct error *error)
 {
 	struct endpoint *endpoint;
-	int status = pinning_check_endpoint(transport, error);
+	int status = pinning_add_endpoint(transport, error);
 	sigset_t mask;
 
 	if (status)
@@ -218,8 +225,12 @@ int endpoint_open(struct transport *transport, const union socket_address *local
 	mask = signals_hold();
 	status = transport->driver->open_endpoint(transport, local, ports, &endpoint, error);
 	signals_release(&mask);
-	if (status)
-		return status;
+	if (status) {
+		pinning_remove_endpoint(transport);
+		if (status != -EADDRINUSE && status != -ENOMEM)
+			status = shortage_of_descriptors() ?: status;
+		return transport_explain(transport, status, error);
+	}
 	transport->endpoint_count++;
 	status = watch(transport, &endpoint->readable, endpoint->wait_fd, on_endpoint_readable,
 	               endpoint, error);
@@ -262,6 +273,7 @@ void endpoint_close(struct endpoint *endpoint)
 		return;
 	transport = endpoint->transport;
 	transport->endpoint_count--;
+	pinning_remove_endpoint(transport);
 	transport->in_flight -= endpoint->in_flight;
 	event_del(&endpoint->readable);
 	DL_FOREACH_SAFE2(endpoint->registrations, registration, following, endpoint_next)
@@ -302,8 +314,8 @@ int endpoint_post(struct endpoint *endpoint, struct transfer *transfer)
 	    transport->in_flight >= transport->queue_size)
 		return -EAGAIN;
 	if (transport->info.requires_local_mr)
-		status = region_register(transfer->region, transport, endpoint, ACCESS_LOCAL,
-		                         &local);
+		status = region_register(transfer->region, transfer->memory, transport, endpoint,
+		                         ACCESS_LOCAL, &local);
 	if (status)
 		return status;
 

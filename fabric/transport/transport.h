@@ -80,6 +80,7 @@ struct transfer {
 	/* The transport's own. */
 	struct endpoint *endpoint;
 	bool finished;
+	unsigned awaited; /* the driver's */
 	int status;
 	struct transfer *prev, *next;
 };
@@ -97,6 +98,12 @@ enum environment_use {
 void transport_prepare_environment(enum environment_use use);
 
 const struct transport_info *transport_info(const struct transport *transport);
+
+/*
+ * If `status` is a lack of descriptors, memory or memlock, appends the limit to raise to `error`.
+ * Returns the errno to report. The calls that take an `error` have done this themselves.
+ */
+int transport_explain(const struct transport *transport, int status, struct error *error);
 
 /* `landed` gets the tag of each write that has one. It may not call the transport. */
 void transport_listen(struct transport *transport, void (*landed)(void *context, uint32_t tag),

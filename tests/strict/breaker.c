@@ -28,6 +28,7 @@ struct side {
 	struct fid_domain *domain;
 	struct fid_av *addresses;
 	struct fid_cq *queue;
+	struct fid_eq *events;
 	struct fid_ep *ep;
 	struct fid_mr *mr;
 	char *memory;
@@ -76,8 +77,10 @@ static struct fi_info *find(const char *model)
 
 static void add_memory(struct side *side, uint64_t access)
 {
-	side->memory = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	MUST(fi_mr_reg(side->domain, side->memory, SIZE, access, 0,
+	size_t size = is("huge-registration") ? GIB + SIZE : SIZE;
+
+	side->memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	MUST(fi_mr_reg(side->domain, side->memory, size, access, 0,
 	               is("long-key") ? UINT64_C(1) << 32 : REQUESTED_KEY, 0, &side->mr, NULL));
 	if (!(side->info->domain_attr->mr_mode & FI_MR_ENDPOINT) || is("unbound"))
 		return;
@@ -96,6 +99,8 @@ static void open_side(struct side *side, const char *model, uint64_t access)
 	};
 
 	side->info = find(model);
+	if (!is("long-queue"))
+		side->info->rx_attr->size = 1;
 	MUST(ofi.fabric(side->info->fabric_attr, &side->fabric, NULL));
 	MUST(fi_domain(side->fabric, side->info, &side->domain, NULL));
 	MUST(fi_av_open(side->domain, &(struct fi_av_attr){ .type = FI_AV_TABLE }, &side->addresses,
@@ -104,6 +109,9 @@ static void open_side(struct side *side, const char *model, uint64_t access)
 	MUST(fi_endpoint(side->domain, side->info, &side->ep, NULL));
 	MUST(fi_ep_bind(side->ep, &side->addresses->fid, 0));
 	MUST(fi_ep_bind(side->ep, &side->queue->fid, FI_TRANSMIT | FI_RECV));
+	MUST(fi_eq_open(side->fabric, &(struct fi_eq_attr){ 0 }, &side->events, NULL));
+	if (!is("no-events"))
+		MUST(fi_ep_bind(side->ep, &side->events->fid, 0));
 	MUST(fi_enable(side->ep));
 	add_memory(side, access);
 }
@@ -118,7 +126,10 @@ static void close_side(struct side *side)
 		ofi_close(side->ep);
 	if (is("wait-after-close"))
 		fi_trywait(side->fabric, &(struct fid *){ &side->queue->fid }, 1);
+	if (is("read-after-close"))
+		fi_cq_read(side->queue, NULL, 0);
 	ofi_close(side->queue);
+	ofi_close(side->events);
 	if (!is("domain-first"))
 		ofi_close(side->addresses);
 	ofi_close(side->domain);
@@ -232,6 +243,11 @@ static void write_and_read(struct scene *scene)
 		puts("the write is refused");
 		return;
 	}
+	if (is("unconfirmed"))
+		fi_trywait(scene->initiator.fabric, &(struct fid *){ &scene->initiator.queue->fid },
+		           1);
+	if (is("fork") && !fork())
+		_exit(0);
 	memset(scene->initiator.memory, 0, PIECE);
 	post_first(scene, false);
 	await(scene, 1);
@@ -254,11 +270,13 @@ static void storm(struct scene *scene)
 
 static void play(const char *model)
 {
-	bool read_only = is("read-only") || is("cached-key");
+	bool read_only = is("read-only") || is("cached-key") || is("old-release");
 	struct scene scene = { 0 };
 
 	setenv("STRICT_MODELS", model, 1);
 	setenv("FI_MR_CACHE_MAX_COUNT", is("cached-key") ? "1024" : "0", 1);
+	setenv("FI_EFA_FORK_SAFE", is("fork") ? "0" : "1", 1);
+	setenv("STRICT_RELEASE", is("old-release") ? "204" : "206", 1);
 	open_side(&scene.target, model, FI_REMOTE_READ | (read_only ? 0 : FI_REMOTE_WRITE));
 	open_side(&scene.initiator, model,
 	          FI_READ | (is("descriptor-rights") ? 0 : FI_WRITE) |

@@ -39,6 +39,8 @@ static void look(void)
 	struct fid_mr *first, *second;
 
 	hints->caps = FI_MSG | FI_RMA;
+	/* rxm refuses this if its buffers are below their default size. */
+	hints->tx_attr->inject_size = 16384;
 	hints->ep_attr->type = FI_EP_RDM;
 	hints->domain_attr->mr_mode =
 		FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;

@@ -1,12 +1,17 @@
 /* From a provider's name to one fi_info, and from that to words. */
 #include "fabric/transport/ofi/ofi.h"
 
+#include <arpa/inet.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
 /* Below this, efa emulates RDMA on cards that have it. The ABI is still that of 1.15. */
 #define API_WANTED MAX(FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION), FI_VERSION(1, 18))
+
+/* For QUIRK_PACKET_POOLS. The defaults, 4,096 and 8,192, are for an endpoint with many peers. */
+#define PACKETS_TO_SEND 128
+#define PACKETS_TO_RECEIVE 512
 
 static void adapt_hints(struct fi_info *hints, const struct quirks *quirks)
 {
@@ -59,6 +64,18 @@ static bool fits(const struct fi_info *info, const struct quirks *wanted, int fa
 	return !(quirks->flags & QUIRK_SOCKETS) || (source && source->sa_family == family);
 }
 
+union socket_address ofi_card_address(const struct fi_info *info)
+{
+	union socket_address address = { .v6 = { 0 } };
+	bool is_ip = info->addr_format == FI_SOCKADDR || info->addr_format == FI_SOCKADDR_IN ||
+	             info->addr_format == FI_SOCKADDR_IN6;
+
+	if (is_ip && info->src_addr && info->src_addrlen <= sizeof(address) &&
+	    !(quirks_by_info(info)->flags & QUIRK_SOCKETS))
+		memcpy(&address, info->src_addr, info->src_addrlen);
+	return address;
+}
+
 static int pick(const struct fi_info *list, const struct transport_request *request,
                 struct fi_info **picked, struct error *error)
 {
@@ -66,7 +83,10 @@ static int pick(const struct fi_info *list, const struct transport_request *requ
 	struct error domains = { "" }, word;
 
 	for (const struct fi_info *info = list; info; info = info->next) {
-		if (!fits(info, wanted, request->family))
+		union socket_address card = ofi_card_address(info);
+
+		if (!fits(info, wanted, request->family) ||
+		    (request->card && !same_host(request->card, &card)))
 			continue;
 		if (!request->domain || !strcmp(request->domain, info->domain_attr->name)) {
 			*picked = ofi.dupinfo(info);
@@ -76,6 +96,9 @@ static int pick(const struct fi_info *list, const struct transport_request *requ
 		if (!strstr(domains.text, word.text))
 			error_format(&domains, "%s%s", domains.text, word.text);
 	}
+	if (request->card)
+		return fail(error, -ENODEV, "provider %s has no card at that address",
+		            request->name);
 	if (*domains.text)
 		return fail(error, -ENODEV, "provider %s has no domain %s: it has%.*s",
 		            request->name, request->domain, (int)strlen(domains.text) - 1,
@@ -103,6 +126,10 @@ int ofi_choose(const struct transport_request *request, struct fi_info **info, s
 	else
 		status = fail(error, ofi_errno(status), "provider %s: fi_getinfo: %s",
 		              request->name, ofi.strerror(-status));
+	if (!status && (quirks_by_info(*info)->flags & QUIRK_PACKET_POOLS)) {
+		(*info)->tx_attr->size = MIN((*info)->tx_attr->size, PACKETS_TO_SEND);
+		(*info)->rx_attr->size = MIN((*info)->rx_attr->size, PACKETS_TO_RECEIVE);
+	}
 	ofi.freeinfo(list);
 	ofi.freeinfo(hints);
 	return status;
@@ -148,6 +175,25 @@ static void describe_flags(char *text, size_t size, uint64_t flags, const struct
 	snprintf(text, size, "0x%" PRIx64 " [%.200s]", flags, list.text);
 }
 
+/* A link-local address would mean nothing to another host. */
+static void describe_host(char *text, size_t size, union socket_address card)
+{
+	if (card.any.sa_family == AF_INET)
+		inet_ntop(AF_INET, &card.v4.sin_addr, text, size);
+	else if (card.any.sa_family == AF_INET6 && !IN6_IS_ADDR_LINKLOCAL(&card.v6.sin6_addr))
+		inet_ntop(AF_INET6, &card.v6.sin6_addr, text, size);
+}
+
+static bool ignores_rights(const struct fi_info *info, const struct quirks *quirks)
+{
+	/* libfabric's own providers give 2.4 as 204. */
+	unsigned release = FI_MAJOR(info->fabric_attr->prov_version);
+
+	if (quirks->flags & QUIRK_ALWAYS_WRITABLE)
+		return release >= 118 && release < 205;
+	return (quirks->flags & QUIRK_CACHE_VOIDS_RIGHTS) && ofi_caches_registrations();
+}
+
 #define SET(field, ...) snprintf(to->field, sizeof(to->field), __VA_ARGS__)
 
 void ofi_describe(const struct fi_info *info, const struct transport_request *request,
@@ -172,6 +218,8 @@ void ofi_describe(const struct fi_info *info, const struct transport_request *re
 	to->requires_local_mr = mode & FI_MR_LOCAL;
 	to->uses_virtual_addressing = mode & FI_MR_VIRT_ADDR;
 	to->pins = !sockets;
+	to->ignores_rights = ignores_rights(info, quirks);
+	describe_host(to->host, sizeof(to->host), ofi_card_address(info));
 	to->needs_notice = quirks->flags & QUIRK_SILENT_WAIT;
 	/* Under FI_RX_CQ_DATA each would use up a posted receive, and we post none. */
 	to->carries_tags = info->domain_attr->cq_data_size >= sizeof(uint32_t) &&

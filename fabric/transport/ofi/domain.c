@@ -3,10 +3,14 @@
 
 #include <stdlib.h>
 
+/* For QUIRK_SMALL_REGISTRATIONS. It is also the most that efa moves in one operation. */
+#define REGISTRATION_MAX GIB
+
 static void close_transport(struct transport *base)
 {
 	struct ofi_transport *transport = ofi_transport(base);
 
+	region_revoke(&transport->scratch);
 	if (transport->descriptors)
 		closedir(transport->descriptors);
 	ofi_close_queue(&transport->shared);
@@ -62,6 +66,10 @@ static int open_transport(const struct transport_request *request, const struct 
 		sockets || (info->domain_attr->mr_mode & FI_MR_ENDPOINT);
 	transport->base.wait_fd = -1;
 	transport->base.queue_size = OFI_QUEUE_SIZE;
+	transport->base.card = ofi_card_address(info);
+	if (transport->quirks->flags & QUIRK_SMALL_REGISTRATIONS)
+		transport->base.registration_max = REGISTRATION_MAX;
+	transport->scratch = (struct region){ .memory = &transport->scratch_byte, .size = 1 };
 	ofi_describe(info, request, &transport->base.info);
 	if (transport->quirks->flags & QUIRK_UNSAFE)
 		log_print(log, LOG_WARNING,

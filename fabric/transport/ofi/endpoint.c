@@ -13,6 +13,8 @@ _Static_assert(OPTION_MAX_RMA_SIZE == FI_OPT_MAX_RMA_SIZE, "the option has anoth
 /* Over TCP, 1 MiB moves faster as two transfers than as one, or as more. */
 #define SOCKET_TRANSFER_MAX (512 * KIB)
 
+#define RXM_CORE_QUEUE_SIZE 128
+
 _Static_assert(sizeof(((struct transfer *)0)->context) >= sizeof(struct fi_context2),
                "a transfer must have room for the provider's context");
 
@@ -52,6 +54,9 @@ static int enable(struct ofi_endpoint *endpoint, struct fi_info *info)
 	if (status)
 		return status;
 	status = fi_ep_bind(endpoint->ep, &queue->cq->fid, FI_TRANSMIT | FI_RECV);
+	if (status)
+		return status;
+	status = endpoint->events ? fi_ep_bind(endpoint->ep, &endpoint->events->fid, 0) : 0;
 	if (status)
 		return status;
 	status = fi_enable(endpoint->ep);
@@ -112,6 +117,9 @@ static void read_limits(struct ofi_endpoint *endpoint, const struct fi_info *inf
 	size_t limit = 0, size = sizeof(limit);
 
 	endpoint->base.queue_size = info->tx_attr->size;
+	/* Each write takes two places, in the shorter queue that rxm has under its own. */
+	if (ofi_transport(endpoint->base.transport)->quirks->flags & QUIRK_EARLY_COMPLETION)
+		endpoint->base.queue_size = MIN(info->tx_attr->size, RXM_CORE_QUEUE_SIZE) / 2;
 	endpoint->base.size_limit = info->ep_attr->max_msg_size;
 	if (endpoint->ep &&
 	    !fi_getopt(&endpoint->ep->fid, FI_OPT_ENDPOINT, OPTION_MAX_RMA_SIZE, &limit, &size) &&
@@ -203,12 +211,9 @@ int ofi_connect(struct endpoint *base, const struct blob *address,
 	return 0;
 }
 
-int ofi_post(struct endpoint *base, struct transfer *transfer, const struct registration *local)
+static int post(struct ofi_endpoint *endpoint, struct transfer *transfer, void *descriptor)
 {
-	struct ofi_endpoint *endpoint = ofi_endpoint(base);
-	void *descriptors[2] = {
-		local ? fi_mr_desc(((const struct ofi_registration *)local)->mr) : NULL,
-	};
+	void *descriptors[2] = { descriptor };
 	struct iovec pieces[] = {
 		{ transfer->memory, transfer->size },
 		{ &transfer->guard, sizeof(transfer->guard) },
@@ -229,9 +234,6 @@ int ofi_post(struct endpoint *base, struct transfer *transfer, const struct regi
 		.data = transfer->tag,
 	};
 
-	ofi_wake(base);
-	if (!endpoint->ep)
-		return ofi_errno(ofi_links_dial(endpoint));
 	/* Without FI_DELIVERY_COMPLETE a write completes before it lands. */
 	if (transfer->write)
 		return ofi_errno(fi_writemsg(endpoint->ep, &message,
@@ -242,4 +244,18 @@ int ofi_post(struct endpoint *base, struct transfer *transfer, const struct regi
 	return ofi_errno(fi_read(endpoint->ep, transfer->memory, transfer->size, descriptors[0],
 	                         endpoint->peer, transfer->remote.address, transfer->remote.key,
 	                         transfer->context));
+}
+
+int ofi_post(struct endpoint *base, struct transfer *transfer, const struct registration *local)
+{
+	struct ofi_endpoint *endpoint = ofi_endpoint(base);
+	int status;
+
+	ofi_wake(base);
+	if (!endpoint->ep)
+		return ofi_errno(ofi_links_dial(endpoint));
+	status = endpoint->failure ?: post(endpoint, transfer, ofi_descriptor(local));
+	if (!status)
+		ofi_await(endpoint, transfer);
+	return status;
 }

@@ -16,14 +16,17 @@
 #define RXM_BUFFERS 2048
 #define RXM_BUFFER_DEFAULT "16384"
 #define RXM_BUFFER_HEADER 512
-/* Allowances, for what Soft-RoCE cannot show: a real card's queues, and efa's endpoints. */
+/* Allowances, for what Soft-RoCE cannot show: a real card's queues, and other cards' endpoints. */
 #define CARD_QUEUES (256 * KIB)
 #define OTHER_ENDPOINT (4 * MIB)
+/* One of efa's packets of 8,928 bytes, and its header. */
+#define PACKET (10 * KIB)
 
 enum setting_flag {
 	FOR_MAPPED_FILES = 1 << 0,
 	MUST_MATCH = 1 << 1, /* two rxm endpoints that differ in it never connect */
 	FIXED = 1 << 2,      /* a value in another program's environment is meant for its MPI */
+	NOT_WITH_HUGE_PAGES = 1 << 3, /* efa would abort or fail, if the user has asked for those */
 };
 
 static const struct setting {
@@ -39,6 +42,8 @@ static const struct setting {
 	{ "FI_OFI_RXM_EAGER_LIMIT", NULL, MUST_MATCH },
 	/* Each endpoint has one peer. rxm sizes a queue by this, and can pass the card's limit. */
 	{ UNIVERSE_SIZE, "4", FIXED },
+	/* Before Linux 5.13, efa otherwise aborts a process that forks. */
+	{ "FI_EFA_FORK_SAFE", "1", NOT_WITH_HUGE_PAGES },
 	/*
 	 * Without these buffers only the kernel touches exposed memory, so a file that shrinks
 	 * gives EFAULT and not SIGBUS.
@@ -56,11 +61,19 @@ static char *private_values[ARRAY_SIZE(settings)];
 /* Why there is no private copy, where there should be one. */
 static struct error why_shared;
 
+static const char *default_of(const struct setting *row)
+{
+	bool huge_pages = getenv("FI_EFA_USE_HUGE_PAGE") || getenv("RDMAV_HUGEPAGES_SAFE");
+
+	return huge_pages && (row->flags & NOT_WITH_HUGE_PAGES) ? NULL : row->value;
+}
+
 void transport_prepare_environment(enum environment_use use)
 {
 	prepared = true;
 	for (const struct setting *row = settings; row < settings + ARRAY_SIZE(settings); row++)
-		if (row->value && (use == USE_MAPPED_FILES || !(row->flags & FOR_MAPPED_FILES)) &&
+		if (default_of(row) &&
+		    (use == USE_MAPPED_FILES || !(row->flags & FOR_MAPPED_FILES)) &&
 		    (use != USE_FOREIGN_RXM || !(row->flags & MUST_MATCH)))
 			setenv(row->name, row->value, 0);
 }
@@ -78,7 +91,8 @@ static int choose_private_values(struct error *error)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(settings); i++) {
 		const struct setting *row = &settings[i];
-		const char *value = (row->flags & FIXED ? NULL : getenv(row->name)) ?: row->value;
+		const char *value =
+			(row->flags & FIXED ? NULL : getenv(row->name)) ?: default_of(row);
 
 		if (value && !(row->flags & FOR_MAPPED_FILES) && !private_values[i] &&
 		    !(private_values[i] = strdup(value)))
@@ -159,6 +173,8 @@ uint64_t ofi_endpoint_pinned(const struct fi_info *info)
 	/* Providers that want local memory registered are those that go through libibverbs. */
 	if (!(info->domain_attr->mr_mode & FI_MR_LOCAL))
 		return 0;
+	if (quirks_by_info(info)->flags & QUIRK_PACKET_POOLS)
+		return (info->tx_attr->size + info->rx_attr->size) * PACKET + CARD_QUEUES;
 	if (info->ep_attr->protocol != FI_PROTO_RXM)
 		return OTHER_ENDPOINT;
 	return RXM_BUFFERS * (buffer + RXM_BUFFER_HEADER) + CARD_QUEUES;

@@ -54,10 +54,23 @@ enum quirk_flag {
 	QUIRK_WEAK_KEYS = 1 << 8,
 	/* FI_MSG costs each endpoint tens of MiB of pinned buffers. */
 	QUIRK_COSTLY_MESSAGES = 1 << 9,
-	/* It reports room for immediate data, but only its messages carry any. */
+	/* It reports room for immediate data, but a write has none, or may need a posted receive.
+	 */
 	QUIRK_NO_WRITE_DATA = 1 << 10,
 	/* It has no FI_EP_RDM endpoint, so links.c makes one. */
 	QUIRK_LINKS = 1 << 11,
+	/* A write may complete before it has landed: see confirm.c. */
+	QUIRK_EARLY_COMPLETION = 1 << 12,
+	/* From 1.18 to 2.4, every registration allows remote writes. */
+	QUIRK_ALWAYS_WRITABLE = 1 << 13,
+	/* The card limits the size of a registration, and libfabric does not tell to what. */
+	QUIRK_SMALL_REGISTRATIONS = 1 << 14,
+	/* An endpoint pins a packet for each place in its two queues. */
+	QUIRK_PACKET_POOLS = 1 << 15,
+	/* It aborts the process on an error that it has no event queue to report to. */
+	QUIRK_NEEDS_EVENTS = 1 << 16,
+	/* A closed endpoint's completions stay in its queue, and point at what has been freed. */
+	QUIRK_STALE_COMPLETIONS = 1 << 17,
 };
 
 /* One provider, and how it differs from the others. */
@@ -94,6 +107,8 @@ uint64_t ofi_endpoint_pinned(const struct fi_info *info);
 
 /* Picks a provider's domain. The caller frees `*info`. */
 int ofi_choose(const struct transport_request *request, struct fi_info **info, struct error *error);
+/* The card's IP address, or zero for sockets and for a card without one. */
+union socket_address ofi_card_address(const struct fi_info *info);
 void ofi_describe(const struct fi_info *info, const struct transport_request *request,
                   struct transport_info *to);
 
@@ -114,6 +129,8 @@ struct ofi_transport {
 	struct ofi_queue shared; /* unless each endpoint has its own */
 	/* The endpoints whose own queues may have something to read. The rest are armed. */
 	struct ofi_endpoint *awake;
+	struct region scratch; /* where confirm.c reads to */
+	char scratch_byte;
 	DIR *descriptors; /* of this process, for sockets.c; or NULL */
 };
 
@@ -125,6 +142,8 @@ struct ofi_endpoint {
 	struct fid_eq *events;    /* or NULL */
 	struct fid_pep *listener; /* with links */
 	struct ofi_link *links;
+	struct transfer *unconfirmed; /* writes whose confirming read there was no room for yet */
+	int failure;                  /* what `events` has reported, as a negative errno; or 0 */
 	struct ofi_endpoint *prev, *next; /* while it is awake; else `prev` is NULL */
 	fi_addr_t peer;
 	union socket_address listening, connected; /* over sockets; else zero */
@@ -145,13 +164,20 @@ static inline struct ofi_endpoint *ofi_endpoint(struct endpoint *endpoint)
 	return (struct ofi_endpoint *)endpoint;
 }
 
+static inline void *ofi_descriptor(const struct registration *local)
+{
+	return local ? fi_mr_desc(((const struct ofi_registration *)local)->mr) : NULL;
+}
+
 /*
  * rxm leaves a closed endpoint in its queue's wait set, where fi_trywait() then follows it
- * (1.17 to 2.6). Others share one queue, since epoll refuses more than 100 of tcp's.
+ * (1.17 to 2.6), and efa leaves its completions. Others share one queue, since epoll refuses more
+ * than 100 of tcp's.
  */
 static inline bool ofi_queues_per_endpoint(const struct ofi_transport *transport)
 {
-	return transport->info->ep_attr->protocol == FI_PROTO_RXM;
+	return transport->info->ep_attr->protocol == FI_PROTO_RXM ||
+	       (transport->quirks->flags & QUIRK_STALE_COMPLETIONS);
 }
 
 /* Sets `wait_fd` if the provider has one. ofi_close_queue() is due even after a failure. */
@@ -166,6 +192,11 @@ int ofi_prepare_sockets(struct ofi_transport *transport, const struct log *log,
                         struct error *error);
 /* Due before an endpoint that runs over sockets is closed. */
 void ofi_end_sockets(struct ofi_endpoint *endpoint);
+
+/* Due once a transfer has been posted. ofi_complete() then takes each completion that it has. */
+void ofi_await(struct ofi_endpoint *endpoint, struct transfer *transfer);
+void ofi_complete(struct transport *transport, void *context, int status);
+void ofi_post_confirmations(struct ofi_endpoint *endpoint);
 
 /* For QUIRK_LINKS. ofi_links_dial() starts to connect unless it has, and then gives -FI_EAGAIN. */
 int ofi_links_listen(struct ofi_endpoint *endpoint, struct fi_info *info);

@@ -21,24 +21,25 @@ static int arm(const struct ofi_transport *transport, const struct ofi_queue *qu
 }
 
 /* Some builds of efa-direct give a descriptor, but cannot arm it. */
-static bool open_with_wait(const struct ofi_transport *transport, struct ofi_queue *queue,
-                           struct fi_cq_attr attributes, int *wait_fd)
+static int open_with_wait(const struct ofi_transport *transport, struct ofi_queue *queue,
+                          struct fi_cq_attr attributes, int *wait_fd)
 {
 	struct fid_cq *cq;
-	int fd;
+	int fd, status;
 
 	attributes.wait_obj = queue->wait_set ? FI_WAIT_SET : FI_WAIT_FD;
 	attributes.wait_set = queue->wait_set;
-	if (fi_cq_open(transport->domain, &attributes, &cq, NULL))
-		return false;
+	status = fi_cq_open(transport->domain, &attributes, &cq, NULL);
+	if (status)
+		return status;
 	queue->cq = cq;
 	if (!fi_control(&cq->fid, FI_GETWAIT, &fd) && arm(transport, queue) != -FI_ENOSYS) {
 		*wait_fd = fd;
-		return true;
+		return 0;
 	}
 	ofi_close(cq);
 	queue->cq = NULL;
-	return false;
+	return -FI_ENOSYS;
 }
 
 int ofi_open_queue(struct ofi_transport *transport, struct ofi_queue *queue, int *wait_fd)
@@ -53,9 +54,16 @@ int ofi_open_queue(struct ofi_transport *transport, struct ofi_queue *queue, int
 		if (status)
 			return status;
 	}
-	if (!(transport->quirks->flags & QUIRK_SILENT_WAIT) &&
-	    open_with_wait(transport, queue, attributes, wait_fd))
-		return 0;
+	if (!(transport->quirks->flags & QUIRK_SILENT_WAIT)) {
+		int status = open_with_wait(transport, queue, attributes, wait_fd);
+
+		/* A shortage must not pass for a provider that cannot wait, and so cost a core. */
+		if (!status || status == -FI_ENOMEM)
+			return status;
+		status = shortage_of_descriptors();
+		if (status)
+			return status;
+	}
 	transport->base.needs_polling = true;
 	return fi_cq_open(transport->domain, &attributes, &queue->cq, NULL);
 }
@@ -76,6 +84,10 @@ int ofi_open_queues(struct ofi_endpoint *endpoint)
 
 	if (ofi_queues_per_endpoint(transport))
 		status = ofi_open_queue(transport, &endpoint->own, &endpoint->base.wait_fd);
+	if (!status && (transport->quirks->flags & QUIRK_NEEDS_EVENTS))
+		return fi_eq_open(transport->fabric,
+		                  &(struct fi_eq_attr){ .wait_obj = FI_WAIT_NONE },
+		                  &endpoint->events, NULL);
 	if (status || !(transport->quirks->flags & QUIRK_LINKS))
 		return status;
 	status = fi_eq_open(transport->fabric, &attributes, &endpoint->events, NULL);
@@ -106,6 +118,8 @@ void ofi_wake(struct endpoint *base)
 
 static int arm_endpoint(const struct ofi_transport *transport, const struct ofi_endpoint *endpoint)
 {
+	if (endpoint->unconfirmed)
+		return -FI_EAGAIN;
 	if (endpoint->own.cq)
 		return arm(transport, &endpoint->own);
 	return fi_trywait(transport->fabric, &(struct fid *){ &endpoint->events->fid }, 1);
@@ -130,8 +144,7 @@ bool ofi_arm(struct transport *base)
 static void finish(struct transport *transport, void *context, int status)
 {
 	if (context && !transport->target)
-		transport_finish(transport, CONTAINER_OF(context, struct transfer, context),
-		                 status);
+		ofi_complete(transport, context, status);
 }
 
 static void take_entry(struct transport *transport, const struct fi_cq_data_entry *entry)
@@ -170,6 +183,17 @@ static void read_queue(struct transport *transport, struct fid_cq *cq, bool drai
 	         (count == -FI_EAVAIL && read_error(transport, cq)));
 }
 
+/* An endpoint that has reported an error of its own refuses transfers, and so is replaced. */
+static void read_failures(struct ofi_endpoint *endpoint)
+{
+	struct fi_eq_err_entry entry = { 0 };
+
+	while (fi_eq_readerr(endpoint->events, &entry, 0) > 0) {
+		endpoint->failure = -EIO;
+		entry = (struct fi_eq_err_entry){ 0 };
+	}
+}
+
 void ofi_progress(struct transport *base, bool drain)
 {
 	struct ofi_transport *transport = ofi_transport(base);
@@ -181,7 +205,10 @@ void ofi_progress(struct transport *base, bool drain)
 	DL_FOREACH(transport->awake, endpoint) {
 		if (endpoint->listener)
 			ofi_links_progress(endpoint);
+		else if (endpoint->events)
+			read_failures(endpoint);
 		if (endpoint->own.cq)
 			read_queue(base, endpoint->own.cq, drain);
+		ofi_post_confirmations(endpoint);
 	}
 }

@@ -2,15 +2,20 @@
 
 #include <string.h>
 
+#define EFA_QUIRKS                                                                                 \
+	(QUIRK_KNOWS_INITIATOR | QUIRK_ALWAYS_WRITABLE | QUIRK_NEEDS_EVENTS |                      \
+	 QUIRK_STALE_COMPLETIONS)
+
 static const struct quirks table[] = {
 	/* One protocol, in three rows: for libfabric before 1.17, for 1.17, and from 1.18 on. */
 	{ "tcp", "tcp", NULL, "xnet", QUIRK_SOCKETS | QUIRK_LINKS | QUIRK_FREES_READ_TWICE },
 	{ "tcp", "net", NULL, "xnet", QUIRK_SOCKETS | QUIRK_STICKY_WAIT | QUIRK_FREES_READ_TWICE },
 	{ "tcp", "tcp", NULL, "xnet", QUIRK_SOCKETS },
-	{ "verbs", "verbs;ofi_rxm", NULL, NULL, QUIRK_CACHE_VOIDS_RIGHTS },
+	{ "verbs", "verbs;ofi_rxm", NULL, NULL, QUIRK_CACHE_VOIDS_RIGHTS | QUIRK_EARLY_COMPLETION },
 	/* efa has a registration cache too, but not under FI_MR_LOCAL, which we always offer. */
-	{ "efa-direct", "efa", "efa-direct", "efa-direct", QUIRK_KNOWS_INITIATOR },
-	{ "efa", "efa", NULL, NULL, QUIRK_KNOWS_INITIATOR | QUIRK_SHM_PATH | QUIRK_SILENT_WAIT },
+	{ "efa-direct", "efa", "efa-direct", "efa-direct", EFA_QUIRKS | QUIRK_NO_WRITE_DATA },
+	{ "efa", "efa", NULL, NULL,
+	  EFA_QUIRKS | QUIRK_SHM_PATH | QUIRK_SILENT_WAIT | QUIRK_PACKET_POOLS },
 	{ "cxi", "cxi", NULL, NULL, QUIRK_WEAK_KEYS | QUIRK_COSTLY_MESSAGES | QUIRK_NO_WRITE_DATA },
 	{ NULL, "tcp;ofi_rxm", NULL, NULL, QUIRK_SOCKETS },
 	{ NULL, "net;ofi_rxm", NULL, NULL, QUIRK_SOCKETS },

@@ -19,7 +19,6 @@ static const uint64_t rights[] = {
 static int register_with_random_key(struct ofi_registration *registration)
 {
 	struct ofi_transport *transport = ofi_transport(registration->base.transport);
-	const struct region *region = registration->base.region;
 	size_t key_size = transport->info->domain_attr->mr_key_size;
 	int status = -FI_ENOKEY;
 
@@ -31,9 +30,9 @@ static int register_with_random_key(struct ofi_registration *registration)
 			return status;
 		if (key_size && key_size < sizeof(key))
 			key >>= 8 * (sizeof(key) - key_size);
-		status = fi_mr_reg(transport->domain, region->memory, region->size,
-		                   rights[registration->base.access], 0, key, 0, &registration->mr,
-		                   NULL);
+		status = fi_mr_reg(transport->domain, registration->base.memory,
+		                   registration->base.size, rights[registration->base.access], 0,
+		                   key, 0, &registration->mr, NULL);
 	}
 	if (status)
 		registration->mr = NULL;
@@ -78,7 +77,7 @@ void ofi_export(const struct registration *base, const char *memory, uint64_t *a
 
 	*address = (uintptr_t)memory;
 	if (!base->transport->info.uses_virtual_addressing)
-		*address -= (uintptr_t)base->region->memory;
+		*address -= (uintptr_t)base->memory;
 	key->size = sizeof(packed);
 	memcpy(key->bytes, &packed, sizeof(packed));
 }

@@ -11,7 +11,6 @@
 #include "fabric/transport/ofi/ofi.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 /* tcp looks at about this many sockets each time that it makes progress. */
 #define SOCKETS_PER_PROGRESS 64
@@ -24,8 +23,7 @@ static bool matches(union socket_address found, const union socket_address *want
 	if (found.any.sa_family != wanted->any.sa_family ||
 	    socket_address_port(&found) != socket_address_port(wanted))
 		return false;
-	return socket_address_is_wildcard(wanted) ||
-	       !strcmp(socket_address_format(&found).text, socket_address_format(wanted).text);
+	return socket_address_is_wildcard(wanted) || same_host(&found, wanted);
 }
 
 static bool belongs_to(const struct ofi_endpoint *endpoint, int fd, bool outgoing_too)

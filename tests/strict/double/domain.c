@@ -32,6 +32,8 @@ static int open_domain(struct fid_fabric *fid, struct fi_info *info, struct fid_
 	model_check_info(fabric->model, info);
 	if (is_broken("domain"))
 		return -FI_EIO;
+	if (fabric->model->is_efa)
+		efa_check_domain();
 	domain = allocate(sizeof(*domain));
 	domain->fid = (struct fid_domain){ .fid = { FI_CLASS_DOMAIN, context, &base },
 		                           .ops = &ops,
@@ -85,6 +87,7 @@ int fabric_open(const struct model *model, struct fid_fabric **opened)
 	static struct fi_ops_fabric ops = {
 		.size = sizeof(ops),
 		.domain = open_domain,
+		.eq_open = events_open,
 		.trywait = queue_try_wait,
 	};
 	struct fabric *fabric = allocate(sizeof(*fabric));

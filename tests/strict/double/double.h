@@ -6,6 +6,7 @@
  *   STRICT_MODELS  the cards that this machine is to have, joined by +, as in efa-direct+efa
  *   STRICT_SEED    a number: inject EAGAIN, errors and reordering
  *   STRICT_BROKEN  what fails on those cards: domain, endpoint, wait, link or transfers
+ *   STRICT_RELEASE that of the providers, where 204 is libfabric 2.4; the default is 206
  *   CHECK_STATE    a folder that all processes of one fabric share, as the harness gives each test
  */
 #pragma once
@@ -33,11 +34,13 @@ struct model {
 	size_t address_size;
 	size_t max_rma_size; /* for FI_OPT_MAX_RMA_SIZE, or 0 if max_msg_size is the limit */
 	size_t max_msg_size, queue_size, cq_data_size;
-	bool data_in_sends;   /* only messages carry immediate data, and writes do not */
-	bool knows_initiator; /* the target must have the initiator's address */
-	bool shm_path;        /* taken unless FI_LOCAL_COMM is left out */
-	bool silent_wait;     /* its wait descriptor never wakes anyone */
-	bool caches_keys;     /* keys of its own have every right, unless the cache is off */
+	bool early_completion; /* a write has landed only once a later read has completed */
+	bool is_efa;           /* has the rules of efa.c */
+	bool data_in_sends;    /* only messages carry immediate data, and writes do not */
+	bool knows_initiator;  /* the target must have the initiator's address */
+	bool shm_path;         /* taken unless FI_LOCAL_COMM is left out */
+	bool silent_wait;      /* its wait descriptor never wakes anyone */
+	bool caches_keys;      /* keys of its own have every right, unless the cache is off */
 };
 
 /* The real library's functions. */
@@ -56,7 +59,7 @@ extern struct real real;
 struct object {
 	const char *kind;
 	unsigned users, used_count;
-	struct object *used[3];
+	struct object *used[4];
 };
 
 struct fabric {
@@ -119,6 +122,7 @@ struct queue {
 	int wait_fd, silent_fd;
 	size_t size, count;
 	bool lost_endpoint, has_data;
+	bool unconfirmed; /* the last transfer posted was a write, and none has failed since */
 	struct arrival *arrivals;
 	struct transfer *transfers; /* from their post until the caller has read of their end */
 };
@@ -133,7 +137,7 @@ struct endpoint {
 	struct address address;
 	uint64_t op_flags;
 	size_t in_flight;
-	bool enabled, linked;
+	bool enabled, linked, has_events;
 };
 
 struct registration {
@@ -197,6 +201,16 @@ bool is_modelled(const struct fi_info *hints);
 /* Lists the models that are present and match. */
 struct fi_info *models_describe(uint32_t version, const struct fi_info *hints);
 void model_check_info(const struct model *model, const struct fi_info *info);
+
+unsigned model_release(void);
+
+/* efa.c */
+void efa_check_domain(void);
+void efa_check_endpoint(const struct model *model, const struct fi_info *info);
+void efa_check_registration(size_t size);
+int events_open(struct fid_fabric *fid, struct fi_eq_attr *attributes, struct fid_eq **opened,
+                void *context);
+struct object *events_object(struct fid *fid);
 
 /* records.c */
 void record_key(uint32_t card, uint64_t key, const struct key_record *record);

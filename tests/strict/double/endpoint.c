@@ -71,6 +71,11 @@ static int bind_to(struct fid *fid, struct fid *other, uint64_t flags)
 		object_use(&endpoint->object, &endpoint->table->object);
 		return fi_ep_bind(endpoint->tcp, &endpoint->table->tcp->fid, flags);
 	}
+	if (other->fclass == FI_CLASS_EQ) {
+		endpoint->has_events = true;
+		object_use(&endpoint->object, events_object(other));
+		return 0;
+	}
 	require(other->fclass == FI_CLASS_CQ && flags == (FI_TRANSMIT | FI_RECV),
 	        "only one completion queue for both directions is modelled");
 	endpoint->queue = (struct queue *)other;
@@ -87,6 +92,8 @@ static int control(struct fid *fid, int command, void *argument UNUSED)
 	if (command != FI_ENABLE)
 		return -FI_ENOSYS;
 	require(endpoint->table && endpoint->queue, "an endpoint is enabled before it is bound");
+	require(endpoint->has_events || !endpoint->domain->model->is_efa,
+	        "efa aborts on an error if its endpoint has no event queue");
 	status = fi_enable(endpoint->tcp);
 	if (is_broken("endpoint"))
 		return -FI_EINVAL;
@@ -145,6 +152,8 @@ int endpoint_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **
 	int status;
 
 	model_check_info(domain->model, info);
+	if (domain->model->is_efa)
+		efa_check_endpoint(domain->model, info);
 	status = fi_endpoint(domain->tcp, domain->fabric->tcp_info, &tcp, NULL);
 	if (status)
 		return status;

@@ -20,6 +20,7 @@ static const struct model models[] = {
 		.max_msg_size = 384 * KIB,
 		.queue_size = 32,
 		.cq_data_size = 4,
+		.early_completion = true,
 		.caches_keys = true,
 	},
 	{
@@ -35,6 +36,7 @@ static const struct model models[] = {
 		.max_msg_size = GIB,
 		.queue_size = 8,
 		.cq_data_size = 4,
+		.is_efa = true,
 		.knows_initiator = true,
 	},
 	{
@@ -49,6 +51,7 @@ static const struct model models[] = {
 		.max_msg_size = SIZE_MAX,
 		.queue_size = 64,
 		.cq_data_size = 4,
+		.is_efa = true,
 		.knows_initiator = true,
 		.shm_path = true,
 		.silent_wait = true,
@@ -97,10 +100,23 @@ const struct model *model_find(const struct fi_fabric_attr *attributes)
 	return NULL;
 }
 
+unsigned model_release(void)
+{
+	const char *release = getenv("STRICT_RELEASE");
+
+	return release ? strtoul(release, NULL, 10) : 206;
+}
+
+/* Before 2.4, efa-direct does not say that immediate data needs a posted receive. */
+static uint64_t mode_told(const struct model *model)
+{
+	return model_release() < 204 ? model->mode & ~FI_RX_CQ_DATA : model->mode;
+}
+
 /* The real provider would only be missing from the list, and tcp would quietly take its place. */
 static void check_modes(const struct model *model, const struct fi_info *info)
 {
-	require(!(model->mode & ~info->mode), "the hints lack a mode bit that %s needs",
+	require(!(mode_told(model) & ~info->mode), "the hints lack a mode bit that %s needs",
 	        model->name);
 	require(!(model->mr_mode & ~info->domain_attr->mr_mode),
 	        "the hints lack an mr_mode bit that %s needs", model->name);
@@ -126,7 +142,9 @@ static struct fi_info *describe(const struct model *model, uint32_t version,
 	info->caps = hints->caps | FI_REMOTE_COMM;
 	if (!model->shm_path || !(hints->caps & FI_REMOTE_COMM))
 		info->caps |= FI_LOCAL_COMM;
-	info->mode = model->mode;
+	info->mode = mode_told(model);
+	info->rx_attr->size = 8192;
+	info->fabric_attr->prov_version = FI_VERSION(model_release(), 0);
 	info->addr_format = model->address_format;
 	info->tx_attr->op_flags = hints->tx_attr->op_flags;
 	info->tx_attr->size = model->queue_size;

@@ -128,6 +128,7 @@ ssize_t queue_post(const struct transfer *wanted)
 		memset(transfer->context, SCRIBBLE, context_size(queue));
 	if (transfer->local)
 		transfer->local->object.users++;
+	queue->unconfirmed = transfer->write;
 	endpoint->linked = true;
 	endpoint->in_flight++;
 	queue->count++;
@@ -264,6 +265,8 @@ static ssize_t read_queue(struct fid_cq *fid, void *buffer, size_t room)
 	struct transfer *transfer;
 	size_t count = 0;
 
+	require(!queue->lost_endpoint || !queue->domain->model->is_efa,
+	        "a queue of efa is read after one of its endpoints has closed");
 	DL_FOREACH(queue->transfers, transfer)
 		if (transfer->polls && !--transfer->polls && transfer->stage == STAGE_DELAYED &&
 		    start(transfer))
@@ -285,6 +288,7 @@ static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry, uin
 
 	if (!transfer || !transfer->error)
 		return -FI_EAGAIN;
+	queue->unconfirmed = false;
 	entry->err = transfer->error;
 	entry->op_context = retire(queue, transfer);
 	return 1;
@@ -299,6 +303,8 @@ int queue_try_wait(struct fid_fabric *fabric UNUSED, struct fid **fids, int coun
 	require(count == 1 && queue->wait_fd >= 0, "fi_trywait needs one queue with FI_WAIT_FD");
 	require(!queue->lost_endpoint || queue->domain->model->protocol != FI_PROTO_RXM,
 	        "fi_trywait on rxm follows an endpoint that has been closed");
+	require(!queue->unconfirmed || !queue->domain->model->early_completion,
+	        "a write is taken as landed, though no read has followed it");
 	if (queue->silent_fd >= 0)
 		return is_broken("wait") ? -FI_ENOSYS : 0;
 	if (queue->arrivals)

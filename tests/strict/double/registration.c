@@ -30,6 +30,8 @@ static uint64_t effective_rights(const struct registration *registration)
 	if (domain->model->caches_keys && (domain->mr_mode & FI_MR_PROV_KEY) &&
 	    (!cache || strcmp(cache, "0") != 0))
 		return REMOTE_ACCESS;
+	if (domain->model->is_efa && model_release() < 205)
+		return REMOTE_ACCESS;
 	return registration->access & REMOTE_ACCESS;
 }
 
@@ -112,6 +114,8 @@ static int add(struct fid *fid, const void *memory, size_t size, uint64_t access
 
 	require(!offset && !flags, "only plain registrations are modelled");
 	require(size && is_mapped((char *)memory, size), "a registration covers no memory");
+	if (domain->model->is_efa)
+		efa_check_registration(size);
 	require(chooses || requested_key <= UINT32_MAX, "a requested key is over mr_key_size");
 	if (!chooses && is_taken(domain, requested_key))
 		return -FI_ENOKEY;

@@ -1,0 +1,71 @@
+/*
+ * Naming a lack of descriptors or memory. Providers often report one as something else: that they
+ * have no card, for instance, or EIO.
+ */
+#include "fabric/base/memory.h"
+#include "fabric/transport/driver.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+
+/* More than any provider opens in one step. */
+#define DESCRIPTORS_WANTED 16
+
+int shortage_of_descriptors(void)
+{
+	int fds[DESCRIPTORS_WANTED], status = 0;
+	size_t count = 0;
+
+	while (count < ARRAY_SIZE(fds) && (fds[count] = eventfd(0, EFD_CLOEXEC)) >= 0)
+		count++;
+	if (count < ARRAY_SIZE(fds) && (errno == EMFILE || errno == ENFILE))
+		status = -errno;
+	while (count)
+		close(fds[--count]);
+	return status;
+}
+
+static uint64_t limit_of(int resource)
+{
+	struct rlimit limit;
+
+	return getrlimit(resource, &limit) ? RLIM_INFINITY : limit.rlim_cur;
+}
+
+static void advise_on_memory(bool pins, struct error *error)
+{
+	uint64_t lockable = pins ? memory_lock_limit() : UINT64_MAX, space = limit_of(RLIMIT_AS);
+
+	if (lockable != UINT64_MAX)
+		error_format(error, "%s; raise the memlock limit (ulimit -l), now %" PRIu64 " KiB",
+		             error->text, lockable / KIB);
+	if (space != RLIM_INFINITY)
+		error_format(error,
+		             "%s; raise the limit on memory (ulimit -v), now %" PRIu64 " KiB",
+		             error->text, space / KIB);
+	if (lockable == UINT64_MAX && space == RLIM_INFINITY)
+		error_format(error, "%s; the host%s is out of memory", error->text,
+		             pins ? " or the card" : "");
+}
+
+int transport_explain(const struct transport *transport, int status, struct error *error)
+{
+	bool pins = transport && transport->info.pins;
+
+	/* With a limit of 0 the kernel refuses pinning as a matter of rights. */
+	if (status == -EPERM && pins && !memory_lock_limit())
+		status = -ENOMEM;
+	if (status == -ENOMEM)
+		advise_on_memory(pins, error);
+	else if (status == -EMFILE)
+		error_format(
+			error,
+			"%s; out of file descriptors: raise the limit (ulimit -n), now %" PRIu64,
+			error->text, limit_of(RLIMIT_NOFILE));
+	else if (status == -ENFILE)
+		error_format(error, "%s; out of file descriptors: raise the host's fs.file-max",
+		             error->text);
+	return status;
+}
