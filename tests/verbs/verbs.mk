@@ -4,7 +4,7 @@
 # Emulation is slow, so a few tests stand for their groups.
 VERBS_TESTS := verbs/auto-picks-verbs verbs/reads-are-one-sided verbs/freed-pool-memory-is-zero \
 	verbs/card-refuses-a-reader data/two-mounts cli/read-only faults/restart-gives-estale \
-	verbs/library-hears-of-a-write verbs/library-leaves-mpi-alone
+	verbs/library-hears-of-a-write verbs/library-leaves-mpi-alone verbs/examples-need-no-variable
 VERBS_TIME_SCALE ?= 10
 
 .PHONY: check-verbs
