@@ -3,8 +3,8 @@
 #include <string.h>
 
 #define EFA_QUIRKS                                                                                 \
-	(QUIRK_KNOWS_INITIATOR | QUIRK_ALWAYS_WRITABLE | QUIRK_NEEDS_EVENTS |                      \
-	 QUIRK_STALE_COMPLETIONS)
+	(QUIRK_KNOWS_INITIATOR | QUIRK_ALWAYS_WRITABLE | QUIRK_SMALL_REGISTRATIONS |               \
+	 QUIRK_NEEDS_EVENTS | QUIRK_STALE_COMPLETIONS)
 
 static const struct quirks table[] = {
 	/* One protocol, in three rows: for libfabric before 1.17, for 1.17, and from 1.18 on. */
