@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -67,6 +68,7 @@ void raise_limit(int resource)
 int daemon_init(struct daemon *daemon, struct error *error)
 {
 	static const int numbers[] = { SIGTERM, SIGINT };
+	int status;
 
 	*daemon = (struct daemon){ 0 };
 	signal(SIGPIPE, SIG_IGN);
@@ -76,8 +78,9 @@ int daemon_init(struct daemon *daemon, struct error *error)
 	raise_limit(RLIMIT_NOFILE);
 	raise_limit(RLIMIT_MEMLOCK);
 
-	if (loop_init(&daemon->loop, program_log))
-		return fail(error, -ENOMEM, "cannot make an event loop");
+	status = loop_init(&daemon->loop, program_log);
+	if (status)
+		return fail(error, status, "cannot make an event loop: %s", strerror(-status));
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
 		evsignal_assign(&daemon->signals[i], daemon->loop.base, numbers[i], on_stop,
 		                daemon);
