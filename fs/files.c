@@ -155,11 +155,11 @@ static void on_write(fuse_req_t request, fuse_ino_t id, const char *data UNUSED,
 
 /* Returns NULL, having replied with `otherwise`, for a status file. */
 static struct waiter *wait_on_file(fuse_req_t request, const struct fuse_file_info *file,
-                                   enum patience patience, int otherwise)
+                                   enum wait_mode wait_mode, int otherwise)
 {
 	if (handle_of(file))
-		return pending_start(request,
-		                     (struct pending){ .reply = reply_done, .patience = patience });
+		return pending_start(
+			request, (struct pending){ .reply = reply_done, .wait_mode = wait_mode });
 	fuse_reply_err(request, otherwise);
 	return NULL;
 }

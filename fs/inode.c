@@ -82,7 +82,6 @@ void inode_move(struct fs *fs, struct inode *inode, struct inode *to)
 	struct inode *earlier;
 
 	inode->serial = ++fs->serials;
-	inode->found_by_unknown = (struct place){ 0 };
 	if (!inode->key.parent || inode->key.parent == to)
 		return;
 	earlier = inode_find(fs, key);

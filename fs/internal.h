@@ -11,22 +11,12 @@
 
 #include "fabric/base/hash.h"
 #include "fs/fs.h"
+#include "fs/renames.h"
 
 #include <errno.h>
 #include <fuse_lowlevel.h>
 
 #define FOR_EVER 1e9 /* seconds */
-
-struct place {
-	uint64_t directory; /* its node, or 0 for none */
-	uint64_t name;      /* hashed */
-};
-
-/* A lookup. */
-struct search {
-	struct place place;
-	uint64_t source; /* if this is for a rename's target, the serial of what is being renamed */
-};
 
 /*
  * The kernel knows an inode by its address, but for the root.
@@ -43,8 +33,8 @@ struct inode {
 		uint64_t retired;     /* not 0: no lookup gives it again */
 	} key;
 	uint64_t number;
-	uint64_t serial;               /* no other has had it; new after each rename of ours */
-	struct place found_by_unknown; /* where a thread found it that we cannot tell from others */
+	uint64_t serial;                /* no other has had it; new after each rename of ours */
+	struct lookup found_by_unknown; /* by a thread that we cannot tell from others */
 	uint64_t lookups;
 	unsigned opens;
 	bool uncached;          /* for as long as it has any */
@@ -77,7 +67,7 @@ struct fs {
 	uint32_t peer_directories; /* a region is a file */
 	struct inode *inodes;      /* all others, by key */
 	uint64_t serials;
-	struct caller *callers; /* by thread */
+	struct caller *callers; /* by thread, for renames.c */
 	uint64_t snapshots;
 	struct open_directory *directories;
 	struct watch *watches; /* by handle */
@@ -86,7 +76,7 @@ struct fs {
 	struct timer watch;
 };
 
-enum patience {
+enum wait_mode {
 	WAIT_UNLESS_KILLED,
 	WAIT_UNLESS_SIGNALLED, /* for a lock */
 	WAIT_UNLESS_EXITING,   /* in close(), which no signal interrupts */
@@ -100,12 +90,12 @@ struct pending {
 	void (*reply)(struct pending *pending, const struct result *result);
 	/* If set, it replies in place of an error when the inode was removed and is not open. */
 	void (*reply_removed)(struct pending *pending);
-	enum patience patience;
+	enum wait_mode wait_mode;
 	struct inode *inode;
 	struct inode *to; /* the new parent in a rename */
 	int flags;        /* of an open */
 	uint64_t unique;  /* of an open: the kernel's number for the request */
-	struct search search;
+	struct lookup lookup;
 	struct open_directory *directory;
 	struct handle *handle;
 	size_t size;
@@ -171,22 +161,6 @@ struct stat inode_stat(const struct fs *fs, struct inode *inode,
                        const struct attributes *attributes);
 /* For the root, a status file or a peer's directory, which never wait for a peer. */
 struct stat inode_local_stat(const struct fs *fs, struct inode *inode);
-
-/* callers.c */
-enum which_lookup {
-	LAST_LOOKUP,
-	EARLIER_LOOKUP,
-};
-
-struct search caller_seeks(fuse_req_t request, const struct inode *parent, const char *name);
-/* Whether the kernel may be holding `inode` as the source of a rename to the name that it seeks. */
-bool may_be_renaming(const struct search *search, const struct inode *inode);
-void caller_finds(fuse_req_t request, const struct search *search, struct inode *inode);
-void caller_inspects(fuse_req_t request, const struct inode *inode);
-bool caller_is_known(fuse_req_t request);
-/* NULL if that lookup is not known, or found nothing, or what has been retired since. */
-struct inode *caller_found(fuse_req_t request, enum which_lookup which, const struct inode *parent);
-void callers_free(struct fs *fs);
 
 /* root.c */
 int root_init(struct fs *fs);

@@ -32,7 +32,7 @@ static void set_lock(fuse_req_t request, const struct fuse_file_info *file,
 	struct pending pending = { .reply = reply_done };
 	struct waiter *waiter;
 
-	pending.patience = wait ? WAIT_UNLESS_SIGNALLED : WAIT_UNLESS_KILLED;
+	pending.wait_mode = wait ? WAIT_UNLESS_SIGNALLED : WAIT_UNLESS_KILLED;
 	if (!handle_of(file))
 		fuse_reply_err(request, 0);
 	else if ((waiter = pending_start(request, pending)))

@@ -15,50 +15,54 @@ static bool is_local(const struct inode *inode)
 	return !inode->key.peer || inode->key.node == ROOT_NODE;
 }
 
-struct inode *make_entry(struct pending *pending, const struct result *result,
-                         struct fuse_entry_param *entry)
+static struct inode_key key_of_result(const struct pending *pending, const struct result *result)
 {
-	bool directory = S_ISDIR(result->attributes.mode);
-	struct inode *inode = inode_get(
-		pending->fs, key_of_entry(pending->inode, result->attributes.node, directory));
+	return key_of_entry(pending->inode, result->attributes.node,
+	                    S_ISDIR(result->attributes.mode));
+}
 
+/* Gives `inode`. If that is NULL, it has replied. */
+static struct inode *fill_entry(struct pending *pending, const struct result *result,
+                                struct inode *inode, struct fuse_entry_param *entry)
+{
 	loop_yield_soon(pending->fs->loop);
 	if (inode)
 		*entry = (struct fuse_entry_param){
 			.ino = (uintptr_t)inode,
 			.attr = inode_stat(pending->fs, inode, &result->attributes),
-			.attr_timeout = directory ? ONE_TICK : 0,
+			.attr_timeout = S_ISDIR(result->attributes.mode) ? ONE_TICK : 0,
 		};
 	else
 		fuse_reply_err(pending->request, ENOMEM);
 	return inode;
 }
 
-static void reply_entry(struct pending *pending, const struct result *result)
+struct inode *make_entry(struct pending *pending, const struct result *result,
+                         struct fuse_entry_param *entry)
+{
+	return fill_entry(pending, result, inode_get(pending->fs, key_of_result(pending, result)),
+	                  entry);
+}
+
+static void reply_inode(struct pending *pending, const struct result *result, struct inode *inode)
 {
 	struct fuse_entry_param entry;
-	struct inode *inode = make_entry(pending, result, &entry);
 
-	if (inode && fuse_reply_entry(pending->request, &entry))
+	if (fill_entry(pending, result, inode, &entry) &&
+	    fuse_reply_entry(pending->request, &entry))
 		inode_forget(pending->fs, inode, 1);
+}
+
+static void reply_entry(struct pending *pending, const struct result *result)
+{
+	reply_inode(pending, result, inode_get(pending->fs, key_of_result(pending, result)));
 }
 
 static void reply_found(struct pending *pending, const struct result *result)
 {
-	struct fuse_entry_param entry;
-	struct inode *inode = make_entry(pending, result, &entry);
+	struct inode_key key = key_of_result(pending, result);
 
-	/* Only with two inodes does the kernel pass a rename on, for the peer to decide. */
-	if (inode && may_be_renaming(&pending->search, inode)) {
-		inode_retire(pending->fs, inode);
-		inode_forget(pending->fs, inode, 1);
-		inode = make_entry(pending, result, &entry);
-	}
-	if (!inode)
-		return;
-	caller_finds(pending->request, &pending->search, inode);
-	if (fuse_reply_entry(pending->request, &entry))
-		inode_forget(pending->fs, inode, 1);
+	reply_inode(pending, result, renames_get_inode(pending, &key));
 }
 
 static void reply_attributes(struct pending *pending, const struct result *result)
@@ -88,7 +92,7 @@ static void on_lookup(fuse_req_t request, fuse_ino_t id, const char *name)
 	struct inode *parent = inode_of(request, id);
 	struct pending wanted = { .reply = reply_found,
 		                  .inode = parent,
-		                  .search = caller_seeks(request, parent, name) };
+		                  .lookup = renames_observe(request, parent, name) };
 	struct waiter *waiter;
 
 	if (!parent->key.peer)
@@ -111,7 +115,7 @@ static void on_getattr(fuse_req_t request, fuse_ino_t id, struct fuse_file_info 
 		                  .inode = inode };
 	struct waiter *waiter;
 
-	caller_inspects(request, inode);
+	renames_observe(request, inode, NULL);
 	if (is_dropped(inode)) {
 		fuse_reply_err(request, ESTALE);
 	} else if (is_local(inode)) {
@@ -221,14 +225,9 @@ static void on_link(fuse_req_t request, fuse_ino_t id UNUSED, fuse_ino_t parent 
 	fuse_reply_err(request, EPERM);
 }
 
-/* The kernel makes nothing more in a directory that it believes gone, rightly or not. */
 static void reply_name_gone(struct pending *pending, const struct result *result)
 {
-	struct inode *parent = pending->to ? pending->to : pending->inode;
-	struct inode *gone = caller_found(pending->request, LAST_LOOKUP, parent);
-
-	if (gone && gone->key.parent)
-		inode_retire(pending->fs, gone);
+	renames_apply(pending, result);
 	reply_done(pending, result);
 }
 
@@ -253,26 +252,11 @@ static void on_rmdir(fuse_req_t request, fuse_ino_t parent, const char *name)
 	remove_name(request, parent, name, true);
 }
 
-/* The kernel moves what its caller found. If that is unknown, we guess what the peer moved. */
-static void reply_renamed(struct pending *pending, const struct result *result)
-{
-	struct inode *from = pending->inode;
-	struct inode *moved = caller_found(pending->request, EARLIER_LOOKUP, from);
-	uint64_t node = result->attributes.node;
-
-	if (!caller_is_known(pending->request))
-		moved = inode_find(pending->fs, key_of_entry(from, node, true))
-		                ?: inode_find(pending->fs, key_of_entry(from, node, false));
-	if (moved)
-		inode_move(pending->fs, moved, pending->to);
-	reply_name_gone(pending, result);
-}
-
 static void on_rename(fuse_req_t request, fuse_ino_t id, const char *name, fuse_ino_t new_id,
                       const char *new_name, unsigned flags)
 {
 	struct inode *from = inode_of(request, id), *to = inode_of(request, new_id);
-	struct pending wanted = { .reply = reply_renamed, .inode = from, .to = to };
+	struct pending wanted = { .reply = reply_name_gone, .inode = from, .to = to };
 	struct waiter *waiter;
 
 	if (!from->key.peer || !to->key.peer)

@@ -62,7 +62,7 @@ static bool is_dying(const struct pending *pending)
 		return false;
 	status[size] = '\0';
 	return has_fatal_signal(status) ||
-	       (pending->patience == WAIT_UNLESS_EXITING && is_exiting(status));
+	       (pending->wait_mode == WAIT_UNLESS_EXITING && is_exiting(status));
 }
 
 static void pending_free(struct pending *pending)
@@ -75,7 +75,7 @@ static void pending_free(struct pending *pending)
 /* A close() has no error to report, since each write was confirmed as it was made. */
 static void reply_error(const struct pending *pending, int code)
 {
-	fuse_reply_err(pending->request, pending->patience == WAIT_UNLESS_EXITING ? 0 : code);
+	fuse_reply_err(pending->request, pending->wait_mode == WAIT_UNLESS_EXITING ? 0 : code);
 }
 
 void pending_watch(void *context)
@@ -90,8 +90,8 @@ void pending_watch(void *context)
 			waiter_abandon(&pending->waiter);
 			reply_error(pending, EINTR);
 			pending_free(pending);
-		} else if (pending->patience == WAIT_UNLESS_SIGNALLED) {
-			pending->patience = WAIT_UNLESS_KILLED;
+		} else if (pending->wait_mode == WAIT_UNLESS_SIGNALLED) {
+			pending->wait_mode = WAIT_UNLESS_KILLED;
 			waiter_interrupt_lock(&pending->waiter);
 		} else {
 			continue;
@@ -171,7 +171,7 @@ struct waiter *pending_start(fuse_req_t request, struct pending wanted)
 	pending->waiter.done = on_done;
 	pending->fs = fs_of(request);
 	pending->request = request;
-	if (pending->patience == WAIT_UNLESS_EXITING)
+	if (pending->wait_mode == WAIT_UNLESS_EXITING)
 		watch(pending, EXIT_WAIT);
 	else
 		fuse_req_interrupt_func(request, on_interrupt, pending);

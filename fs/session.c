@@ -1,6 +1,8 @@
 /* The mount itself, and the loop's side of /dev/fuse. */
 #include "fs/internal.h"
 
+#include "fabric/base/descriptors.h"
+
 #include <fcntl.h>
 #include <linux/fuse.h>
 #include <unistd.h>
@@ -10,6 +12,8 @@
 #define REQUESTS_PER_TURN 8
 /* fusermount3 finds a mount with getmntent(), which may cut a line at 1 KiB. */
 #define SOURCE_MAX 512
+/* /dev/fuse twice, and the socket to fusermount3. */
+#define MOUNT_DESCRIPTORS 4
 
 /* libfuse's log has no context. */
 static const struct log *library_log;
@@ -150,13 +154,17 @@ static struct fuse_session *new_session(struct fs *fs, const struct mount_settin
 static int start(struct fs *fs, const struct mount_settings *settings, const char *path,
                  struct error *error)
 {
-	int first;
+	struct error shortage;
+	int first, status;
 
 	if (root_init(fs))
 		return fail(error, -ENOMEM, "out of memory");
 	fs->session = new_session(fs, settings);
 	if (!fs->session)
 		return fail(error, -EINVAL, "libfuse refuses the mount's options");
+	status = descriptors_check(MOUNT_DESCRIPTORS, &shortage);
+	if (status)
+		return fail(error, status, "the mount %s", shortage.text);
 	if (fuse_session_mount(fs->session, path))
 		return fail(
 			error, -EIO,
@@ -236,7 +244,7 @@ void fs_unmount(struct fs *fs)
 	}
 	watches_free(fs);
 	directories_free(fs);
-	callers_free(fs);
+	renames_free(fs);
 	inodes_free(fs);
 	free(fs);
 }

@@ -1,0 +1,177 @@
+#include "fs/internal.h"
+
+#define CALLERS_MAX 4096
+/* To check a name that the kernel had kept, and to look it up afresh. */
+#define LOOKUPS_OF_ONE_NAME 2
+
+struct finding {
+	const struct inode *parent; /* only to be compared, for it may be gone */
+	struct lookup lookup;
+	unsigned lookups;
+	struct inode_key key;
+	uint64_t serial; /* the inode's, or 0 if nothing was found */
+	bool inspected;  /* its attributes were asked for next, as no rename does */
+};
+
+struct caller {
+	pid_t thread;
+	struct finding last, earlier;
+	UT_hash_handle hh;
+};
+
+static bool is_same_name(struct lookup one, struct lookup other)
+{
+	return one.directory == other.directory && one.name == other.name;
+}
+
+static struct caller *caller_of(fuse_req_t request)
+{
+	struct caller *caller;
+
+	HASH_FIND(hh, fs_of(request)->callers, &fuse_req_ctx(request)->pid, sizeof(pid_t), caller);
+	return caller;
+}
+
+static void caller_free(struct fs *fs, struct caller *caller)
+{
+	HASH_DEL(fs->callers, caller);
+	free(caller);
+}
+
+/* The table is in the order of use. Threads outside our PID namespace come as 0, and get none. */
+static struct caller *caller_get(fuse_req_t request)
+{
+	struct caller *caller = caller_of(request);
+	pid_t thread = fuse_req_ctx(request)->pid;
+	struct fs *fs = fs_of(request);
+
+	if (caller && !caller->hh.next)
+		return caller;
+	if (caller)
+		HASH_DEL(fs->callers, caller);
+	else if (!thread || !(caller = calloc(1, sizeof(*caller))))
+		return NULL;
+	caller->thread = thread;
+	if (!hash_add(hh, fs->callers, &caller->thread, sizeof(thread), caller)) {
+		free(caller);
+		return NULL;
+	}
+	if (HASH_COUNT(fs->callers) > CALLERS_MAX)
+		caller_free(fs, fs->callers);
+	return caller;
+}
+
+/* Among real names, pairs that agree in 32 bits are to be found. */
+static uint64_t hash_name(const char *name)
+{
+	size_t size = strlen(name);
+	unsigned high, low;
+
+	HASH_JEN(name, size, high);
+	HASH_FNV(name, size, low);
+	return (uint64_t)high << 32 | low;
+}
+
+static struct lookup observe_lookup(fuse_req_t request, const struct inode *parent,
+                                    const char *name)
+{
+	struct lookup lookup = { parent->key.node, hash_name(name), 0 };
+	struct caller *caller = caller_get(request);
+	unsigned lookups = 1;
+
+	if (!caller)
+		return lookup;
+	if (caller->last.parent == parent && is_same_name(caller->last.lookup, lookup) &&
+	    caller->last.lookups < LOOKUPS_OF_ONE_NAME)
+		lookups += caller->last.lookups;
+	else
+		caller->earlier = caller->last;
+	caller->last = (struct finding){ .parent = parent, .lookup = lookup, .lookups = lookups };
+	if (!caller->earlier.inspected && !is_same_name(caller->earlier.lookup, lookup))
+		lookup.source = caller->earlier.serial;
+	return lookup;
+}
+
+struct lookup renames_observe(fuse_req_t request, const struct inode *inode, const char *name)
+{
+	struct caller *caller;
+
+	if (name)
+		return observe_lookup(request, inode, name);
+	caller = caller_of(request);
+	if (caller && caller->last.serial == inode->serial)
+		caller->last.inspected = true;
+	return (struct lookup){ 0 };
+}
+
+/* Whether the kernel may be holding `inode` as the source of a rename to the name that it seeks. */
+static bool may_be_source(struct lookup lookup, const struct inode *inode)
+{
+	return inode->serial == lookup.source || (inode->found_by_unknown.directory &&
+	                                          !is_same_name(inode->found_by_unknown, lookup));
+}
+
+struct inode *renames_get_inode(const struct pending *pending, const struct inode_key *key)
+{
+	struct caller *caller = caller_of(pending->request);
+	struct inode *inode = inode_get(pending->fs, *key);
+
+	/* Only with two inodes does the kernel pass a rename on, for the peer to decide. */
+	if (inode && may_be_source(pending->lookup, inode)) {
+		inode_retire(pending->fs, inode);
+		inode_forget(pending->fs, inode, 1);
+		inode = inode_get(pending->fs, *key);
+	}
+	if (inode && caller) {
+		caller->last.key = inode->key;
+		caller->last.serial = inode->serial;
+	} else if (inode) {
+		inode->found_by_unknown = pending->lookup;
+	}
+	return inode;
+}
+
+/* NULL if that lookup was elsewhere, or found nothing, or what has been retired since. */
+static struct inode *found_in(const struct fs *fs, const struct finding *finding,
+                              const struct inode *parent)
+{
+	struct inode *inode = finding->parent == parent ? inode_find(fs, finding->key) : NULL;
+
+	return inode && inode->serial == finding->serial ? inode : NULL;
+}
+
+/* The kernel moves what its caller found. If that is unknown, we guess what the peer moved. */
+static void apply_move(const struct pending *pending, const struct caller *caller, uint64_t node)
+{
+	struct inode *from = pending->inode, *moved;
+
+	if (caller)
+		moved = found_in(pending->fs, &caller->earlier, from);
+	else
+		moved = inode_find(pending->fs, key_of_entry(from, node, true))
+		                ?: inode_find(pending->fs, key_of_entry(from, node, false));
+	if (!moved)
+		return;
+	moved->found_by_unknown = (struct lookup){ 0 };
+	inode_move(pending->fs, moved, pending->to);
+}
+
+void renames_apply(const struct pending *pending, const struct result *result)
+{
+	const struct caller *caller = caller_of(pending->request);
+	struct inode *gone;
+
+	if (pending->to)
+		apply_move(pending, caller, result->attributes.node);
+	/* The kernel makes nothing more in a directory that it believes gone, rightly or not. */
+	gone = caller ? found_in(pending->fs, &caller->last, pending->to ?: pending->inode) : NULL;
+	if (gone && gone->key.parent)
+		inode_retire(pending->fs, gone);
+}
+
+void renames_free(struct fs *fs)
+{
+	while (fs->callers)
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): freeing takes it off the list */
+		caller_free(fs, fs->callers);
+}

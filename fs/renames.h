@@ -1,0 +1,35 @@
+/*
+ * Which inodes the kernel means by a rename or an rmdir.
+ *
+ * The kernel looks up the names one after the other, and acts on the inodes that it got. Another
+ * mount may change those names in between, and the request does not say which inodes they were.
+ * Worse, if both names of a rename give one inode, the kernel reports success and sends no request,
+ * so two mounts could each believe that they had claimed a file. This module infers the inodes from
+ * each thread's last two lookups.
+ */
+#pragma once
+
+#include <fuse_lowlevel.h>
+#include <stdint.h>
+
+struct fs;
+struct inode;
+struct inode_key;
+struct pending;
+struct result;
+
+/* A lookup, as this module sees it. A request and an inode each store one for it. */
+struct lookup {
+	uint64_t directory; /* its node, or 0 for none */
+	uint64_t name;      /* hashed */
+	uint64_t source;    /* if this may be for a rename's target, the serial of its source */
+};
+
+/* The caller looks up `name` in `inode`, or with NULL asks for the inode's attributes. */
+struct lookup renames_observe(fuse_req_t request, const struct inode *inode, const char *name);
+/* inode_get() for the result of a lookup. A rename's source never serves as its target too. */
+struct inode *renames_get_inode(const struct pending *pending, const struct inode_key *key);
+/* A removal or a rename has succeeded. Does to our inodes what the kernel will do to its own. */
+void renames_apply(const struct pending *pending, const struct result *result);
+
+void renames_free(struct fs *fs);
