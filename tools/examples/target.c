@@ -63,7 +63,7 @@ static void open_endpoint(struct target *target, const char *provider, const cha
 		FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
 	hints->fabric_attr->prov_name = strdup(provider);
 	check("fi_getinfo",
-	      fi_getinfo(FI_VERSION(1, 17), host, NULL, FI_SOURCE, hints, &target->info));
+	      fi_getinfo(FI_VERSION(1, 15), host, NULL, FI_SOURCE, hints, &target->info));
 	fi_freeinfo(hints);
 
 	check("fi_fabric", fi_fabric(target->info->fabric_attr, &target->fabric, NULL));
