@@ -1,20 +1,20 @@
 /*
- * inih tells comments from keys and splits each KEY = VALUE. It is fed line by line, because left
- * to itself it loses text in silence: it cuts a line at 199 bytes, a section's name at 49 bytes
- * or its first ']', and a quoted value at " ;". It also hides a section that has no keys, and
- * joins an indented key to the value above. So it sees lines without their indent, and headers
- * and values are taken from the whole line.
+ * The file is read whole, and cut into lines and words in place.
+ *
+ * inih, the usual library, would lose text in silence: it cuts a line at 199 bytes, a section's
+ * name at 49 bytes or its first ']', and a quoted value at " ;". It also hides a section that has
+ * no keys.
  */
 #include "config/ini_reader.h"
 
-#include <ctype.h>
 #include <errno.h>
-#include <ini.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define BLANKS " \t\f\v"
+#define COMMENT_MARKS ";#"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
 
@@ -25,8 +25,6 @@ struct reader {
 	char *text;       /* the present line, without its indent */
 	unsigned line;
 	unsigned header_line; /* 0 before the first section */
-	bool awaits_key;      /* inih has been given a line that must be KEY = VALUE */
-	int result;
 	struct error *error;
 };
 
@@ -49,13 +47,13 @@ static void cut_before_blanks(const char *start, char *end)
 
 static bool is_comment_or_empty(char *text)
 {
-	return strchr(";#", *skip_blanks(text));
+	return strchr(COMMENT_MARKS, *skip_blanks(text));
 }
 
 /* Only after a blank, so that verbs;ofi_rxm and /data/run#2 are values. */
-static char *find_comment(char *text)
+static char *find_comment(char *text, const char *marks)
 {
-	while (*text && !(strchr(BLANKS, text[0]) && text[1] && strchr(";#", text[1])))
+	while (*text && !(strchr(BLANKS, text[0]) && text[1] && strchr(marks, text[1])))
 		text++;
 	return text;
 }
@@ -69,7 +67,7 @@ static int unwrap(char **text, struct error *error)
 	    starts_with(start, "\u201e"))
 		return fail(error, -EINVAL, "the quotes are curly; use plain ones, or none");
 	if (*start != '"' && *start != '\'') {
-		cut_before_blanks(*text, find_comment(*text));
+		cut_before_blanks(*text, find_comment(*text, COMMENT_MARKS));
 		*text = skip_blanks(*text);
 		return 0;
 	}
@@ -124,7 +122,7 @@ static int read_header(struct reader *reader)
 			reader->error, -EINVAL,
 			"there is text after the section's closing ]; give it a line of its own");
 	*end = '\0';
-	if (*find_comment(name) && !strchr("\"'", *skip_blanks(name)))
+	if (*find_comment(name, COMMENT_MARKS) && !strchr("\"'", *skip_blanks(name)))
 		return fail(reader->error, -EINVAL,
 		            "put the comment after the closing ], or the name in quotes");
 	if (*name)
@@ -169,53 +167,21 @@ static int take_line(struct reader *reader)
 	return 0;
 }
 
-/* Copies as much of a line as fits, with each run of blanks as one, so that its '=' does fit. */
-static void abridge(char *out, size_t size, const char *text)
+/* A key may hold a #, as the x- options of mount(8) can. */
+static int read_key(struct reader *reader)
 {
-	size_t used = 0;
+	char *key = reader->text, *separator = strpbrk(key, "=:"), *value;
+	int result;
 
-	for (; *text && used + sizeof("\r\n") < size; text++)
-		if (!isblank((unsigned char)text[0]) || !isblank((unsigned char)text[1]))
-			out[used++] = *text;
-	memcpy(out + used, "\n", sizeof("\n"));
-}
-
-static char *feed_inih(char *out, int size, void *stream)
-{
-	struct reader *reader = stream;
-
-	/* inih goes on after a line that it cannot split, and tells only at the end. */
-	if (reader->awaits_key)
-		reader->result = fail(reader->error, -EINVAL,
-		                      "\"%.80s\" is not KEY = VALUE, a [section] or a comment",
-		                      reader->text);
-	if (reader->result || reader->next == reader->end)
-		return NULL;
-	reader->result = take_line(reader);
-	if (reader->result)
-		return NULL;
-	if (*reader->text == '[')
-		reader->result = read_header(reader);
-	else
-		reader->awaits_key = !is_comment_or_empty(reader->text);
-	abridge(out, (size_t)size, *reader->text == '[' ? "" : reader->text);
-	return out;
-}
-
-static int take_key(void *user, const char *section UNUSED, const char *key, const char *cut_value)
-{
-	struct reader *reader = user;
-	char *value = strpbrk(reader->text, "=:");
-
-	if (!cut_value || !value || !*key)
-		return 0;
-	value++;
-	reader->awaits_key = false;
-	reader->result = unwrap(&value, reader->error);
-	if (!reader->result)
-		reader->result = reader->visitor->set(reader->context, key, value, reader->line,
-		                                      reader->error);
-	return !reader->result;
+	if (!separator || separator == key || find_comment(key, ";") < separator)
+		return fail(reader->error, -EINVAL,
+		            "\"%.80s\" is not KEY = VALUE, a [section] or a comment", key);
+	value = separator + 1;
+	cut_before_blanks(key, separator);
+	result = unwrap(&value, reader->error);
+	if (result)
+		return result;
+	return reader->visitor->set(reader->context, key, value, reader->line, reader->error);
 }
 
 static int read_file(const char *path, char *text, size_t *length, struct error *error)
@@ -238,16 +204,18 @@ static int read_file(const char *path, char *text, size_t *length, struct error 
 
 static int read_text(struct reader *reader, const char *path)
 {
-	int outcome = ini_parse_stream(feed_inih, reader, take_key, reader);
+	int result = 0;
 
-	if (!reader->result && outcome)
-		reader->result = fail(reader->error, outcome < 0 ? -ENOMEM : -EINVAL,
-		                      "inih cannot parse the file");
-	if (!reader->result)
-		reader->result = close_section(reader);
-	if (reader->result)
+	while (!result && reader->next < reader->end) {
+		result = take_line(reader);
+		if (!result && !is_comment_or_empty(reader->text))
+			result = *reader->text == '[' ? read_header(reader) : read_key(reader);
+	}
+	if (!result)
+		result = close_section(reader);
+	if (result)
 		error_format(reader->error, "%s:%u: %s", path, reader->line, reader->error->text);
-	return reader->result;
+	return result;
 }
 
 int ini_read(const char *path, const struct ini_visitor *visitor, void *context,

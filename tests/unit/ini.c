@@ -1,4 +1,4 @@
-/* INI files as people write them, and the places where inih alone would lose text. */
+/* INI files as people write them, and the places where a reader might lose text. */
 #include "config/ini_reader.h"
 #include "tests/unit/loaded.h"
 
@@ -66,6 +66,7 @@ static void habits_change_nothing(void **state UNUSED)
 		{ "[mount]", "\xef\xbb\xbf[MOUNT]" },
 		{ "[mount]", "[serve]\n[fabric]\n[ Mount ]" },
 		{ "[peer Node]", "[Peer  \"Node\" ]" },
+		{ "[mount]", "[mount]\nx-rack #2 = left" },
 		{ " = ", "=" },
 		{ " = ", ": " },
 		{ " = ", "\xc2\xa0=\xc2\xa0" },
@@ -96,7 +97,7 @@ static void long_names_and_lines_are_kept_whole(void **state UNUSED)
 {
 	char ini[4096], name[256], path[512];
 
-	/* Each length around inih's cuts, at 49 bytes of a section and 199 of a line. */
+	/* Common readers cut a section's name at 49 bytes, and a line at 199. */
 	for (int length = 40; length <= 255; length++) {
 		struct config config;
 
@@ -167,6 +168,7 @@ static void mistakes_give_line_and_cause(void **state UNUSED)
 		{ "[peer a]\nadress = b", 2, "the nearest known name is address" },
 		{ "[mount]\nro\nnonsense = 1", 2, "\"ro\" is not KEY = VALUE" },
 		{ "[fabric]\nprovider = verbs\n  +tcp", 3, "is not KEY = VALUE" },
+		{ "[mount]\nro ; note: x", 2, "is not KEY = VALUE" },
 		{ "[fabric]\n= 1", 2, "is not KEY = VALUE" },
 		{ "[fabric]\ndomain = ; none", 2, "domain needs a value" },
 		{ "[fabric]\nkey_file = ''", 2, "key_file needs a value" },
