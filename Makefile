@@ -7,7 +7,7 @@ PKG_CONFIG ?= pkg-config
 
 # libfabric is loaded on first use, so only its headers are needed here.
 LIBRARY_LINKED := jansson libevent_core openssl
-LINKED := fuse3 inih $(LIBRARY_LINKED)
+LINKED := fuse3 $(LIBRARY_LINKED)
 PACKAGES := $(LINKED) libfabric
 
 # So is UCX, which is optional: `make UCX=no` leaves it out even where it is found.
@@ -43,7 +43,7 @@ LIBRARY := $(BUILD)/libdmafs.so.$(VERSION)
 
 all: $(BUILD)/dmafs library
 
-# It needs neither libfuse nor inih.
+# It does not need libfuse.
 library: $(BUILD)/libdmafs.so
 
 $(BUILD)/dmafs: $(TOOL_SOURCES:%.c=$(BUILD)/%.o) $(CORE)

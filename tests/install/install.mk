@@ -26,7 +26,7 @@ $(DEBIAN_11)/installed: tests/install/debian-root
 	$(RM) -r $(@D)/development
 	cp -a $(@D)/bare $(@D)/development
 	chroot $(@D)/development apt-get -qq install --no-install-recommends gcc libc6-dev make \
-		pkg-config $(patsubst %,lib%-dev,event fabric fuse3 inih jansson ssl) uthash-dev >$(@D)/log 2>&1
+		pkg-config $(patsubst %,lib%-dev,event fabric fuse3 jansson ssl) uthash-dev >$(@D)/log 2>&1
 	chroot $(@D)/bare dpkg --force-depends --remove libfuse3-3 >>$(@D)/log 2>&1
 	chroot $(@D)/bare useradd --create-home --uid 1000 tester
 	ln -s ../proc/self/mounts $(@D)/bare/etc/mtab

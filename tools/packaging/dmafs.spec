@@ -9,7 +9,6 @@ Source0:        dmafs-%{version}.tar.gz
 
 BuildRequires:  gcc make uthash-devel
 BuildRequires:  pkgconfig(fuse3) >= 3.10
-BuildRequires:  pkgconfig(inih)
 BuildRequires:  pkgconfig(jansson) >= 2.13
 BuildRequires:  pkgconfig(libevent_core) >= 2.1
 BuildRequires:  pkgconfig(libfabric) >= 1.15
