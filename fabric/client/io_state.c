@@ -181,6 +181,10 @@ static enum io_state after_ready(struct io *io)
 static enum io_state restart_chunk(struct io *io)
 {
 	scrub(io);
+	/* The append lock ends with its connection, and a new session may reuse the grant's number.
+	 */
+	if (io->interrupted)
+		io->append_grant = 0;
 	if (io->failures > FAILURES_MAX)
 		io->status = -EIO;
 	return IO_READY;
@@ -395,11 +399,14 @@ void io_advance(struct io *io)
 			io->context->wake(io->later);
 		update_bounce_user(io);
 		enter(io);
-		/* After any `extend` or `scrub`, which the peer takes only until it has our answer.
+		/* This comes last: once it has our answer, the peer refuses `extend` and `scrub`.
 		 */
 		if (uses_layout(last) && !uses_layout(next)) {
 			layout_end_use(handle_layout(io->handle));
 			handle_answer_recall(io->handle);
 		}
+		/* Its admission wakes it, behind those that have waited for the bounce buffer. */
+		if (next == IO_QUEUED && io->batch.bounced)
+			return;
 	}
 }

@@ -17,8 +17,8 @@
 struct listener {
 	struct listener_settings settings;
 	int fd;
-	int spare_fd; /* closed when descriptors run out, to accept a client and tell it so; or -1
-	               */
+	/* Closed when descriptors run out, to accept a client and say so. Or -1. */
+	int spare_fd;
 	struct event acceptable;
 	struct timer pause;
 	struct handshake *handshakes; /* oldest first */
@@ -31,6 +31,7 @@ struct handshake {
 	struct stream *stream; /* NULL once it has been taken */
 	struct address_text remote;
 	uint64_t started;
+	bool has_key;
 	struct timer deadline;
 	struct handshake *prev, *next;
 };
@@ -62,9 +63,10 @@ static void end_handshake(struct handshake *handshake, const char *why)
 
 static void on_secured(void *context)
 {
-	const struct handshake *handshake = context;
+	struct handshake *handshake = context;
 	const struct listener_settings *settings = &handshake->listener->settings;
 
+	handshake->has_key = true;
 	settings->events->greet(settings->context, handshake->stream);
 }
 
@@ -117,13 +119,15 @@ static void start_handshake(struct listener *listener, int fd)
 }
 
 /*
- * No more can be accepted now. Dropping the oldest handshake lets a real client in while strangers
- * hold sockets open. If that has only just begun, the others wait in the kernel's queue.
+ * No more can be accepted now. Dropping the oldest that has shown no key lets a real client in
+ * while strangers hold sockets open. If that has only just begun, the others wait in the kernel's
+ * queue.
  */
 static void make_room(struct listener *listener)
 {
-	struct handshake *oldest = listener->handshakes;
+	struct handshake *oldest;
 
+	DL_SEARCH_SCALAR(listener->handshakes, oldest, has_key, false);
 	if (oldest && clock_now() - oldest->started >= HANDSHAKE_TIME_MIN) {
 		end_handshake(oldest, "too many handshakes are under way");
 		return;

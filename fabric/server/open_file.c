@@ -11,7 +11,6 @@ struct open_files {
 	struct open_files_settings settings;
 	struct open_file *by_node;
 	size_t open_count;
-	uint64_t last_grant;
 	struct endpoint *endpoint; /* or NULL */
 	bool takes_bounced;
 	struct region bounce; /* mapped on first use, and for one connection */
@@ -322,7 +321,7 @@ int open_file_grant(struct open_file *file, uint64_t from, struct wire_layout *l
 	if (layout->watched && endpoint_info(files->endpoint)->carries_tags)
 		layout->tag = traits->tag;
 	if (!file->user.granted)
-		file->grant = ++files->last_grant;
+		file->grant = ++*files->settings.last_grant;
 	buffer_grant(file->buffer, &file->user, file->writers ? end : 0);
 	layout->grant = file->grant;
 	return 0;

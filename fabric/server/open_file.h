@@ -25,6 +25,7 @@ struct open_files_settings {
 	bool pinned; /* as buffers_are_pinned() */
 	const struct open_files_events *events;
 	void *session;
+	uint64_t *last_grant; /* the whole peer's, so that no later session has the same number */
 };
 
 struct open_files *open_files_create(const struct open_files_settings *settings);

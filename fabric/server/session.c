@@ -14,6 +14,7 @@ struct sessions {
 	const struct store *store;
 	uint64_t timeout;
 	struct session *by_client;
+	uint64_t last_grant;
 };
 
 struct session {
@@ -26,7 +27,9 @@ struct session {
 	struct channel channel;    /* its stream is NULL between connections */
 	struct endpoint *endpoint; /* likewise */
 	bool paused;
-	bool proven; /* a message has come on this connection, so its first transfer has worked */
+	bool proven; /* a new message has come on this connection, so its first transfer has worked
+	              */
+	bool replaying; /* what comes now may be old messages, which do not wait for that */
 	struct timer accept_check;
 
 	struct lock_client *locks;
@@ -110,6 +113,7 @@ static void on_accept_check(void *context)
 
 	if (session->proven)
 		return;
+	session->replaying = false;
 	if (descriptors_check(1, &error)) {
 		error_format(&error, "the peer %s", error.text);
 		disconnect(session, error.text);
@@ -160,7 +164,7 @@ static bool create_parts(struct session *session)
 	session->locks = lock_client_create(store->locks);
 	session->files = open_files_create(&(struct open_files_settings){
 		store->loop, session->locks, session->may_write, buffers_are_pinned(store->buffers),
-		&file_events, session });
+		&file_events, session, &session->all->last_grant });
 	session->dispatcher = dispatcher_create(
 		&(struct dispatcher_settings){ store, session->may_write, session->files,
 	                                       session->locks, &request_events, session });
@@ -192,7 +196,7 @@ static void on_message(void *context, message_t *message)
 	if (channel_receive(&session->channel, message)) {
 		end(session, "it sent a malformed request");
 	} else {
-		session->proven = true;
+		session->proven = !session->replaying;
 		note_heard(session);
 		dispatcher_receive(session->dispatcher, message);
 	}
@@ -262,6 +266,7 @@ int sessions_attach(struct sessions *sessions, const struct attach *attach, bool
 	session->timeout = attach->timeout;
 	session->endpoint = endpoint;
 	session->proven = false;
+	session->replaying = attach->attempt > 1;
 	timer_start(&session->accept_check, ACCEPT_CHECK_INTERVAL);
 	note_heard(session);
 	open_files_connect(session->files, endpoint, attach->takes_bounced);

@@ -339,6 +339,40 @@ static void one_io_at_a_time_has_the_bounce_buffer(void **state UNUSED)
 }
 
 /* The bounce buffer that it filled has ended with its connection. */
+static void a_long_io_shares_the_bounce_buffer(void **state UNUSED)
+{
+	struct job large, small;
+
+	open_file(CAPACITY, CAPACITY, true);
+	start(&large, false, 0, 3 * MIB);
+	start(&small, false, 18 * MIB, 10);
+	for (size_t i = 0; i < 4; i++) {
+		static const uint64_t order[] = { 0, 18 * MIB, MIB, 2 * MIB };
+
+		assert_int_equal(answer(OP_COPY, 0).copy.offset, order[i]);
+		complete_all();
+	}
+	assert_gave(&small, 10);
+	assert_gave(&large, 3 * MIB);
+}
+
+static void an_append_takes_the_lock_again_on_a_new_connection(void **state UNUSED)
+{
+	struct job append;
+
+	open_file(0, CAPACITY, false);
+	handle_write(handle, WRITE_APPEND, 3, take_slot(), 10, prepare(&append));
+	grant(OP_MAP, 1, 500, CAPACITY);
+	link_fail(fake.peer->link, -EIO, "cut");
+	fake_reconnect();
+	fake_take(OP_SCRUB);
+	assert_true(grant(OP_MAP, 1, 900, CAPACITY).map.append);
+	assert_int_equal(fake.transfers[0]->remote.address, 900);
+	complete_all();
+	answer(OP_EXTEND, 0);
+	assert_gave(&append, 10);
+}
+
 static void a_copy_from_an_earlier_connection_is_made_again(void **state UNUSED)
 {
 	struct job read;
@@ -374,6 +408,8 @@ int main(void)
 		TEST(nothing_overtakes_an_abandoned_write),
 		TEST(an_append_lands_where_the_peer_says),
 		TEST(one_io_at_a_time_has_the_bounce_buffer),
+		TEST(a_long_io_shares_the_bounce_buffer),
+		TEST(an_append_takes_the_lock_again_on_a_new_connection),
 		TEST(a_copy_from_an_earlier_connection_is_made_again),
 	};
 
