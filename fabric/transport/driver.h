@@ -29,7 +29,6 @@ struct transport {
 	bool registers_per_endpoint; /* otherwise all endpoints share each registration */
 	int wait_fd;                 /* or -1 */
 	bool needs_polling;          /* neither it nor its endpoints have a wait descriptor */
-	size_t queue_size;
 	size_t registration_max;   /* a larger region is registered in pieces; or 0 for any size */
 	union socket_address card; /* the card's IP address, or zero */
 

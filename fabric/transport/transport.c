@@ -309,9 +309,11 @@ int endpoint_post(struct endpoint *endpoint, struct transfer *transfer)
 	struct registration *local = NULL;
 	int status = 0;
 
-	/* Some providers accept any number, and overrun their queues. */
-	if (endpoint->in_flight >= endpoint->queue_size ||
-	    transport->in_flight >= transport->queue_size)
+	/*
+	 * Some providers accept any number, and overrun their queues. No limit is shared between
+	 * endpoints, since stalled peers would use it up.
+	 */
+	if (endpoint->in_flight >= endpoint->queue_size)
 		return -EAGAIN;
 	if (transport->info.requires_local_mr)
 		status = region_register(transfer->region, transfer->memory, transport, endpoint,

@@ -65,7 +65,7 @@ static int open_transport(const struct transport_request *request, const struct 
 	transport->base.registers_per_endpoint =
 		sockets || (info->domain_attr->mr_mode & FI_MR_ENDPOINT);
 	transport->base.wait_fd = -1;
-	transport->base.queue_size = OFI_QUEUE_SIZE;
+	transport->base.target = request->target;
 	transport->base.card = ofi_card_address(info);
 	if (transport->quirks->flags & QUIRK_SMALL_REGISTRATIONS)
 		transport->base.registration_max = REGISTRATION_MAX;

@@ -116,7 +116,7 @@ static void read_limits(struct ofi_endpoint *endpoint, const struct fi_info *inf
 {
 	size_t limit = 0, size = sizeof(limit);
 
-	endpoint->base.queue_size = info->tx_attr->size;
+	endpoint->base.queue_size = MIN(info->tx_attr->size, OFI_QUEUE_SIZE);
 	/* Each write takes two places, in the shorter queue that rxm has under its own. */
 	if (ofi_transport(endpoint->base.transport)->quirks->flags & QUIRK_EARLY_COMPLETION)
 		endpoint->base.queue_size = MIN(info->tx_attr->size, RXM_CORE_QUEUE_SIZE) / 2;

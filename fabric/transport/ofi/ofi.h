@@ -170,14 +170,15 @@ static inline void *ofi_descriptor(const struct registration *local)
 }
 
 /*
- * rxm leaves a closed endpoint in its queue's wait set, where fi_trywait() then follows it
- * (1.17 to 2.6), and efa leaves its completions. Others share one queue, since epoll refuses more
- * than 100 of tcp's.
+ * A card's queue has a fixed size, so a client's endpoints cannot share one. Nor can a target's on
+ * rxm, which leaves a closed endpoint in its queue's wait set (1.17 to 2.6), or on efa, which
+ * leaves its completions. tcp's queue grows as needed, and epoll refuses more than 100 of them.
  */
 static inline bool ofi_queues_per_endpoint(const struct ofi_transport *transport)
 {
 	return transport->info->ep_attr->protocol == FI_PROTO_RXM ||
-	       (transport->quirks->flags & QUIRK_STALE_COMPLETIONS);
+	       (transport->quirks->flags & QUIRK_STALE_COMPLETIONS) ||
+	       (!transport->base.target && !(transport->quirks->flags & QUIRK_SOCKETS));
 }
 
 /* Sets `wait_fd` if the provider has one. ofi_close_queue() is due even after a failure. */

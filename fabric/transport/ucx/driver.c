@@ -41,7 +41,6 @@ static int start(struct ucx_transport *transport, const char *domain, struct err
 	if (status)
 		return status;
 	transport->base.family = AF_UNSPEC;
-	transport->base.queue_size = SIZE_MAX;
 	transport->base.registers_per_endpoint = !transport->base.info.pins;
 	if (transport->base.info.pins)
 		result = ucx_open_context(&cards, &transport->context);

@@ -18,7 +18,6 @@ static int open_transport(const struct transport_request *request UNUSED,
 	*transport = calloc(1, sizeof(**transport));
 	assert_non_null(*transport);
 	(*transport)->wait_fd = -1;
-	(*transport)->queue_size = FAKE_LIST_MAX;
 	return 0;
 }
 
