@@ -111,7 +111,6 @@ static void on_create(fuse_req_t request, fuse_ino_t id, const char *name, mode_
 static void reply_data(struct pending *pending, const struct result *result)
 {
 	fuse_reply_buf(pending->request, result->data, result->size);
-	loop_yield_soon(pending->fs->loop);
 }
 
 static void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
@@ -132,7 +131,6 @@ static void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset
 static void reply_written(struct pending *pending, const struct result *result)
 {
 	fuse_reply_write(pending->request, result->size);
-	loop_yield_soon(pending->fs->loop);
 }
 
 static void on_write(fuse_req_t request, fuse_ino_t id, const char *data UNUSED, size_t size,

@@ -25,7 +25,6 @@ static struct inode_key key_of_result(const struct pending *pending, const struc
 static struct inode *fill_entry(struct pending *pending, const struct result *result,
                                 struct inode *inode, struct fuse_entry_param *entry)
 {
-	loop_yield_soon(pending->fs->loop);
 	if (inode)
 		*entry = (struct fuse_entry_param){
 			.ino = (uintptr_t)inode,
@@ -70,7 +69,6 @@ static void reply_attributes(struct pending *pending, const struct result *resul
 	struct stat stat = inode_stat(pending->fs, pending->inode, &result->attributes);
 
 	fuse_reply_attr(pending->request, &stat, 0);
-	loop_yield_soon(pending->fs->loop);
 }
 
 /* The peer keeps nothing of what was removed, but a program may be in it, or have it by O_PATH. */

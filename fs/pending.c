@@ -156,6 +156,7 @@ static void on_done(struct waiter *waiter, const struct result *result)
 		reply_error(pending, error_for_kernel(pending, result->status));
 	else
 		pending->reply(pending, result);
+	loop_yield_soon(pending->fs->loop);
 	pending_free(pending);
 }
 
