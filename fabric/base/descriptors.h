@@ -3,7 +3,7 @@
 
 #include "fabric/base/error.h"
 
-#define DESCRIPTORS_CHECK_MAX 8
+#define DESCRIPTORS_CHECK_MAX 16
 
 /*
  * Returns 0 if `count` more descriptors can be opened now. Otherwise it gives -EMFILE or -ENFILE,

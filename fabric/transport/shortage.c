@@ -2,29 +2,20 @@
  * Naming a lack of descriptors or memory. Providers often report one as something else: that they
  * have no card, for instance, or EIO.
  */
+#include "fabric/base/descriptors.h"
 #include "fabric/base/memory.h"
 #include "fabric/transport/driver.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <sys/eventfd.h>
 #include <sys/resource.h>
-
-/* More than any provider opens in one step. */
-#define DESCRIPTORS_WANTED 16
 
 int shortage_of_descriptors(void)
 {
-	int fds[DESCRIPTORS_WANTED], status = 0;
-	size_t count = 0;
+	struct error unused;
 
-	while (count < ARRAY_SIZE(fds) && (fds[count] = eventfd(0, EFD_CLOEXEC)) >= 0)
-		count++;
-	if (count < ARRAY_SIZE(fds) && (errno == EMFILE || errno == ENFILE))
-		status = -errno;
-	while (count)
-		close(fds[--count]);
-	return status;
+	/* More than any provider opens in one step. */
+	return descriptors_check(DESCRIPTORS_CHECK_MAX, &unused);
 }
 
 static uint64_t limit_of(int resource)

@@ -4,6 +4,7 @@
  */
 #include "fabric/transport/ofi/ofi.h"
 
+#include "fabric/base/memory.h"
 #include "fabric/base/module.h"
 
 #include <dlfcn.h>
@@ -14,6 +15,7 @@
 #include <string.h>
 
 #define LIBRARY "libfabric.so.1"
+#define LIBRARY_ROOM (32 * MIB) /* more than it and its dependencies map */
 #define OLDEST FI_VERSION(1, 15)
 
 /* Where Cray and AWS install it. The loader knows of these only if the user has told it. */
@@ -91,12 +93,23 @@ static int use_library(void *library, struct error *error)
 	return 0;
 }
 
+/* The loader says only that it "failed to map segment". */
+static bool lacks_address_space(void)
+{
+	char *memory = memory_map(LIBRARY_ROOM, 0);
+
+	memory_unmap(memory, LIBRARY_ROOM);
+	return !memory;
+}
+
 static int load(struct error *error)
 {
 	struct error causes = { "" };
 	void *original = find_library(&causes), *library;
 	int status;
 
+	if (!original && lacks_address_space())
+		return fail(error, -ENOMEM, "cannot load libfabric: %s", strerror(ENOMEM));
 	if (!original)
 		return fail(
 			error, -ELIBACC,
