@@ -4,7 +4,7 @@
 OLDEST_PACKAGES := gcc_linux-64=8 libfuse=3.10 openssl=1.1.1 libfabric=1.15 libevent jansson
 OLDEST_TESTS := data/two-mounts data/length data/provider-rxm pool/exerciser pool/rename \
 	tools/python-mmap locks/waiting cli/auto-unmount library/transfers \
-	versions/requests-come-in-parallel \
+	versions/requests-come-in-parallel versions/tcp-talks-to-the-oldest \
 	access/raw-writes-need-the-right faults/restart-gives-estale faults/late-write-never-lands
 # What cannot run on this build:
 #   install       its packages would need conda-forge's libraries
@@ -17,7 +17,8 @@ OLDEST_PREFIX := $(abspath $(BUILD))-oldest-conda
 # The strict double moves its models' data with a provider that 1.15 lacks, so it keeps the system's.
 OLDEST_MAKE = $(OLDEST_PREFIX)/make BUILD=$(OLDEST_BUILD) CFLAGS='-O1 -Werror' \
 	REAL_LIBFABRIC=$(REAL_LIBFABRIC)
-OLDEST_CHECK := PKG_CONFIG_PATH=$(OLDEST_PREFIX)/lib/pkgconfig BUILD=$(OLDEST_BUILD) tests/check
+OLDEST_CHECK := PKG_CONFIG_PATH=$(OLDEST_PREFIX)/lib/pkgconfig BUILD=$(OLDEST_BUILD) \
+	NEWER_DMAFS=$(abspath $(BUILD)/dmafs) tests/check
 
 .PHONY: check-oldest check-oldest-all oldest-programs
 
@@ -28,9 +29,9 @@ $(OLDEST_PREFIX)/make: tests/versions/oldest.mk tools/packaging/toolchain
 oldest-programs: $(OLDEST_PREFIX)/make
 	+$(OLDEST_MAKE) test-programs
 
-check-oldest: oldest-programs
+check-oldest: all oldest-programs
 	$(OLDEST_CHECK) $(or $(CHECK),$(OLDEST_TESTS))
 
-check-oldest-all: oldest-programs
+check-oldest-all: all oldest-programs
 	+$(OLDEST_MAKE) check-unit
 	$(OLDEST_CHECK) $(OLDEST_SUITE)

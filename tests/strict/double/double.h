@@ -5,7 +5,8 @@
  *
  *   STRICT_MODELS  the cards that this machine is to have, joined by +, as in efa-direct+efa
  *   STRICT_SEED    a number: inject EAGAIN, errors and reordering
- *   STRICT_BROKEN  what fails on those cards: domain, endpoint, wait, link or transfers
+ *   STRICT_BROKEN  what fails on those cards: domain, endpoint, wait, link, transfers, or the
+ *                  registration of an odd size. A file called mended in CHECK_STATE ends that
  *   STRICT_RELEASE that of the providers, where 204 is libfabric 2.4; the default is 206
  *   CHECK_STATE    a folder that all processes of one fabric share, as the harness gives each test
  */

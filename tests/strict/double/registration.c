@@ -117,6 +117,8 @@ static int add(struct fid *fid, const void *memory, size_t size, uint64_t access
 	if (domain->model->is_efa)
 		efa_check_registration(size);
 	require(chooses || requested_key <= UINT32_MAX, "a requested key is over mr_key_size");
+	if (is_broken("registration") && (access & REMOTE_ACCESS) && size % 2)
+		return -EFAULT;
 	if (!chooses && is_taken(domain, requested_key))
 		return -FI_ENOKEY;
 

@@ -43,8 +43,12 @@ void *allocate(size_t size)
 bool is_broken(const char *part)
 {
 	const char *broken = getenv("STRICT_BROKEN");
+	char mended[PATH_MAX];
 
-	return broken && !strcmp(broken, part);
+	if (!broken || strcmp(broken, part) != 0)
+		return false;
+	snprintf(mended, sizeof(mended), "%s/mended", getenv("CHECK_STATE"));
+	return access(mended, F_OK);
 }
 
 void object_open(struct object *object, const char *kind, struct object *parent)
