@@ -2,11 +2,11 @@
 
 #include "fabric/control/wire.h"
 
-void raw_init(struct raw_session *session, struct rig *rig)
+void raw_init(struct raw_session *session, struct fixture *fixture)
 {
 	uint8_t id[16];
 
-	*session = (struct raw_session){ .rig = rig, .inbox = json_array() };
+	*session = (struct raw_session){ .fixture = fixture, .inbox = json_array() };
 	MUST(!random_fill(id, sizeof(id)));
 	hex_encode(session->id, id, sizeof(id));
 }
@@ -30,7 +30,7 @@ static void on_message(void *context, json_t *message)
 	struct raw_session *session = context;
 
 	json_array_append(session->inbox, message);
-	loop_stop(&session->rig->loop);
+	loop_stop(&session->fixture->loop);
 }
 
 static void on_ended(void *context, int status UNUSED, const char *why UNUSED)
@@ -38,16 +38,16 @@ static void on_ended(void *context, int status UNUSED, const char *why UNUSED)
 	struct raw_session *session = context;
 
 	raw_drop(session);
-	loop_stop(&session->rig->loop);
+	loop_stop(&session->fixture->loop);
 }
 
 json_t *raw_receive(struct raw_session *session)
 {
-	uint64_t deadline = rig_deadline();
+	uint64_t deadline = fixture_deadline();
 	json_t *message;
 
 	while (session->stream && !json_array_size(session->inbox))
-		if (!rig_run(session->rig, deadline))
+		if (!fixture_run(session->fixture, deadline))
 			errx(1, "the peer neither answers nor closes the stream");
 	message = json_incref(json_array_get(session->inbox, 0));
 	json_array_remove(session->inbox, 0);
@@ -59,14 +59,15 @@ json_t *raw_receive(struct raw_session *session)
 void raw_dial(struct raw_session *session)
 {
 	static const struct stream_handler handler = { on_message, on_ended };
-	struct rig *rig = session->rig;
+	struct fixture *fixture = session->fixture;
 	json_t *greeting;
 
 	raw_drop(session);
 	endpoint_close(session->endpoint);
 	session->endpoint = NULL;
 	json_array_clear(session->inbox);
-	session->stream = stream_connect(&rig->loop, rig->tls, &rig->key, &rig->address);
+	session->stream =
+		stream_connect(&fixture->loop, fixture->tls, &fixture->key, &fixture->address);
 	MUST(session->stream);
 	stream_set_handler(session->stream, &handler, session);
 
@@ -87,7 +88,8 @@ json_t *raw_attach(struct raw_session *session, json_t *changes)
 	uint64_t received = 0;
 
 	if (!json_object_get(changes, "address")) {
-		session->endpoint = rig_endpoint(session->rig, session->provider, session->stream);
+		session->endpoint =
+			fixture_endpoint(session->fixture, session->provider, session->stream);
 		json_object_set_new(message, "address",
 		                    wire_blob_encode(endpoint_address(session->endpoint)));
 	}
@@ -101,7 +103,7 @@ json_t *raw_attach(struct raw_session *session, json_t *changes)
 		channel_reset(&session->channel);
 	MUST(channel_can_resume(&session->channel, received));
 	if (session->stream && session->endpoint)
-		rig_join(session->endpoint, session->stream, message);
+		fixture_join(session->endpoint, session->stream, message);
 	if (session->stream)
 		channel_resume(&session->channel, session->stream, received);
 	return message;

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "fabric/control/channel.h"
-#include "tests/lib/rig.h"
+#include "tests/lib/fixture.h"
 
 struct raw_session {
-	struct rig *rig;
+	struct fixture *fixture;
 	char id[HEX_SIZE(16)];
 	json_int_t attempts, calls;
 	struct stream *stream;     /* NULL once either side has closed it */
@@ -15,7 +15,7 @@ struct raw_session {
 	json_t *inbox;
 };
 
-void raw_init(struct raw_session *session, struct rig *rig);
+void raw_init(struct raw_session *session, struct fixture *fixture);
 void raw_destroy(struct raw_session *session);
 
 /* Connects, and takes the greeting. */

@@ -3,7 +3,7 @@
 
 THREADS_BUILD := $(BUILD)/threads
 THREADS_PROGRAMS := $(addprefix $(THREADS_BUILD)/tests/src/library-,churn threads)
-THREADS_SOURCES := $(filter fabric/%,$(CORE_SOURCES)) tests/lib/puppet.c tests/lib/rig.c
+THREADS_SOURCES := $(filter fabric/%,$(CORE_SOURCES)) tests/lib/interpreter.c tests/lib/fixture.c
 THREADS_CFLAGS = -std=gnu11 -pthread -g1 -fsanitize=thread
 
 .PHONY: check-threads

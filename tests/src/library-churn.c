@@ -8,7 +8,7 @@
  * withdraws it once all four have got through, under their next calls. Then it poisons the memory,
  * and either frees it at once, for a sanitizer to watch, or keeps it to see that the poison stays.
  */
-#include "tests/lib/puppet.h"
+#include "tests/lib/interpreter.h"
 
 #include <stdatomic.h>
 #include <sys/stat.h>
@@ -81,7 +81,7 @@ static void release(struct block *block)
 static struct block run_round(struct user *users, unsigned round)
 {
 	struct block block = { .size = 1 + round * 2654435761U % SIZE_LIMIT };
-	uint64_t deadline = rig_deadline();
+	uint64_t deadline = fixture_deadline();
 	struct dmafs_buffer *buffer;
 	struct stat status;
 
@@ -100,7 +100,7 @@ static struct block run_round(struct user *users, unsigned round)
 
 static int do_churn(const char *const *words)
 {
-	unsigned rounds = puppet_size(words[0]);
+	unsigned rounds = interpreter_size(words[0]);
 	struct block kept[KEPT] = { 0 };
 	struct user users[USERS];
 
@@ -130,12 +130,12 @@ static int do_start(const char *const *words)
 
 static int do_address(const char *const *words UNUSED)
 {
-	return puppet_say("%s", dmafs_server_address(server));
+	return interpreter_say("%s", dmafs_server_address(server));
 }
 
 int main(int argc, char **argv)
 {
-	static const struct puppet_call calls[] = {
+	static const struct interpreter_call calls[] = {
 		{ "start", do_start },
 		{ "address", do_address },
 		{ "churn", do_churn },
@@ -143,7 +143,7 @@ int main(int argc, char **argv)
 	};
 
 	MUST(argc == 2);
-	puppet_run(argv[1], calls);
+	interpreter_run(argv[1], calls);
 	dmafs_server_stop(server);
 	return 0;
 }

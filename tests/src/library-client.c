@@ -19,7 +19,7 @@
  *   unregister FILE
  *   compute                         until SIGUSR1
  */
-#include "tests/lib/puppet.h"
+#include "tests/lib/interpreter.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -56,7 +56,7 @@ static struct opened *find(const char *name)
 
 static int milliseconds(const char *word)
 {
-	return *word ? (int)puppet_size(word) : -1;
+	return *word ? (int)interpreter_size(word) : -1;
 }
 
 static int do_start(const char *const *words)
@@ -111,14 +111,14 @@ static int do_length(const char *const *words)
 	uint64_t length;
 
 	if (*words[1])
-		return dmafs_file_set_length(file, puppet_size(words[1]));
-	return dmafs_file_get_length(file, &length) ?: puppet_say("%" PRIu64, length);
+		return dmafs_file_set_length(file, interpreter_size(words[1]));
+	return dmafs_file_get_length(file, &length) ?: interpreter_say("%" PRIu64, length);
 }
 
 /* Takes the words of a transfer, and fills the memory if they name a character. */
 static struct iovec prepare(const char *const *words)
 {
-	struct iovec piece = { find(words[0])->memory, puppet_size(words[2]) };
+	struct iovec piece = { find(words[0])->memory, interpreter_size(words[2]) };
 
 	MUST(piece.iov_len <= MEMORY_SIZE);
 	if (*words[3])
@@ -130,18 +130,19 @@ static int do_read(const char *const *words)
 {
 	struct iovec piece = prepare(words);
 	size_t size;
-	int status = dmafs_read(find(words[0])->file, &piece, 1, puppet_size(words[1]), &size);
+	int status = dmafs_read(find(words[0])->file, &piece, 1, interpreter_size(words[1]), &size);
 
-	return status ?: puppet_say_runs(piece.iov_base, size);
+	return status ?: interpreter_say_runs(piece.iov_base, size);
 }
 
 static int do_write(const char *const *words)
 {
 	struct iovec piece = prepare(words);
 	size_t size;
-	int status = dmafs_write(find(words[0])->file, &piece, 1, puppet_size(words[1]), &size);
+	int status =
+		dmafs_write(find(words[0])->file, &piece, 1, interpreter_size(words[1]), &size);
 
-	return status ?: puppet_say("%zu", size);
+	return status ?: interpreter_say("%zu", size);
 }
 
 static int do_start_transfer(const char *const *words)
@@ -150,7 +151,7 @@ static int do_start_transfer(const char *const *words)
 	struct iovec piece = prepare(words);
 
 	return (*words[3] ? dmafs_start_write : dmafs_start_read)(
-		opened->file, &piece, 1, puppet_size(words[1]), opened->name);
+		opened->file, &piece, 1, interpreter_size(words[1]), opened->name);
 }
 
 static int do_next(const char *const *words)
@@ -160,8 +161,8 @@ static int do_next(const char *const *words)
 
 	if (status)
 		return status;
-	puppet_say("%s ", (const char *)completion.tag);
-	return completion.status ?: puppet_say("%zu", completion.size);
+	interpreter_say("%s ", (const char *)completion.tag);
+	return completion.status ?: interpreter_say("%zu", completion.size);
 }
 
 static int do_hammer(const char *const *words)
@@ -199,7 +200,7 @@ static int do_sever(const char *const *words)
 		struct sockaddr_in far = { 0 };
 
 		if (!getpeername(fd, (struct sockaddr *)&far, &(socklen_t){ sizeof(far) }) &&
-		    ntohs(far.sin_port) == puppet_size(words[1]))
+		    ntohs(far.sin_port) == interpreter_size(words[1]))
 			severed += !shutdown(fd, SHUT_WR);
 	}
 	MUST(severed);
@@ -208,10 +209,10 @@ static int do_sever(const char *const *words)
 
 static int do_wait(const char *const *words)
 {
-	uint64_t generation = puppet_size(words[1]);
+	uint64_t generation = interpreter_size(words[1]);
 	int status = dmafs_wait(find(words[0])->file, milliseconds(words[2]), &generation);
 
-	return status ?: puppet_say("%" PRIu64, generation);
+	return status ?: interpreter_say("%" PRIu64, generation);
 }
 
 static int do_poison(const char *const *words)
@@ -222,7 +223,7 @@ static int do_poison(const char *const *words)
 
 static int do_memory(const char *const *words)
 {
-	return puppet_say_runs(find(words[0])->memory, MEMORY_SIZE);
+	return interpreter_say_runs(find(words[0])->memory, MEMORY_SIZE);
 }
 
 static int do_unregister(const char *const *words)
@@ -244,7 +245,7 @@ static int do_compute(const char *const *words UNUSED)
 
 int main(int argc, char **argv)
 {
-	static const struct puppet_call calls[] = {
+	static const struct interpreter_call calls[] = {
 		{ "start", do_start },
 		{ "stop", do_stop },
 		{ "connect", do_connect },
@@ -271,7 +272,7 @@ int main(int argc, char **argv)
 
 	MUST(argc == 2);
 	signal(SIGUSR1, on_signal);
-	puppet_run(argv[1], calls);
+	interpreter_run(argv[1], calls);
 	dmafs_client_stop(client);
 	return 0;
 }

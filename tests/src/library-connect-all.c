@@ -4,7 +4,7 @@
  * Connects until that fails, and prints how often it worked and why it then failed. It keeps its
  * connections until its input ends, and then each must still work.
  */
-#include "tests/lib/guest.h"
+#include "tests/lib/library_checks.h"
 
 #define CONNECTIONS_MAX 100
 

@@ -4,7 +4,7 @@
  * Fragments a peer's pool, and then extends empty files in it with one large write each. Another
  * thread follows each file's length in FOLDER, on a mount, and must find no zero below it.
  */
-#include "tests/lib/guest.h"
+#include "tests/lib/library_checks.h"
 
 #include <sys/stat.h>
 #include <unistd.h>

@@ -14,7 +14,7 @@
  *   event                             waits on the descriptor, and gives the next
  *   no-event                          the descriptor and the queue must both be empty
  */
-#include "tests/lib/puppet.h"
+#include "tests/lib/interpreter.h"
 
 #include <poll.h>
 #include <sys/mman.h>
@@ -49,7 +49,7 @@ static int do_start(const char *const *words)
 
 static int do_address(const char *const *words UNUSED)
 {
-	return puppet_say("%s", dmafs_server_address(server));
+	return interpreter_say("%s", dmafs_server_address(server));
 }
 
 static int do_stop(const char *const *words UNUSED)
@@ -85,7 +85,7 @@ static int do_expose(const char *const *words)
 	MUST(count <= ARRAY_SIZE(table));
 	snprintf(exposed->name, sizeof(exposed->name), "%s", words[0]);
 	snprintf(file, sizeof(file), "%.*s", (int)strcspn(words[0], "@"), words[0]);
-	exposed->size = puppet_size(words[1]);
+	exposed->size = interpreter_size(words[1]);
 	exposed->memory = place(exposed->size, words[3]);
 	return dmafs_expose(server, file, exposed->memory, exposed->size, flags, &exposed->buffer);
 }
@@ -102,7 +102,8 @@ static int do_withdraw(const char *const *words)
 
 static int do_store(const char *const *words)
 {
-	memset(find(words[0])->memory + puppet_size(words[1]), *words[3], puppet_size(words[2]));
+	memset(find(words[0])->memory + interpreter_size(words[1]), *words[3],
+	       interpreter_size(words[2]));
 	return 0;
 }
 
@@ -112,8 +113,8 @@ static int do_memory(const char *const *words)
 
 	if (!is_all(exposed->memory - MARGIN, MARGIN, '#') ||
 	    !is_all(exposed->memory + exposed->size, MARGIN, '#'))
-		return puppet_say("a margin has changed");
-	return puppet_say_runs(exposed->memory, exposed->size);
+		return interpreter_say("a margin has changed");
+	return interpreter_say_runs(exposed->memory, exposed->size);
 }
 
 static int do_length(const char *const *words)
@@ -122,14 +123,14 @@ static int do_length(const char *const *words)
 	size_t length;
 
 	if (*words[1])
-		return dmafs_buffer_set_length(buffer, puppet_size(words[1]));
+		return dmafs_buffer_set_length(buffer, interpreter_size(words[1]));
 	WORKS(dmafs_buffer_get_length(buffer, &length));
-	return puppet_say("%zu", length);
+	return interpreter_say("%zu", length);
 }
 
 static int do_announce(const char *const *words)
 {
-	for (size_t left = *words[1] ? puppet_size(words[1]) : 1; left; left--)
+	for (size_t left = *words[1] ? interpreter_size(words[1]) : 1; left; left--)
 		WORKS(dmafs_announce(find(words[0])->buffer));
 	return 0;
 }
@@ -151,10 +152,10 @@ static int do_event(const char *const *words UNUSED)
 		return -ETIMEDOUT;
 	WORKS(dmafs_server_next_event(server, &buffer, &events));
 	MUST(find(dmafs_buffer_name(buffer))->buffer == buffer);
-	return puppet_say("%s%s%s%s", dmafs_buffer_name(buffer),
-	                  events & DMAFS_EVENT_WRITTEN ? " written" : "",
-	                  events & DMAFS_EVENT_SYNCED ? " synced" : "",
-	                  events & DMAFS_EVENT_CLOSED ? " closed" : "");
+	return interpreter_say("%s%s%s%s", dmafs_buffer_name(buffer),
+	                       events & DMAFS_EVENT_WRITTEN ? " written" : "",
+	                       events & DMAFS_EVENT_SYNCED ? " synced" : "",
+	                       events & DMAFS_EVENT_CLOSED ? " closed" : "");
 }
 
 static int do_no_event(const char *const *words)
@@ -170,7 +171,7 @@ static int do_no_event(const char *const *words)
 
 int main(int argc, char **argv)
 {
-	static const struct puppet_call calls[] = {
+	static const struct interpreter_call calls[] = {
 		{ "start", do_start },   { "address", do_address },   { "stop", do_stop },
 		{ "expose", do_expose }, { "withdraw", do_withdraw }, { "store", do_store },
 		{ "memory", do_memory }, { "length", do_length },     { "announce", do_announce },
@@ -180,7 +181,7 @@ int main(int argc, char **argv)
 
 	MUST(argc == 2);
 	stack_room = room;
-	puppet_run(argv[1], calls);
+	interpreter_run(argv[1], calls);
 	dmafs_server_stop(server);
 	stack_room = NULL;
 	return 0;

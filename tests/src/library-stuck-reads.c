@@ -4,7 +4,7 @@
  * Connects to SICK many times, and prints "connected". On a line of input it starts large reads on
  * each connection, and must then be able to use WELL. Both peers have a buffer called data.
  */
-#include "tests/lib/guest.h"
+#include "tests/lib/library_checks.h"
 
 #define CONNECTIONS 64
 #define READS 8

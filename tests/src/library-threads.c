@@ -5,7 +5,7 @@
  * through the client, waits on it and withdraws it. One more takes everybody's completions, and
  * two call a server without a pause, which must hold up nobody.
  */
-#include "tests/lib/guest.h"
+#include "tests/lib/library_checks.h"
 
 #include <semaphore.h>
 #include <stdatomic.h>

@@ -3,7 +3,7 @@
  *
  * Moves data through one client, and holds it against what was sent. Each peer has a pool of 16M.
  */
-#include "tests/lib/guest.h"
+#include "tests/lib/library_checks.h"
 
 #define PEERS 2
 #define POOL_SIZE (16 * MIB)

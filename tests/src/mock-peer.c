@@ -13,7 +13,7 @@
  * A request that has no file gets a reply with no more members.
  */
 #include "fabric/control/wire.h"
-#include "tests/lib/rig.h"
+#include "tests/lib/fixture.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -24,7 +24,7 @@
 #define PLACEHOLDER "MEMORY"
 
 struct mock {
-	struct rig rig;
+	struct fixture fixture;
 	struct stream *stream;
 	struct endpoint *endpoint; /* NULL during the handshake */
 	json_int_t received;
@@ -63,8 +63,8 @@ static void welcome(struct mock *mock, const json_t *handshake)
 	};
 	struct wire_extent guard;
 
-	mock->endpoint = rig_endpoint(&mock->rig, PROVIDER, mock->stream);
-	rig_join(mock->endpoint, mock->stream, handshake);
+	mock->endpoint = fixture_endpoint(&mock->fixture, PROVIDER, mock->stream);
+	fixture_join(mock->endpoint, mock->stream, handshake);
 	guard = export(mock, &mock->guard);
 	send_changed(mock, "welcome",
 	             json_pack("{sososiso}", "address",
@@ -157,13 +157,14 @@ static void on_acceptable(evutil_socket_t listener, short what UNUSED, void *con
 {
 	static const struct stream_handler handler = { on_message, on_ended };
 	struct mock *mock = context;
-	const struct transport_info *info = transport_info(rig_transport(&mock->rig, PROVIDER));
+	const struct transport_info *info =
+		transport_info(fixture_transport(&mock->fixture, PROVIDER));
 	int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
 	if (fd < 0)
 		return;
 	hang_up(mock);
-	mock->stream = stream_accept(&mock->rig.loop, mock->rig.tls, fd);
+	mock->stream = stream_accept(&mock->fixture.loop, mock->fixture.tls, fd);
 	MUST(mock->stream);
 	stream_set_handler(mock->stream, &handler, mock);
 	send_changed(mock, "greeting",
@@ -182,7 +183,7 @@ int main(int argc, char **argv)
 	static char data[4096];
 	static struct mock mock = { .guard = { (char *)guard, sizeof(guard), NULL },
 		                    .data = { data, sizeof(data), NULL } };
-	union socket_address *address = &mock.rig.address;
+	union socket_address *address = &mock.fixture.address;
 	struct event acceptable, terminated;
 	int listener;
 
@@ -191,20 +192,21 @@ int main(int argc, char **argv)
 	for (unsigned i = 0; i < GUARD_WORDS; i++)
 		guard[i] = guard_word(0, i);
 	memset(data, 'm', sizeof(data));
-	rig_init(&mock.rig, true, argv[1], NULL);
-	rig_transport(&mock.rig, PROVIDER);
+	fixture_init(&mock.fixture, true, argv[1], NULL);
+	fixture_transport(&mock.fixture, PROVIDER);
 	MUST(!chdir(argv[2]));
 
 	listener = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	MUST(listener >= 0 && !bind(listener, &address->any, socket_address_size(address)) &&
 	     !listen(listener, SOMAXCONN));
 	*address = socket_local_address(listener);
-	event_assign(&acceptable, mock.rig.loop.base, listener, EV_READ | EV_PERSIST, on_acceptable,
-	             &mock);
-	evsignal_assign(&terminated, mock.rig.loop.base, SIGTERM, on_signal, &mock.rig.loop);
+	event_assign(&acceptable, mock.fixture.loop.base, listener, EV_READ | EV_PERSIST,
+	             on_acceptable, &mock);
+	evsignal_assign(&terminated, mock.fixture.loop.base, SIGTERM, on_signal,
+	                &mock.fixture.loop);
 	MUST(!event_add(&acceptable, NULL) && !event_add(&terminated, NULL));
 	dprintf(STDOUT_FILENO, "%s\n", socket_address_format(address).text);
-	loop_run(&mock.rig.loop);
+	loop_run(&mock.fixture.loop);
 
 	event_del(&acceptable);
 	event_del(&terminated);
@@ -212,6 +214,6 @@ int main(int argc, char **argv)
 	hang_up(&mock);
 	region_revoke(&mock.guard);
 	region_revoke(&mock.data);
-	rig_destroy(&mock.rig);
+	fixture_destroy(&mock.fixture);
 	return 0;
 }

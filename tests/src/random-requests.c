@@ -62,7 +62,7 @@ struct actor {
 };
 
 struct run {
-	struct rig rig;
+	struct fixture fixture;
 	struct actor actors[ACTORS];
 	unsigned short dice[3];
 	json_int_t nodes[NODES], directories[NODES];
@@ -258,7 +258,7 @@ static void upset(struct run *run, struct actor *actor)
 		break;
 	case 1: /* the old session is left to expire */
 		raw_destroy(&actor->session);
-		raw_init(&actor->session, &run->rig);
+		raw_init(&actor->session, &run->fixture);
 		connect_actor(actor, false);
 		break;
 	case 2:
@@ -285,7 +285,7 @@ static void step(struct run *run)
 
 static void go_on_alone(struct run *run, struct actor *actor)
 {
-	uint64_t deadline = rig_deadline();
+	uint64_t deadline = fixture_deadline();
 
 	while (run->censuses < CENSUSES) {
 		if (clock_now() > deadline)
@@ -308,10 +308,10 @@ int main(int argc, char **argv)
 	run.dice[1] = (unsigned short)seed;
 	run.dice[2] = (unsigned short)(seed >> 16);
 	run.succeeded = json_object();
-	rig_init(&run.rig, false, argv[1], NULL);
+	fixture_init(&run.fixture, false, argv[1], NULL);
 	for (struct actor *actor = run.actors; actor < run.actors + ACTORS; actor++) {
 		actor->awaited = json_object();
-		raw_init(&actor->session, &run.rig);
+		raw_init(&actor->session, &run.fixture);
 		connect_actor(actor, false);
 	}
 
@@ -327,6 +327,6 @@ int main(int argc, char **argv)
 		json_decref(actor->awaited);
 	}
 	json_decref(run.succeeded);
-	rig_destroy(&run.rig);
+	fixture_destroy(&run.fixture);
 	return 0;
 }

@@ -40,7 +40,7 @@ struct told_key {
 };
 
 struct script {
-	struct rig rig;
+	struct fixture fixture;
 	struct raw_session sessions[SESSIONS], *session;
 	struct told_key keys[KEYS];
 	size_t key_count;
@@ -153,8 +153,8 @@ static void select_session(struct script *script, uint64_t index)
 {
 	MUST(index < SESSIONS);
 	script->session = &script->sessions[index];
-	if (!script->session->rig)
-		raw_init(script->session, &script->rig);
+	if (!script->session->fixture)
+		raw_init(script->session, &script->fixture);
 }
 
 static const char *do_use(struct script *script, char *text)
@@ -284,7 +284,7 @@ static void on_transferred(struct transfer *transfer, int status)
 
 	script->in_flight = false;
 	script->transfer_status = status;
-	loop_stop(&script->rig.loop);
+	loop_stop(&script->fixture.loop);
 }
 
 /* Returns -EAGAIN if there was no link until `deadline`. */
@@ -298,13 +298,13 @@ static int transfer(struct script *script, struct transfer wanted, uint64_t dead
 	script->transfer.done = on_transferred;
 	while ((status = endpoint_post(script->session->endpoint, &script->transfer)) == -EAGAIN &&
 	       clock_now() < deadline)
-		rig_run(&script->rig, clock_now() + MILLISECOND);
+		fixture_run(&script->fixture, clock_now() + MILLISECOND);
 	if (status)
 		return status;
 
-	deadline = rig_deadline();
+	deadline = fixture_deadline();
 	for (script->in_flight = true; script->in_flight;)
-		if (!rig_run(&script->rig, deadline))
+		if (!fixture_run(&script->fixture, deadline))
 			errx(1, "a transfer never ends");
 	return script->transfer_status;
 }
@@ -337,7 +337,7 @@ static const char *do_read(struct script *script, char *text)
 	MUST(size < script->region.size);
 	memset(script->region.memory, 0, script->region.size);
 	if (transfer(script, (struct transfer){ .size = size, .remote = places[0] },
-	             rig_deadline()))
+	             fixture_deadline()))
 		return "refused";
 	return script->region.memory;
 }
@@ -356,7 +356,7 @@ static const char *write_places(struct script *script, char *text, uint64_t unti
 		int status;
 
 		wanted.remote = places[i % count];
-		status = transfer(script, wanted, until ? until : rig_deadline());
+		status = transfer(script, wanted, until ? until : fixture_deadline());
 		if (status == -EAGAIN && !until)
 			return "no link";
 		landed |= !status;
@@ -418,7 +418,7 @@ int main(int argc, char **argv)
 
 	if (argc < 2 || argc > 3)
 		errx(2, "usage: raw-client HOST:PORT [KEY_FILE] <SCRIPT");
-	rig_init(&script.rig, false, argv[1], argv[2]);
+	fixture_init(&script.fixture, false, argv[1], argv[2]);
 	script.region = (struct region){ .memory = memory, .size = sizeof(memory) };
 	select_session(&script, 0);
 
@@ -429,9 +429,9 @@ int main(int argc, char **argv)
 	}
 	free(line);
 	for (size_t i = 0; i < SESSIONS; i++)
-		if (script.sessions[i].rig)
+		if (script.sessions[i].fixture)
 			raw_destroy(&script.sessions[i]);
 	region_revoke(&script.region);
-	rig_destroy(&script.rig);
+	fixture_destroy(&script.fixture);
 	return 0;
 }

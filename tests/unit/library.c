@@ -1,5 +1,5 @@
 /* The library's refusals, messages and log, with a server and a client in one process. */
-#include "tests/lib/guest.h"
+#include "tests/lib/library_checks.h"
 
 #include <dirent.h>
 #include <setjmp.h>
@@ -243,7 +243,7 @@ static void hear_slowly(void *context, int level, const char *line)
 /* A peer that goes away is logged from the client's own thread. */
 static void log_reaches_the_callback(void **state UNUSED)
 {
-	uint64_t deadline = rig_deadline();
+	uint64_t deadline = fixture_deadline();
 	struct dmafs_server *brief;
 	struct dmafs_peer *lost;
 	struct heard heard = { 0 };
@@ -303,7 +303,7 @@ static void start_and_stop(bool server_first)
 static void stopping_leaves_nothing(void **state UNUSED)
 {
 	size_t threads = count_entries("/proc/self/task"), fds = count_entries("/proc/self/fd");
-	uint64_t deadline = rig_deadline();
+	uint64_t deadline = fixture_deadline();
 
 	for (int round = 0; round < 6; round++)
 		start_and_stop(round % 2);

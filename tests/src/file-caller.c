@@ -1,5 +1,5 @@
 /*
- * holder FIFO
+ * file-caller FIFO
  *
  * Holds a descriptor across a fault, and makes the calls that it reads from FIFO, one a line. It
  * prints the line before the call and ": RESULT" after it. A failure's result is its errno's name.
@@ -13,7 +13,7 @@
  *   repeat CALL             until the result differs from the first, or SIGUSR1 is caught
  *   numbers                 gives the count of `number` lines that were acknowledged
  */
-#include "tests/lib/puppet.h"
+#include "tests/lib/interpreter.h"
 
 #include <signal.h>
 #include <sys/file.h>
@@ -32,7 +32,7 @@ static void on_signal(UNUSED int number)
 
 static size_t data_size(const char *word)
 {
-	size_t size = puppet_size(word);
+	size_t size = interpreter_size(word);
 
 	if (size > sizeof(data))
 		errx(2, "%s is too much", word);
@@ -43,7 +43,7 @@ static int read_runs(size_t offset, size_t size)
 {
 	ssize_t count = pread(fd, data, size, (off_t)offset);
 
-	return count < 0 ? -1 : puppet_say_runs(data, (size_t)count);
+	return count < 0 ? -1 : interpreter_say_runs(data, (size_t)count);
 }
 
 static int write_run(size_t offset, size_t size, char byte)
@@ -52,7 +52,7 @@ static int write_run(size_t offset, size_t size, char byte)
 
 	if (count < 0)
 		return -1;
-	return (size_t)count == size ? 0 : puppet_say("short");
+	return (size_t)count == size ? 0 : interpreter_say("short");
 }
 
 static int write_number(void)
@@ -61,7 +61,7 @@ static int write_number(void)
 	ssize_t count = write(fd, data, size);
 
 	if (count != size)
-		return count < 0 ? -1 : puppet_say("short");
+		return count < 0 ? -1 : interpreter_say("short");
 	numbers++;
 	return 0;
 }
@@ -74,19 +74,20 @@ static int dispatch(const char *const *word)
 	if (strcmp(word[0], "open") == 0)
 		return fd = open(word[1], O_RDWR | O_CREAT | (*word[2] ? O_APPEND : 0), 0644);
 	if (strcmp(word[0], "read") == 0)
-		return read_runs(puppet_size(word[1]), data_size(word[2]));
+		return read_runs(interpreter_size(word[1]), data_size(word[2]));
 	if (strcmp(word[0], "write") == 0)
-		return write_run(puppet_size(word[1]), data_size(word[2]), *word[3]);
+		return write_run(interpreter_size(word[1]), data_size(word[2]), *word[3]);
 	if (strcmp(word[0], "number") == 0)
 		return write_number();
 	if (strcmp(word[0], "numbers") == 0)
-		return puppet_say("%lu", numbers);
+		return interpreter_say("%lu", numbers);
 	if (strcmp(word[0], "rename") == 0)
 		return rename(word[1], word[2]) < 0 ? -1 : rename(word[2], word[1]);
 	if (strcmp(word[0], "truncate") == 0)
-		return ftruncate(fd, (off_t)puppet_size(word[1]));
+		return ftruncate(fd, (off_t)interpreter_size(word[1]));
 	if (strcmp(word[0], "size") == 0)
-		return fstat(fd, &status) < 0 ? -1 : puppet_say("%jd", (intmax_t)status.st_size);
+		return fstat(fd, &status) < 0 ? -1
+		                              : interpreter_say("%jd", (intmax_t)status.st_size);
 	if (strcmp(word[0], "flock") == 0)
 		return flock(fd, LOCK_EX);
 	if (strcmp(word[0], "lockf") == 0)
@@ -106,12 +107,12 @@ static int call(const char *const *word)
 /* Leaves the result of the last call. */
 static int repeat(const char *const *word)
 {
-	const char *result = puppet_try(call, word);
-	char first[PUPPET_RESULT_SIZE];
+	const char *result = interpreter_try(call, word);
+	char first[INTERPRETER_RESULT_SIZE];
 
 	snprintf(first, sizeof(first), "%s", result);
 	while (!signalled && first[0] != 'E' && strcmp(first, result) == 0) {
-		result = puppet_try(call, word);
+		result = interpreter_try(call, word);
 		/* Now and then, so that a fault still finds a call under way. */
 		if (clock_now() / MICROSECOND % 8 == 0)
 			usleep(1000);
@@ -141,7 +142,7 @@ int main(int argc, char **argv)
 	for (;;) {
 		if (fgets(line, sizeof(line), calls)) {
 			signalled = 0;
-			puppet_obey(run, line);
+			interpreter_obey(run, line);
 		}
 	}
 }

@@ -1,4 +1,4 @@
-#include "tests/lib/puppet.h"
+#include "tests/lib/interpreter.h"
 
 #include "fabric/base/quantity.h"
 
@@ -9,11 +9,11 @@
 #define WORDS 7
 #define LAST_LINE "end\n"
 
-static char result[PUPPET_RESULT_SIZE];
-static const struct puppet_call *table;
+static char result[INTERPRETER_RESULT_SIZE];
+static const struct interpreter_call *table;
 static int fifo_fd;
 
-int puppet_say(const char *format, ...)
+int interpreter_say(const char *format, ...)
 {
 	size_t used = strlen(result);
 	va_list arguments;
@@ -24,19 +24,19 @@ int puppet_say(const char *format, ...)
 	return 0;
 }
 
-int puppet_say_runs(const char *bytes, size_t size)
+int interpreter_say_runs(const char *bytes, size_t size)
 {
 	if (!size)
-		return puppet_say("nothing");
+		return interpreter_say("nothing");
 	for (size_t run; size && strlen(result) < sizeof(result) - 1; bytes += run, size -= run) {
 		run = count_run(bytes, size, *bytes);
-		puppet_say("%zu %.*s%s", run, *bytes ? 1 : 4, *bytes ? bytes : "zero",
-		           run < size ? ", " : "");
+		interpreter_say("%zu %.*s%s", run, *bytes ? 1 : 4, *bytes ? bytes : "zero",
+		                run < size ? ", " : "");
 	}
 	return 0;
 }
 
-size_t puppet_size(const char *word)
+size_t interpreter_size(const char *word)
 {
 	struct error error;
 	uint64_t size;
@@ -69,18 +69,18 @@ static const char *error_name(int code)
 	return (size_t)code < ARRAY_SIZE(names) && names[code] ? names[code] : strerror(code);
 }
 
-const char *puppet_try(puppet_handler *run, const char *const *words)
+const char *interpreter_try(interpreter_handler *run, const char *const *words)
 {
 	int status;
 
 	*result = '\0';
 	status = run(words);
 	if (status || !*result)
-		puppet_say("%s", status ? error_name(-status) : "ok");
+		interpreter_say("%s", status ? error_name(-status) : "ok");
 	return result;
 }
 
-void puppet_obey(puppet_handler *run, char *line)
+void interpreter_obey(interpreter_handler *run, char *line)
 {
 	const char *words[WORDS];
 
@@ -88,7 +88,7 @@ void puppet_obey(puppet_handler *run, char *line)
 	dprintf(STDOUT_FILENO, "%s", line);
 	for (size_t i = 0; i < WORDS; i++)
 		words[i] = strsep(&line, " ") ?: "";
-	dprintf(STDOUT_FILENO, ": %s\n", puppet_try(run, words));
+	dprintf(STDOUT_FILENO, ": %s\n", interpreter_try(run, words));
 }
 
 /* All that belongs to the program and that the library must leave alone, as text to free. */
@@ -145,15 +145,15 @@ static void on_terminate(int number UNUSED)
 
 static int run_from_table(const char *const *words)
 {
-	for (const struct puppet_call *call = table; call->name; call++)
+	for (const struct interpreter_call *call = table; call->name; call++)
 		if (!strcmp(call->name, words[0]))
 			return call->run(words + 1);
 	if (strcmp(words[0], "why") != 0)
 		errx(2, "unknown call: %s", words[0]);
-	return puppet_say("%s", dmafs_last_error());
+	return interpreter_say("%s", dmafs_last_error());
 }
 
-void puppet_run(const char *fifo, const struct puppet_call *calls)
+void interpreter_run(const char *fifo, const struct interpreter_call *calls)
 {
 	FILE *input = fopen(fifo, "r+e"), *said;
 	char line[PATH_MAX], *host;
@@ -168,7 +168,7 @@ void puppet_run(const char *fifo, const struct puppet_call *calls)
 	dmafs_set_log(on_log, said);
 
 	while (fgets(line, sizeof(line), input) && strcmp(line, LAST_LINE) != 0) {
-		puppet_obey(run_from_table, line);
+		interpreter_obey(run_from_table, line);
 		check_host(host);
 	}
 	dmafs_set_log(NULL, NULL);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fabric/include/dmafs.h"
-#include "tests/lib/rig.h"
+#include "tests/lib/fixture.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -50,5 +50,5 @@ static inline char *allocate_filled(size_t size, char byte)
 /* Milliseconds to wait for something that must happen. */
 static inline int patience(void)
 {
-	return (int)((rig_deadline() - clock_now()) / MILLISECOND);
+	return (int)((fixture_deadline() - clock_now()) / MILLISECOND);
 }
