@@ -34,15 +34,15 @@ static struct fact *put_transport(struct fact *at, const struct transport_info *
 	return put(at, facts, ARRAY_SIZE(facts));
 }
 
-struct subject describe_transport(const struct transport_info *transport)
+struct section describe_transport(const struct transport_info *transport)
 {
-	struct subject subject = { 0 };
+	struct section section = { 0 };
 
-	put_transport(subject.facts, transport);
-	return subject;
+	put_transport(section.facts, transport);
+	return section;
 }
 
-static void describe_self(struct subject *subject, const struct transport_info *transport,
+static void describe_self(struct section *section, const struct transport_info *transport,
                           const struct mount_settings *settings)
 {
 	const struct fact facts[] = {
@@ -56,30 +56,30 @@ static void describe_self(struct subject *subject, const struct transport_info *
 		{ TEXT("cache", settings->cache == CACHE_OPEN ? "open" : "none") },
 	};
 
-	put(put_transport(subject->facts, transport), facts, ARRAY_SIZE(facts));
+	put(put_transport(section->facts, transport), facts, ARRAY_SIZE(facts));
 }
 
-static void describe_staging(struct subject *subject, const struct staging *staging)
+static void describe_staging(struct section *section, const struct staging *staging)
 {
 	/* The slot that this very request came in does not count as in use. */
 	size_t free_slots = staging->free_count + 1;
 	const struct fact facts[] = {
-		{ NUMBER("size", FACT_GAUGE, staging->region.size),
-		  METRIC("size_bytes", "Size of the staging region.") },
+		{ NUMBER("size", FACT_GAUGE, staging->area.size),
+		  METRIC("size_bytes", "Size of the staging area.") },
 		{ NUMBER("pinned", FACT_FLAG, staging->pinned),
-		  METRIC("pinned", "Whether the staging region is locked in memory.") },
+		  METRIC("pinned", "Whether the staging area is locked in memory.") },
 		{ NUMBER("slots", FACT_GAUGE, staging->count),
-		  METRIC("slots", "Slots in the staging region.") },
+		  METRIC("slots", "Slots in the staging area.") },
 		{ NUMBER("free", FACT_GAUGE, free_slots),
 		  METRIC("free_slots", "Slots that are not in use.") },
 		{ NUMBER("pending", FACT_GAUGE, staging->count - free_slots),
 		  METRIC("pending_slots", "Slots that are in use.") },
 	};
 
-	put(subject->facts, facts, ARRAY_SIZE(facts));
+	put(section->facts, facts, ARRAY_SIZE(facts));
 }
 
-static void describe_peer(struct subject *subject, const struct peer_status *peer)
+static void describe_peer(struct section *section, const struct peer_status *peer)
 {
 	const struct fact first[] = {
 		{ NUMBER("state", FACT_STATE, peer->state), .text = peer_state_name(peer->state),
@@ -109,11 +109,11 @@ static void describe_peer(struct subject *subject, const struct peer_status *pee
 		{ LATENCY("write_latency", &peer->write_latency),
 		  METRIC("write_latency_seconds", "Time taken by the writes that succeeded.") },
 	};
-	struct fact *at = put(subject->facts, first, ARRAY_SIZE(first));
+	struct fact *at = put(section->facts, first, ARRAY_SIZE(first));
 
 	_Static_assert(ARRAY_SIZE(first) + TRANSPORT_FACTS + ARRAY_SIZE(last) < FACTS_MAX,
 	               "a peer has the most facts");
-	subject->name = peer->name;
+	section->name = peer->name;
 	put(put_transport(at, peer->transport), last, ARRAY_SIZE(last));
 }
 

@@ -22,37 +22,37 @@ enum fact_type {
 struct fact {
 	const char *key;
 	enum fact_type type;
-	bool label; /* of its subject's info metric */
+	bool label; /* of its section's info metric */
 	const char *text;
 	uint64_t number;
 	const struct histogram *latency;
-	/* Both are NULL for what is not a metric. The name follows its subject's prefix. */
+	/* Both are NULL for what is not a metric. The name follows its section's prefix. */
 	const char *metric, *help;
 };
 
-struct subject {
+struct section {
 	const char *name;             /* of a peer, else NULL */
 	struct fact facts[FACTS_MAX]; /* up to one with no key; in the same places for every peer */
 };
 
 struct description {
-	struct subject mount, staging;
+	struct section mount, staging;
 	size_t peer_count;
-	struct subject peers[];
+	struct section peers[];
 };
 
-/* It points into the client, so free it before the loop turns. NULL: out of memory. */
+/* It points into the client, so free it before the loop runs. NULL: out of memory. */
 struct description *describe_mount(const struct client *client,
                                    const struct mount_settings *settings);
 /* The six facts that .info starts with. It points into `transport`. */
-struct subject describe_transport(const struct transport_info *transport);
+struct section describe_transport(const struct transport_info *transport);
 /* A bucket's upper bound in seconds, or `endless` for the last. */
 const char *bound_text(unsigned bucket, const char *endless);
 
 /* info.c */
-void write_lines(FILE *out, const char *prefix, const struct subject *subject);
+void write_lines(FILE *out, const char *prefix, const struct section *section);
 /* Without its latencies. NULL: out of memory. */
-json_t *encode_subject(const struct subject *subject);
+json_t *encode_section(const struct section *section);
 int write_info(FILE *out, const struct description *description);
 int write_info_json(FILE *out, const struct description *description);
 

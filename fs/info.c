@@ -15,16 +15,16 @@ static bool is_plain(const struct fact *fact)
 	return fact->type != FACT_ABSENT && fact->type != FACT_LATENCY;
 }
 
-void write_lines(FILE *out, const char *prefix, const struct subject *subject)
+void write_lines(FILE *out, const char *prefix, const struct section *section)
 {
 	char text[TEXT_SIZE];
 
-	for (const struct fact *fact = subject->facts; fact->key; fact++) {
+	for (const struct fact *fact = section->facts; fact->key; fact++) {
 		if (!is_plain(fact))
 			continue;
 		fputs(prefix, out);
-		if (subject->name)
-			fprintf(out, "%s.", text_escape(text, sizeof(text), subject->name));
+		if (section->name)
+			fprintf(out, "%s.", text_escape(text, sizeof(text), section->name));
 		fprintf(out, "%s: ", fact->key);
 		if (fact->text)
 			fprintf(out, "%s\n", text_escape(text, sizeof(text), fact->text));
@@ -57,11 +57,11 @@ static json_t *encode_fact(const struct fact *fact)
 	                               : json_integer((json_int_t)fact->number);
 }
 
-json_t *encode_subject(const struct subject *subject)
+json_t *encode_section(const struct section *section)
 {
-	json_t *object = json_pack("{ss*}", "name", subject->name);
+	json_t *object = json_pack("{ss*}", "name", section->name);
 
-	for (const struct fact *fact = subject->facts; fact->key; fact++)
+	for (const struct fact *fact = section->facts; fact->key; fact++)
 		if (is_plain(fact) && json_object_set_new(object, fact->key, encode_fact(fact))) {
 			json_decref(object);
 			return NULL;
@@ -85,16 +85,16 @@ static void put_latency(FILE *out, const struct fact *fact)
 }
 
 /* Writes an object's members between `before` and `after`. Returns whether it could. */
-static bool put_members(FILE *out, const char *before, const struct subject *subject,
+static bool put_members(FILE *out, const char *before, const struct section *section,
                         const char *after)
 {
-	json_t *object = encode_subject(subject);
+	json_t *object = encode_section(section);
 	bool written;
 
 	fputs(before, out);
 	written = !json_dumpf(object, out, JSON_COMPACT | JSON_EMBED);
 	json_decref(object);
-	for (const struct fact *fact = subject->facts; fact->key; fact++)
+	for (const struct fact *fact = section->facts; fact->key; fact++)
 		if (fact->type == FACT_LATENCY)
 			put_latency(out, fact);
 	fputs(after, out);

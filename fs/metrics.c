@@ -29,13 +29,13 @@ static void put_label(FILE *out, size_t *count, const char *name, const char *va
 
 /* Returns how many labels it has begun with. */
 static size_t start_sample(const struct metric *metric, const char *suffix,
-                           const struct subject *subject)
+                           const struct section *section)
 {
 	size_t labels = 0;
 
 	fprintf(metric->out, "%s%s%s", metric->prefix, metric->name, suffix);
-	if (subject->name)
-		put_label(metric->out, &labels, "peer", subject->name);
+	if (section->name)
+		put_label(metric->out, &labels, "peer", section->name);
 	return labels;
 }
 
@@ -44,7 +44,7 @@ static void end_sample(const struct metric *metric, size_t labels, uint64_t valu
 	fprintf(metric->out, "%s %" PRIu64 "\n", labels ? "}" : "", value);
 }
 
-static void put_states(const struct metric *metric, const struct subject *peer, uint64_t present)
+static void put_states(const struct metric *metric, const struct section *peer, uint64_t present)
 {
 	for (enum peer_state state = PEER_CONNECTING; state <= PEER_DOWN; state++) {
 		size_t labels = start_sample(metric, "", peer);
@@ -54,7 +54,7 @@ static void put_states(const struct metric *metric, const struct subject *peer, 
 	}
 }
 
-static void put_latency(const struct metric *metric, const struct subject *peer,
+static void put_latency(const struct metric *metric, const struct section *peer,
                         const struct histogram *latency)
 {
 	uint64_t count = 0;
@@ -78,16 +78,16 @@ static const char *type_of(const struct fact *fact)
 	return fact->type == FACT_COUNTER ? "counter" : "gauge";
 }
 
-static void put_metrics(FILE *out, const char *prefix, const struct subject *subjects, size_t count)
+static void put_metrics(FILE *out, const char *prefix, const struct section *sections, size_t count)
 {
-	for (size_t place = 0; count && subjects->facts[place].key; place++) {
-		const struct fact *first = &subjects->facts[place];
+	for (size_t place = 0; count && sections->facts[place].key; place++) {
+		const struct fact *first = &sections->facts[place];
 		const struct metric metric = { out, prefix, first->metric };
 
 		if (!first->metric)
 			continue;
 		put_heading(&metric, type_of(first), first->help);
-		for (const struct subject *at = subjects; at < subjects + count; at++) {
+		for (const struct section *at = sections; at < sections + count; at++) {
 			const struct fact *fact = &at->facts[place];
 
 			if (fact->type == FACT_STATE)
@@ -100,12 +100,12 @@ static void put_metrics(FILE *out, const char *prefix, const struct subject *sub
 	}
 }
 
-static void put_info(FILE *out, const char *prefix, const struct subject *subjects, size_t count)
+static void put_info(FILE *out, const char *prefix, const struct section *sections, size_t count)
 {
 	const struct metric metric = { out, prefix, "info" };
 
 	put_heading(&metric, "gauge", "Always 1. The labels are what it says.");
-	for (const struct subject *at = subjects; at < subjects + count; at++) {
+	for (const struct section *at = sections; at < sections + count; at++) {
 		size_t labels = start_sample(&metric, "", at);
 
 		for (const struct fact *fact = at->facts; fact->key; fact++)

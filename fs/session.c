@@ -9,7 +9,7 @@
 
 /* A request is read in so that a write's data lands on the slot's payload. */
 #define WRITE_HEADER (sizeof(struct fuse_in_header) + sizeof(struct fuse_write_in))
-#define REQUESTS_PER_TURN 8
+#define REQUESTS_PER_ITERATION 8
 /* fusermount3 finds a mount with getmntent(), which may cut a line at 1 KiB. */
 #define SOURCE_MAX 512
 /* /dev/fuse twice, and the socket to fusermount3. */
@@ -78,7 +78,7 @@ static bool take_request(struct fs *fs, int fd)
 
 static void on_readable(evutil_socket_t fd, short what UNUSED, void *context)
 {
-	for (unsigned i = 0; i < REQUESTS_PER_TURN && take_request(context, fd); i++)
+	for (unsigned i = 0; i < REQUESTS_PER_ITERATION && take_request(context, fd); i++)
 		;
 }
 

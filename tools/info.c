@@ -33,18 +33,18 @@ struct output {
 	bool short_of_memory;
 };
 
-static void put_facts(struct output *output, const struct subject *subject)
+static void put_facts(struct output *output, const struct section *section)
 {
 	if (output->all)
 		output->short_of_memory |=
-			json_object_update_new(output->all, encode_subject(subject));
+			json_object_update_new(output->all, encode_section(section));
 	else
-		write_lines(stdout, "", subject);
+		write_lines(stdout, "", section);
 }
 
 static void put_space(struct output *output, const struct space *space)
 {
-	const struct subject subject = { .facts = {
+	const struct section section = { .facts = {
 						 { "size", FACT_GAUGE, .number = space->bytes },
 						 { "free", FACT_GAUGE,
 		                                   .number = space->free_bytes },
@@ -52,16 +52,16 @@ static void put_space(struct output *output, const struct space *space)
 
 	if (output->all)
 		output->short_of_memory |=
-			json_object_set_new(output->all, "space", encode_subject(&subject));
+			json_object_set_new(output->all, "space", encode_section(&section));
 	else
-		write_lines(stdout, "space.", &subject);
+		write_lines(stdout, "space.", &section);
 }
 
 static void put_buffer(struct output *output, const char *name, const struct attributes *attributes,
                        bool bounced)
 {
 	char mode[sizeof("07777")];
-	const struct subject subject = {
+	const struct section section = {
 		name,
 		{
 			{ "length", FACT_GAUGE, .number = attributes->length },
@@ -73,9 +73,9 @@ static void put_buffer(struct output *output, const char *name, const struct att
 	snprintf(mode, sizeof(mode), "%04o", attributes->mode & ALLPERMS);
 	if (output->all)
 		output->short_of_memory |=
-			json_array_append_new(output->buffers, encode_subject(&subject));
+			json_array_append_new(output->buffers, encode_section(&section));
 	else
-		write_lines(stdout, "buffer.", &subject);
+		write_lines(stdout, "buffer.", &section);
 }
 
 static int put_listed(struct output *output, struct dmafs_peer *peer, const struct listing *listing)
@@ -100,7 +100,7 @@ static int put_peer(struct output *output, struct dmafs_peer *peer)
 {
 	struct transport_info transport;
 	struct peer_status known;
-	struct subject subject;
+	struct section section;
 	struct space space;
 	int status = library_space(peer, &space);
 	bool more = true;
@@ -108,9 +108,9 @@ static int put_peer(struct output *output, struct dmafs_peer *peer)
 	if (status)
 		return status;
 	library_describe(peer, &known, &transport);
-	subject = describe_transport(&transport);
-	put_facts(output, &subject);
-	put_facts(output, &(struct subject){ .facts = { { "address", FACT_TEXT,
+	section = describe_transport(&transport);
+	put_facts(output, &section);
+	put_facts(output, &(struct section){ .facts = { { "address", FACT_TEXT,
 	                                                  .text = known.address.text } } });
 	put_space(output, &space);
 	for (uint64_t after = 0; more && !status;) {

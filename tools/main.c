@@ -12,7 +12,7 @@ static int command_keygen(const struct config *config, struct error *error)
 }
 
 /* clang-format off */
-static int (*const runners[COMMAND_COUNT])(const struct config *config, struct error *error) = {
+static int (*const commands[COMMAND_COUNT])(const struct config *config, struct error *error) = {
 	[COMMAND_SERVE] = command_serve,
 	[COMMAND_MOUNT] = command_mount,
 	[COMMAND_UNMOUNT] = command_unmount,
@@ -51,7 +51,7 @@ static int run(enum command command, int argc, char **argv)
 	else if (!status && config.help)
 		config_print_help(stdout, command);
 	else if (!status)
-		status = runners[command](&config, &error);
+		status = commands[command](&config, &error);
 	if (!status && (fflush(stdout) || ferror(stdout)))
 		status = fail(&error, -EIO, "cannot write to standard output: %m");
 	if (status == EXIT_WRONG_CALL)

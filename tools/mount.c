@@ -25,7 +25,7 @@ static size_t count_peers(const struct client *client, enum peer_state state)
 	return count;
 }
 
-static void stop_when_settled(void *context, struct peer *peer UNUSED)
+static void stop_when_up_or_down(void *context, struct peer *peer UNUSED)
 {
 	struct mount *mount = context;
 
@@ -36,8 +36,9 @@ static void stop_when_settled(void *context, struct peer *peer UNUSED)
 /* Each peer that is down has logged why. */
 static int reach_peers(struct mount *mount, bool allow_offline, struct error *error)
 {
-	client_set_events(mount->client, (struct client_events){ .state_changed = stop_when_settled,
-	                                                         .context = mount });
+	client_set_events(
+		mount->client,
+		(struct client_events){ .state_changed = stop_when_up_or_down, .context = mount });
 	loop_run(&mount->daemon.loop);
 	if (mount->daemon.told_to_stop)
 		return fail(error, -EINTR, "stopped by a signal, with nothing mounted");

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #define LOOK_INTERVAL (40 * MICROSECOND)
-#define TURNS_PER_YIELD 8
+#define ITERATIONS_PER_YIELD 8
 
 /* libevent takes an epoll descriptor and a pipe, and ends the process if it cannot have them. */
 static int check_descriptors(void)
@@ -51,14 +51,14 @@ static bool prepare_sleep(struct loop *loop)
 	return true;
 }
 
-/* Returns whether this turn polls. Now and then it lets whoever we wait for have this core. */
+/* Returns whether this iteration polls. Now and then it lets whoever we wait for have this core. */
 static bool keep_polling(struct loop *loop)
 {
 	bool polls = polling_goes_on(&loop->polling, loop->now, loop->active);
 
 	loop->active = false;
-	if (polls && !loop->turns_until_yield--) {
-		loop->turns_until_yield = TURNS_PER_YIELD;
+	if (polls && !loop->iterations_until_yield--) {
+		loop->iterations_until_yield = ITERATIONS_PER_YIELD;
 		sched_yield();
 		polling_gave_way(&loop->polling, loop->now, clock_now());
 	}

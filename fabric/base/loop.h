@@ -3,7 +3,7 @@
  * thread at a time. Nothing on a loop blocks on the network.
  *
  * System calls are most of what a small transfer costs. So while the loop polls, it runs only its
- * pollers on most turns, and looks at its descriptors and timers now and then.
+ * pollers on most iterations, and looks at its descriptors and timers now and then.
  */
 #pragma once
 
@@ -17,7 +17,7 @@
 
 /* A source of events that a descriptor alone does not announce. */
 struct poller {
-	/* Called on each turn of the loop. */
+	/* Called on each iteration of the loop. */
 	void (*poll)(struct poller *poller);
 	/* Arranges a wake-up, or returns false if there is work already. May be NULL. */
 	bool (*prepare_sleep)(struct poller *poller);
@@ -28,11 +28,11 @@ struct loop {
 	struct event_base *base;
 	struct log log;
 	LIST_HEAD(, poller) pollers;
-	bool active; /* something happened on this turn */
+	bool active; /* something happened on this iteration */
 	bool stopped;
-	bool looked; /* at its descriptors, on this turn */
-	unsigned turns_until_yield;
-	uint64_t now; /* when this turn began */
+	bool looked; /* at its descriptors, on this iteration */
+	unsigned iterations_until_yield;
+	uint64_t now; /* when this iteration began */
 	uint64_t expects_until, next_look;
 	struct polling polling;
 };
@@ -52,10 +52,10 @@ static inline void loop_keep_awake(struct loop *loop)
 	loop->active = true;
 }
 
-/* The same, for what a descriptor will announce: meanwhile it looks at them on every turn. */
+/* The same, for what a descriptor will announce: meanwhile it looks at them on every iteration. */
 void loop_expect_event(struct loop *loop);
 
-/* What was expected has come. Anything else that is will be seen a few turns later. */
+/* What was expected has come. Anything else that is will be seen a few iterations later. */
 static inline void loop_expect_less(struct loop *loop)
 {
 	loop->expects_until = 0;
@@ -64,7 +64,7 @@ static inline void loop_expect_less(struct loop *loop)
 /* We have woken another thread, which may need this very core. */
 static inline void loop_yield_soon(struct loop *loop)
 {
-	loop->turns_until_yield = 0;
+	loop->iterations_until_yield = 0;
 }
 
 /* Fires once, from the loop, with a precision of a few milliseconds. */
@@ -76,7 +76,7 @@ struct timer {
 };
 
 void timer_init(struct timer *timer, struct loop *loop, void (*fire)(void *), void *context);
-/* Starts or restarts. With a delay of 0 it fires on the next turn. */
+/* Starts or restarts. With a delay of 0 it fires on the next iteration. */
 void timer_start(struct timer *timer, uint64_t delay);
 /* Starts it unless it is running. */
 void timer_ensure(struct timer *timer, uint64_t delay);

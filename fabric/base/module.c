@@ -10,7 +10,7 @@ void *module_open(const char *name)
 	static const int taken[] = { SIGHUP, SIGINT, SIGTERM, SIGSEGV,
 		                     SIGBUS, SIGILL, SIGFPE,  SIGABRT };
 	struct sigaction before[ARRAY_SIZE(taken)];
-	sigset_t mask = signals_hold();
+	sigset_t mask = signals_block();
 	stack_t stack;
 	void *library;
 
@@ -21,6 +21,6 @@ void *module_open(const char *name)
 	for (size_t i = 0; i < ARRAY_SIZE(taken); i++)
 		sigaction(taken[i], &before[i], NULL);
 	sigaltstack(&stack, NULL);
-	signals_release(&mask);
+	signals_restore(&mask);
 	return library;
 }

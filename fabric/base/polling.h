@@ -24,7 +24,7 @@ struct polling {
 	uint64_t crowded_until; /* there is no polling before it */
 };
 
-/* Whether the turn that begins `now` polls. `active`: something happened on the one before. */
+/* Whether the iteration that begins `now` polls. `active`: something happened on the one before. */
 bool polling_goes_on(struct polling *polling, uint64_t now, bool active);
 /* We offered our core to other threads, and were without it between these times. */
 void polling_gave_way(struct polling *polling, uint64_t from, uint64_t to);

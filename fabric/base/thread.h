@@ -3,8 +3,8 @@
 #include <pthread.h>
 #include <signal.h>
 
-/* Until signals_release(), signals wait, and a thread that is started will never take any. */
-static inline sigset_t signals_hold(void)
+/* Until signals_restore(), signals wait, and a thread that is started will never take any. */
+static inline sigset_t signals_block(void)
 {
 	sigset_t all, before;
 
@@ -13,7 +13,7 @@ static inline sigset_t signals_hold(void)
 	return before;
 }
 
-static inline void signals_release(const sigset_t *before)
+static inline void signals_restore(const sigset_t *before)
 {
 	pthread_sigmask(SIG_SETMASK, before, NULL);
 }
@@ -31,9 +31,9 @@ static inline void restore_cancel_state(const int *state)
 /* Starts a thread that takes none of the program's signals. Returns 0 or a negative errno. */
 static inline int thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
 {
-	sigset_t before = signals_hold();
+	sigset_t before = signals_block();
 	int status = pthread_create(thread, NULL, run, argument);
 
-	signals_release(&before);
+	signals_restore(&before);
 	return -status;
 }

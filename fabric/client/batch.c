@@ -48,12 +48,12 @@ static void prepare(const struct batch *batch, struct batch_transfer *next)
 	size_t size = MIN(batch->size - batch->posted, vector->size - batch->cursor.skip);
 
 	*transfer = (struct transfer){ .write = batch->write,
-		                       .region = vector->region,
+		                       .area = vector->area,
 		                       .memory = vector->memory + batch->cursor.skip,
 		                       .tag = tag_of(batch),
 		                       .done = on_transferred };
 	size = MIN(size, endpoint_size_limit(endpoint));
-	size = MIN(size, endpoint_key_span(endpoint, transfer->region, transfer->memory));
+	size = MIN(size, endpoint_key_span(endpoint, transfer->area, transfer->memory));
 	transfer->size = find_remote(batch, &transfer->remote);
 	transfer->size = MIN(transfer->size, size);
 	if (!batch->write && !batch->bounced && layout_state(batch->layout)->may_shrink &&

@@ -9,7 +9,7 @@
 
 /* An element of an iovec, in registered memory. Its size is not 0. */
 struct io_vector {
-	struct region *region;
+	struct area *area;
 	char *memory;
 	size_t size;
 };

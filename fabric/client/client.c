@@ -44,16 +44,16 @@ static uint64_t staging_room(const struct client *client)
 	return room;
 }
 
-int client_reserve(struct client *client, struct region *region, struct error *error)
+int client_reserve(struct client *client, struct area *area, struct error *error)
 {
 	int status = 0;
 
 	for (size_t i = 0; i < network_count(client->network) && !status; i++)
-		status = transport_reserve(network_choice(client->network, i), region, ACCESS_LOCAL,
+		status = transport_reserve(network_choice(client->network, i), area, ACCESS_LOCAL,
 		                           error);
 	for (size_t i = 0; i < client->peer_count && !status; i++)
 		if (own_transport(client, i))
-			status = transport_reserve(own_transport(client, i), region, ACCESS_LOCAL,
+			status = transport_reserve(own_transport(client, i), area, ACCESS_LOCAL,
 			                           error);
 	return status;
 }
@@ -72,7 +72,7 @@ static int pin_staging(struct client *client, uint64_t size, struct error *error
 		return status;
 	/* There is more room now if a choice was dropped. */
 	status = staging_init(staging, size, staging_room(client), log, error);
-	return status ?: client_reserve(client, &staging->region, error);
+	return status ?: client_reserve(client, &staging->area, error);
 }
 
 static int open_fabric(struct client *client, const struct fabric_settings *fabric,

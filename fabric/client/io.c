@@ -335,7 +335,7 @@ uint64_t ios_earliest_deadline(const struct ios *ios)
 	return earliest;
 }
 
-struct ios *ios_create(struct peer *peer, struct shares *shares, struct region *staging)
+struct ios *ios_create(struct peer *peer, struct shares *shares, struct area *staging)
 {
 	static const struct share_events events = { is_up, may_start, on_admitted, last_progress,
 		                                    evict_if_silent };

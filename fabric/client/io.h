@@ -28,7 +28,7 @@ void handle_transfer(struct handle *handle, const struct direct *direct, struct 
 
 /* The rest is for the peer. */
 
-struct ios *ios_create(struct peer *peer, struct shares *shares, struct region *staging);
+struct ios *ios_create(struct peer *peer, struct shares *shares, struct area *staging);
 /* None may be left. */
 void ios_destroy(struct ios *ios);
 /* The peer is up, or abandoned work has ended. */

@@ -333,11 +333,11 @@ static void enter(struct io *io)
 
 	switch (io->state) {
 	case IO_BLOCKED:
-		ticket_hold(&io->ticket);
+		ticket_suspend(&io->ticket);
 		shares_admit(io->context->shares);
 		break;
 	case IO_QUEUED:
-		if (io->ticket.state == TICKET_HELD)
+		if (io->ticket.state == TICKET_SUSPENDED)
 			ticket_enqueue(&io->ticket);
 		shares_admit(io->context->shares);
 		break;

@@ -47,7 +47,7 @@ struct io_context {
 	/* A transfer has completed or, with a status, failed. */
 	void (*completed)(struct batch *batch, int status);
 	struct shares *shares;
-	struct region *staging;
+	struct area *staging;
 	struct io *bounce_user; /* or NULL */
 };
 

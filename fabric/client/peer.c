@@ -119,7 +119,7 @@ int peer_new(struct peer_context *context, const struct link_kind *kind,
 	peer->lease = lease_create();
 	peer->calls = calls_create(peer, start_waiting_work);
 	peer->files = files_create(peer);
-	peer->ios = ios_create(peer, context->shares, &context->staging.region);
+	peer->ios = ios_create(peer, context->shares, &context->staging.area);
 	if (peer->status.name && peer->lease && peer->calls && peer->files && peer->ios)
 		status = link_create(kind,
 		                     &(struct link_settings){ context->loop, context->timeout,

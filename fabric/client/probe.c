@@ -30,10 +30,9 @@ void probe_start(struct probe *probe, struct loop *loop, struct endpoint *endpoi
                  struct remote remote, size_t size, void (*done)(void *, int), void *context)
 {
 	*probe = (struct probe){ .endpoint = endpoint, .done = done, .context = context };
-	probe->region =
-		(struct region){ .memory = (char *)&probe->word, .size = sizeof(probe->word) };
-	probe->transfer = (struct transfer){ .region = &probe->region,
-		                             .memory = probe->region.memory,
+	probe->area = (struct area){ .memory = (char *)&probe->word, .size = sizeof(probe->word) };
+	probe->transfer = (struct transfer){ .area = &probe->area,
+		                             .memory = probe->area.memory,
 		                             .size = size,
 		                             .remote = remote,
 		                             .done = on_transferred };
@@ -44,5 +43,5 @@ void probe_start(struct probe *probe, struct loop *loop, struct endpoint *endpoi
 void probe_end(struct probe *probe)
 {
 	timer_stop(&probe->timer);
-	region_revoke(&probe->region);
+	area_revoke(&probe->area);
 }

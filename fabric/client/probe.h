@@ -10,7 +10,7 @@ struct probe {
 
 	struct endpoint *endpoint;
 	struct transfer transfer;
-	struct region region;
+	struct area area;
 	struct timer timer;
 	uint64_t retry; /* the wait before it is posted again */
 	void (*done)(void *context, int status);

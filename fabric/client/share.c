@@ -78,14 +78,14 @@ static void drop_slot(struct ticket *ticket)
 void ticket_init(struct ticket *ticket, struct share *share)
 {
 	ticket->share = share;
-	ticket->state = TICKET_HELD;
+	ticket->state = TICKET_SUSPENDED;
 	ticket->data = ticket->slot ? ticket->slot->payload : NULL;
-	DL_APPEND(share->tickets[TICKET_HELD], ticket);
+	DL_APPEND(share->tickets[TICKET_SUSPENDED], ticket);
 }
 
-void ticket_hold(struct ticket *ticket)
+void ticket_suspend(struct ticket *ticket)
 {
-	move(ticket, TICKET_HELD, false);
+	move(ticket, TICKET_SUSPENDED, false);
 }
 
 void ticket_enqueue(struct ticket *ticket)
@@ -253,7 +253,7 @@ static void relieve(void *context)
 		if (now < share->events->last_progress(share->peer) + SHARE_STALL_TIME)
 			continue;
 		if (!shares->staging->free_count) {
-			spill(share->tickets[TICKET_HELD]);
+			spill(share->tickets[TICKET_SUSPENDED]);
 			spill(share->tickets[TICKET_QUEUED]);
 		}
 		if (starving && *share->used)

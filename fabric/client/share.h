@@ -20,7 +20,7 @@ struct shares; /* of one client */
 struct share;  /* of one peer */
 
 enum ticket_state {
-	TICKET_HELD, /* it does not ask for admission */
+	TICKET_SUSPENDED, /* it does not ask for admission */
 	TICKET_QUEUED,
 	TICKET_ADMITTED,
 };
@@ -74,7 +74,7 @@ void share_withdraw(struct share *share);
 
 /* It starts out held. None of these admits anything. */
 void ticket_init(struct ticket *ticket, struct share *share);
-void ticket_hold(struct ticket *ticket);
+void ticket_suspend(struct ticket *ticket);
 /* Puts it at the end of the queue. */
 void ticket_enqueue(struct ticket *ticket);
 void ticket_end(struct ticket *ticket);

@@ -27,9 +27,9 @@ uint64_t staging_size(uint64_t asked, uint64_t room)
 /* Only a size that the user asked for has to be locked. */
 static int lock(struct staging *staging, bool asked, const struct log *log, struct error *error)
 {
-	uint64_t size = staging->region.size, limit = memory_lock_limit();
+	uint64_t size = staging->area.size, limit = memory_lock_limit();
 
-	staging->pinned = !mlock(staging->region.memory, size);
+	staging->pinned = !mlock(staging->area.memory, size);
 	if (staging->pinned)
 		return 0;
 	if (size > limit)
@@ -40,8 +40,8 @@ static int lock(struct staging *staging, bool asked, const struct log *log, stru
 	else
 		error_format(error, "%m");
 	if (asked)
-		return fail(error, -EPERM, "cannot pin the staging region: %s", error->text);
-	log_print(log, LOG_WARNING, "the staging region is not pinned: %s", error->text);
+		return fail(error, -EPERM, "cannot pin the staging area: %s", error->text);
+	log_print(log, LOG_WARNING, "the staging area is not pinned: %s", error->text);
 	return 0;
 }
 
@@ -53,18 +53,18 @@ int staging_init(struct staging *staging, uint64_t asked, uint64_t room, const s
 
 	if (asked > memory_available())
 		return fail(error, -ENOMEM, "staging is more than the memory that is available");
-	staging->region = (struct region){ .memory = memory_map(size, 0), .size = size };
-	if (!staging->region.memory)
-		return fail(error, -ENOMEM, "cannot get memory for the staging region: %m");
+	staging->area = (struct area){ .memory = memory_map(size, 0), .size = size };
+	if (!staging->area.memory)
+		return fail(error, -ENOMEM, "cannot get memory for the staging area: %m");
 	status = lock(staging, asked, log, error);
 	if (status)
 		return status;
-	staging->count = staging->region.size / slot_size();
+	staging->count = staging->area.size / slot_size();
 	staging->slots = calloc(staging->count, sizeof(*staging->slots));
 	if (!staging->slots)
 		return fail(error, -ENOMEM, "out of memory");
 	for (size_t i = staging->count; i--;) {
-		staging->slots[i].payload = staging->region.memory + i * slot_size() + page_size();
+		staging->slots[i].payload = staging->area.memory + i * slot_size() + page_size();
 		staging_release(staging, &staging->slots[i]);
 	}
 	return 0;
@@ -72,8 +72,8 @@ int staging_init(struct staging *staging, uint64_t asked, uint64_t room, const s
 
 void staging_destroy(struct staging *staging)
 {
-	region_revoke(&staging->region);
-	memory_unmap(staging->region.memory, staging->region.size);
+	area_revoke(&staging->area);
+	memory_unmap(staging->area.memory, staging->area.size);
 	free(staging->slots);
 }
 

@@ -15,7 +15,7 @@ struct slot {
 
 /* Read it freely; change it only through these functions. */
 struct staging {
-	struct region region;
+	struct area area;
 	bool pinned;
 	size_t count, free_count;
 	struct slot *slots, *free;

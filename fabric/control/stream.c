@@ -15,7 +15,7 @@
 #endif
 
 #define RECORD_SIZE (16 * KIB)
-#define RECORDS_PER_TURN 64
+#define RECORDS_PER_ITERATION 64
 
 struct tls {
 	SSL_CTX *context;
@@ -271,7 +271,7 @@ static void receive(struct stream *stream)
 
 	/* What a pause has left. */
 	deliver_lines(stream);
-	for (unsigned i = 0; i < RECORDS_PER_TURN; i++) {
+	for (unsigned i = 0; i < RECORDS_PER_ITERATION; i++) {
 		int size;
 
 		if (stream->status || stream->closed || stream->paused)

@@ -58,7 +58,7 @@ void file_discard(struct dmafs_file *file);
 
 /* memory.c */
 struct registered {
-	struct region region;
+	struct area area;
 	size_t users;
 };
 

@@ -6,7 +6,7 @@
 /* Two that overlap count as the same. None is empty. */
 static int compare(const void *one, const void *other)
 {
-	const struct region *left = one, *right = other;
+	const struct area *left = one, *right = other;
 	uintptr_t left_start = (uintptr_t)left->memory, right_start = (uintptr_t)right->memory;
 
 	if (left_start < right_start)
@@ -17,7 +17,7 @@ static int compare(const void *one, const void *other)
 static struct registered *find_overlap(struct dmafs_client *client, const void *memory, size_t size)
 {
 	struct registered *const *found =
-		tfind(&(struct region){ (char *)memory, size, NULL }, &client->registered, compare);
+		tfind(&(struct area){ (char *)memory, size, NULL }, &client->registered, compare);
 
 	return found ? *found : NULL;
 }
@@ -26,8 +26,7 @@ struct registered *registered_find(struct dmafs_client *client, const void *memo
 {
 	struct registered *found = find_overlap(client, memory, 1);
 
-	if (found &&
-	    size <= found->region.size - ((uintptr_t)memory - (uintptr_t)found->region.memory))
+	if (found && size <= found->area.size - ((uintptr_t)memory - (uintptr_t)found->area.memory))
 		return found;
 	return NULL;
 }
@@ -36,7 +35,7 @@ static void registered_free(void *item)
 {
 	struct registered *registered = item;
 
-	region_revoke(&registered->region);
+	area_revoke(&registered->area);
 	free(registered);
 }
 
@@ -59,8 +58,8 @@ static int add(struct dmafs_client *client, void *memory, size_t size, struct er
 	made = malloc(sizeof(*made));
 	if (!made)
 		return fail(error, -ENOMEM, "out of memory");
-	*made = (struct registered){ .region = { .memory = memory, .size = size } };
-	status = client_reserve(client->client, &made->region, error);
+	*made = (struct registered){ .area = { .memory = memory, .size = size } };
+	status = client_reserve(client->client, &made->area, error);
 	if (!status && !tsearch(made, &client->registered, compare))
 		status = fail(error, -ENOMEM, "out of memory");
 	if (status)
@@ -86,7 +85,7 @@ int dmafs_unregister(struct dmafs_client *client, void *memory)
 
 	shared_loop_enter(&client->shared);
 	found = find_overlap(client, memory, 1);
-	if (!found || found->region.memory != memory) {
+	if (!found || found->area.memory != memory) {
 		status = report_failure(-ENOENT, "no registration starts at %p", memory);
 	} else if (found->users) {
 		status = report_failure(-EBUSY, "a transfer is using the memory at %p", memory);

@@ -16,7 +16,7 @@ struct submission {
 
 static struct registered *registered_of(const struct io_vector *vector)
 {
-	return CONTAINER_OF(vector->region, struct registered, region);
+	return CONTAINER_OF(vector->area, struct registered, area);
 }
 
 static void on_done(struct waiter *waiter, const struct result *result)
@@ -62,7 +62,7 @@ static int take_pieces(struct submission *submission, const struct iovec *pieces
 			return report_failure(-EINVAL, "a transfer must end below 2^63");
 		*size += piece->iov_len;
 		submission->vectors[submission->count++] =
-			(struct io_vector){ &found->region, piece->iov_base, piece->iov_len };
+			(struct io_vector){ &found->area, piece->iov_base, piece->iov_len };
 	}
 	return 0;
 }

@@ -16,7 +16,7 @@ struct admission {
 	struct key keys[2]; /* the full key, and perhaps the read key */
 	struct tls *tls;
 	char instance[HEX_SIZE(8)];
-	struct region guard;
+	struct area guard;
 	uint64_t guard_seed;
 	struct port_range data_ports;
 	struct network *network;
@@ -199,7 +199,7 @@ void admission_destroy(struct admission *admission)
 {
 	if (!admission)
 		return;
-	region_revoke(&admission->guard);
+	area_revoke(&admission->guard);
 	memory_unmap(admission->guard.memory, admission->guard.size);
 	tls_free(admission->tls);
 	explicit_bzero(admission->keys, sizeof(admission->keys));

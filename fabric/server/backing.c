@@ -17,7 +17,7 @@
 
 struct backing {
 	struct buffer_traits traits;
-	struct region region;
+	struct area area;
 	int fd, zero_fd; /* of a mapped file, and of /dev/zero if that is writable; else -1 */
 	struct user_memory user; /* zero unless it is a program's */
 	bool published;
@@ -50,8 +50,8 @@ struct backing *backing_allocate(uint64_t size, bool writable, int *status, stru
 
 	if (!backing || !size)
 		return backing;
-	backing->region = (struct region){ .memory = memory_map(size, 0), .size = size };
-	if (!backing->region.memory)
+	backing->area = (struct area){ .memory = memory_map(size, 0), .size = size };
+	if (!backing->area.memory)
 		*status = fail(error, -ENOMEM, "cannot get %" PRIu64 " MiB of memory: %m",
 		               size / MIB);
 	return keep_unless_failed(backing, *status);
@@ -76,7 +76,7 @@ static int map_file(struct backing *backing, const char *path, struct error *err
 	              MAP_SHARED, backing->fd, 0);
 	if (memory == MAP_FAILED)
 		return fail(error, -errno, "cannot map %s: %m", path);
-	backing->region = (struct region){ .memory = memory, .size = (size_t)file.st_size };
+	backing->area = (struct area){ .memory = memory, .size = (size_t)file.st_size };
 	return 0;
 }
 
@@ -103,7 +103,7 @@ struct backing *backing_borrow(const struct user_memory *user, uint32_t tag, int
 
 	if (backing) {
 		backing->user = *user;
-		backing->region = (struct region){ .memory = user->memory, .size = user->size };
+		backing->area = (struct area){ .memory = user->memory, .size = user->size };
 	}
 	return backing;
 }
@@ -117,9 +117,9 @@ void backing_free(struct backing *backing)
 {
 	if (!backing)
 		return;
-	region_revoke(&backing->region);
+	area_revoke(&backing->area);
 	if (!backing->user.notify)
-		memory_unmap(backing->region.memory, backing->region.size);
+		memory_unmap(backing->area.memory, backing->area.size);
 	if (backing->fd >= 0)
 		close(backing->fd);
 	if (backing->zero_fd >= 0)
@@ -133,9 +133,9 @@ const struct buffer_traits *backing_traits(const struct backing *backing)
 	return &backing->traits;
 }
 
-struct region *backing_region(struct backing *backing)
+struct area *backing_area(struct backing *backing)
 {
-	return &backing->region;
+	return &backing->area;
 }
 
 /*
@@ -144,7 +144,7 @@ struct region *backing_region(struct backing *backing)
  */
 static bool remap_writable(const struct backing *backing)
 {
-	const struct region *region = &backing->region;
+	const struct area *area = &backing->area;
 	struct statfs filesystem;
 	bool remapped;
 	char path[64];
@@ -157,7 +157,7 @@ static bool remap_writable(const struct backing *backing)
 	fd = open(path, O_RDWR | O_CLOEXEC);
 	if (fd < 0)
 		return false;
-	remapped = mmap(region->memory, region->size, PROT_READ | PROT_WRITE,
+	remapped = mmap(area->memory, area->size, PROT_READ | PROT_WRITE,
 	                MAP_SHARED | MAP_FIXED | MAP_POPULATE, fd, 0) != MAP_FAILED;
 	close(fd);
 	return remapped;
@@ -169,13 +169,13 @@ int backing_register(struct backing *backing, struct transport *transport, struc
 	const struct transport_info *info = transport_info(transport);
 	int status;
 
-	if (!backing->region.size)
+	if (!backing->area.size)
 		return 0;
 	if (backing_is_bounced(backing, info))
 		return fail(error, -EPERM, "%s cannot keep it read-only", info->name);
-	status = transport_reserve(transport, &backing->region, access, error);
+	status = transport_reserve(transport, &backing->area, access, error);
 	if (status == -EFAULT && access == ACCESS_READ && remap_writable(backing))
-		status = transport_reserve(transport, &backing->region, access, error);
+		status = transport_reserve(transport, &backing->area, access, error);
 	if (status)
 		backing_set_bounced(backing, info);
 	return status;
@@ -186,7 +186,7 @@ bool backing_is_bounced(const struct backing *backing, const struct transport_in
 	char word[sizeof(transport->name) + 2];
 
 	if (transport->ignores_rights && !backing->traits.writable)
-		return backing->region.size;
+		return backing->area.size;
 	if (!*backing->bounced)
 		return false;
 	snprintf(word, sizeof(word), "+%s+", transport->name);
@@ -204,7 +204,7 @@ void backing_set_bounced(struct backing *backing, const struct transport_info *t
 int backing_copy(const struct backing *backing, uint64_t offset, char *bounce, size_t size,
                  bool write)
 {
-	struct iovec near = { bounce, size }, far = { backing->region.memory + offset, size };
+	struct iovec near = { bounce, size }, far = { backing->area.memory + offset, size };
 
 	return (write ? process_vm_writev : process_vm_readv)(getpid(), &near, 1, &far, 1, 0) ==
 	                       (ssize_t)size
@@ -217,7 +217,7 @@ bool backing_has_shrunk(const struct backing *backing)
 	struct stat file;
 
 	return backing->fd >= 0 &&
-	       (fstat(backing->fd, &file) || (uint64_t)file.st_size < backing->region.size);
+	       (fstat(backing->fd, &file) || (uint64_t)file.st_size < backing->area.size);
 }
 
 void backing_zero(const struct backing *backing, char *memory, uint64_t size, bool pinned)

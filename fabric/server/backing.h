@@ -42,7 +42,7 @@ void backing_publish(struct backing *backing);
 void backing_free(struct backing *backing);
 
 const struct buffer_traits *backing_traits(const struct backing *backing);
-struct region *backing_region(struct backing *backing);
+struct area *backing_area(struct backing *backing);
 
 /* Registers it with a transport that shares registrations. If that fails, it is bounced there. */
 int backing_register(struct backing *backing, struct transport *transport, struct error *error);

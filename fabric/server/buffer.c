@@ -59,7 +59,7 @@ static void wake(const struct buffer *buffer, struct wait_queue *queue)
 
 struct buffer *buffer_create(struct buffers *buffers, struct backing *backing)
 {
-	struct region *region = backing ? backing_region(backing) : NULL;
+	struct area *area = backing ? backing_area(backing) : NULL;
 	struct buffer *buffer = malloc(sizeof(*buffer));
 
 	if (!buffer)
@@ -67,8 +67,8 @@ struct buffer *buffer_create(struct buffers *buffers, struct backing *backing)
 	*buffer = (struct buffer){ .all = buffers,
 		                   .backing = backing,
 		                   .generation = { buffers->scheduler, 1 } };
-	if (region && region->size &&
-	    extents_add(&buffer->extents, (struct span){ region, region->memory, region->size })) {
+	if (area && area->size &&
+	    extents_add(&buffer->extents, (struct span){ area, area->memory, area->size })) {
 		free(buffer);
 		return NULL;
 	}

@@ -17,7 +17,7 @@ int extents_add(struct extents *extents, struct span span)
 {
 	struct span *last = last_span(extents);
 
-	if (last && last->region == span.region && last->memory + last->size == span.memory) {
+	if (last && last->area == span.area && last->memory + last->size == span.memory) {
 		last->size += span.size;
 	} else {
 		if (extents->count == extents->room) {
@@ -44,7 +44,7 @@ struct span extents_cut(struct extents *extents, uint64_t size)
 	last->size -= cut;
 	extents->size -= cut;
 	extents->count -= !last->size;
-	return (struct span){ last->region, last->memory + last->size, cut };
+	return (struct span){ last->area, last->memory + last->size, cut };
 }
 
 struct span extents_find(const struct extents *extents, uint64_t offset)
@@ -62,7 +62,7 @@ struct span extents_find(const struct extents *extents, uint64_t offset)
 	}
 	found = &extents->items[low];
 	offset -= found->offset;
-	return (struct span){ found->span.region, found->span.memory + offset,
+	return (struct span){ found->span.area, found->span.memory + offset,
 		              found->span.size - offset };
 }
 

@@ -13,7 +13,7 @@ struct open_files {
 	size_t open_count;
 	struct endpoint *endpoint; /* or NULL */
 	bool takes_bounced;
-	struct region bounce; /* mapped on first use, and for one connection */
+	struct area bounce; /* mapped on first use, and for one connection */
 };
 
 struct open_file {
@@ -211,8 +211,8 @@ static int add_extent(struct wire_layout *layout, struct endpoint *endpoint, str
 		return fail(error, -ENOMEM, "the peer is out of memory");
 	layout->extents = extent;
 	extent += layout->extent_count++;
-	extent->size = MIN(span.size, endpoint_key_span(endpoint, span.region, span.memory));
-	return endpoint_export(endpoint, span.region, span.memory, access, &extent->address,
+	extent->size = MIN(span.size, endpoint_key_span(endpoint, span.area, span.memory));
+	return endpoint_export(endpoint, span.area, span.memory, access, &extent->address,
 	                       &extent->key, error);
 }
 
@@ -241,15 +241,15 @@ static int list_bounce_buffer(const struct open_file *file, struct wire_layout *
                               struct error *error)
 {
 	struct open_files *files = file->files;
-	struct region *bounce = &files->bounce;
+	struct area *bounce = &files->bounce;
 
 	if (!files->takes_bounced)
 		return fail(error, -EIO,
 		            "%s cannot reach %s directly: upgrade this client, or use provider=tcp",
 		            endpoint_info(files->endpoint)->name, node_name(file->node));
 	if (!bounce->memory)
-		*bounce = (struct region){ .memory = memory_map(BOUNCE_SIZE, 0),
-			                   .size = BOUNCE_SIZE };
+		*bounce =
+			(struct area){ .memory = memory_map(BOUNCE_SIZE, 0), .size = BOUNCE_SIZE };
 	if (!bounce->memory)
 		return fail(error, -ENOMEM, "the peer is out of memory");
 	layout->bounced = true;
@@ -329,7 +329,7 @@ int open_file_grant(struct open_file *file, uint64_t from, struct wire_layout *l
 
 int open_file_copy(struct open_file *file, uint64_t offset, uint64_t size, bool write)
 {
-	const struct region *bounce = &file->files->bounce;
+	const struct area *bounce = &file->files->bounce;
 	int status;
 
 	if (write && !file->writers)
@@ -374,7 +374,7 @@ void open_files_connect(struct open_files *files, struct endpoint *endpoint, boo
 void open_files_disconnect(struct open_files *files)
 {
 	files->endpoint = NULL;
-	region_revoke(&files->bounce);
+	area_revoke(&files->bounce);
 	memory_unmap(files->bounce.memory, files->bounce.size);
 	files->bounce.memory = NULL;
 	for (struct open_file *file = files->by_node; file; file = file->hh.next)

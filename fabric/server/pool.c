@@ -17,7 +17,7 @@
 #define PREALLOCATE_SHARE 16 /* of what is free, at most */
 
 struct segment {
-	struct region region;
+	struct area area;
 	size_t used; /* pages */
 };
 
@@ -72,7 +72,7 @@ struct pool *pool_create(uint64_t size, bool pinned)
 		return NULL;
 	}
 	for (uint64_t offset = 0; offset < size; offset += segment)
-		pool->segments[offset / segment].region = (struct region){
+		pool->segments[offset / segment].area = (struct area){
 			.memory = pool->memory + offset,
 			.size = MIN(segment, pool_size(pool) - offset),
 		};
@@ -85,7 +85,7 @@ void pool_destroy(struct pool *pool)
 		return;
 	prefaulter_stop(&pool->prefaulter);
 	for (size_t i = 0; pool->memory && i < howmany(pool->pages, pool->segment_pages); i++)
-		region_revoke(&pool->segments[i].region);
+		area_revoke(&pool->segments[i].area);
 	memory_unmap(pool->memory, pool_size(pool));
 	free(pool->used);
 	free(pool->block_used);
@@ -143,7 +143,7 @@ struct span pool_take(struct pool *pool, uint64_t size, const char *hint)
 		count++;
 	mark(pool, first, count, true);
 	return (struct span){
-		.region = &pool->segments[first / pool->segment_pages].region,
+		.area = &pool->segments[first / pool->segment_pages].area,
 		.memory = pool->memory + first * pool->page,
 		.size = count * pool->page,
 	};
@@ -198,18 +198,18 @@ void pool_tidy(struct pool *pool)
 {
 	release_spare(pool);
 	for (size_t i = 0; i < howmany(pool->pages, pool->segment_pages); i++) {
-		struct region *region = &pool->segments[i].region;
+		struct area *area = &pool->segments[i].area;
 
 		if (!pool->segments[i].used) {
-			region_revoke(region);
-			memory_zero(region->memory, region->size, false);
+			area_revoke(area);
+			memory_zero(area->memory, area->size, false);
 			continue;
 		}
 		/* pool_prefault() may have reached a block after it was given back. */
-		for (size_t at = 0; !pool->pinned && at < region->size; at += HUGE_PAGE)
-			if (!pool->block_used[(size_t)(region->memory + at - pool->memory) /
+		for (size_t at = 0; !pool->pinned && at < area->size; at += HUGE_PAGE)
+			if (!pool->block_used[(size_t)(area->memory + at - pool->memory) /
 			                      HUGE_PAGE])
-				memory_zero(region->memory + at, MIN(HUGE_PAGE, region->size - at),
+				memory_zero(area->memory + at, MIN(HUGE_PAGE, area->size - at),
 				            false);
 	}
 }

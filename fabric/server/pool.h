@@ -11,9 +11,9 @@
 
 struct pool;
 
-/* Memory within one region. */
+/* Memory within one area. */
 struct span {
-	struct region *region;
+	struct area *area;
 	char *memory;
 	uint64_t size;
 };

@@ -29,8 +29,8 @@ struct transport {
 	bool registers_per_endpoint; /* otherwise all endpoints share each registration */
 	int wait_fd;                 /* or -1 */
 	bool needs_polling;          /* neither it nor its endpoints have a wait descriptor */
-	size_t registration_max;   /* a larger region is registered in pieces; or 0 for any size */
-	union socket_address card; /* the card's IP address, or zero */
+	size_t registration_max;     /* a larger area is registered in pieces; or 0 for any size */
+	union socket_address card;   /* the card's IP address, or zero */
 
 	struct poller poller;
 	struct event readable;
@@ -64,11 +64,11 @@ struct endpoint {
 struct registration {
 	struct transport *transport;
 	struct endpoint *endpoint; /* or NULL if it is shared */
-	struct region *region;
-	char *memory; /* the piece of the region that it covers */
+	struct area *area;
+	char *memory; /* the piece of the area that it covers */
 	size_t size;
 	enum access access;
-	struct registration *prev, *next;                   /* of the region */
+	struct registration *prev, *next;                   /* of the area */
 	struct registration *endpoint_prev, *endpoint_next; /* of the endpoint */
 };
 
@@ -112,7 +112,7 @@ extern const struct driver ofi_driver, ucx_driver;
 int transport_open(const struct driver *driver, struct loop *loop,
                    const struct transport_request *request, struct transport **opened,
                    struct error *error);
-/* Its endpoints must be closed, and its regions revoked. */
+/* Its endpoints must be closed, and its areas revoked. */
 void transport_close(struct transport *transport);
 
 /* Whether two IP addresses differ only in their ports. */
@@ -150,9 +150,9 @@ int pinning_add_endpoint(const struct transport *transport, struct error *error)
 void pinning_remove_endpoint(const struct transport *transport);
 
 /*
- * Finds or makes the registration of the region's piece that holds `memory`. `endpoint` is NULL
+ * Finds or makes the registration of the area's piece that holds `memory`. `endpoint` is NULL
  * only where registrations are shared.
  */
-int region_register(struct region *region, const char *memory, struct transport *transport,
-                    struct endpoint *endpoint, enum access access, struct registration **found);
+int area_register(struct area *area, const char *memory, struct transport *transport,
+                  struct endpoint *endpoint, enum access access, struct registration **found);
 void registration_close(struct registration *registration);

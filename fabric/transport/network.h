@@ -15,7 +15,7 @@ int network_open(struct loop *loop, const struct fabric_settings *settings, int 
                  struct network **opened, struct error *error);
 /* Fails if one of the providers would let a client reach memory that it has no key for. */
 int network_check_bounds(const struct fabric_settings *settings, struct error *error);
-/* Every endpoint must be closed, and every region revoked. */
+/* Every endpoint must be closed, and every area revoked. */
 void network_close(struct network *network);
 
 /* Gives up a choice. Those after it move up. */

@@ -173,9 +173,9 @@ int transport_open(const struct driver *driver, struct loop *loop,
 		return transport_explain(NULL, status, error);
 	}
 	/* A provider may start threads, here or for an endpoint, which must take no signal. */
-	mask = signals_hold();
+	mask = signals_block();
 	status = driver->open(request, &loop->log, &transport, error);
-	signals_release(&mask);
+	signals_restore(&mask);
 	if (status)
 		return transport_explain(NULL, status, error);
 	transport->driver = driver;
@@ -222,9 +222,9 @@ int endpoint_open(struct transport *transport, const union socket_address *local
 
 	if (status)
 		return status;
-	mask = signals_hold();
+	mask = signals_block();
 	status = transport->driver->open_endpoint(transport, local, ports, &endpoint, error);
-	signals_release(&mask);
+	signals_restore(&mask);
 	if (status) {
 		pinning_remove_endpoint(transport);
 		if (status != -EADDRINUSE && status != -ENOMEM)
@@ -316,8 +316,8 @@ int endpoint_post(struct endpoint *endpoint, struct transfer *transfer)
 	if (endpoint->in_flight >= endpoint->queue_size)
 		return -EAGAIN;
 	if (transport->info.requires_local_mr)
-		status = region_register(transfer->region, transfer->memory, transport, endpoint,
-		                         ACCESS_LOCAL, &local);
+		status = area_register(transfer->area, transfer->memory, transport, endpoint,
+		                       ACCESS_LOCAL, &local);
 	if (status)
 		return status;
 

@@ -42,7 +42,7 @@ enum access {
 };
 
 /* Memory that transfers may use. It is registered on first use. Fill in the first two. */
-struct region {
+struct area {
 	char *memory;
 	size_t size;
 	struct registration *registrations;
@@ -61,7 +61,7 @@ struct remote {
 struct transfer {
 	void *context[8]; /* the provider's: a struct fi_context2 */
 	bool write;
-	struct region *region;
+	struct area *area;
 	char *memory;
 	size_t size;
 	struct remote remote;
@@ -109,12 +109,12 @@ int transport_explain(const struct transport *transport, int status, struct erro
 void transport_listen(struct transport *transport, void (*landed)(void *context, uint32_t tag),
                       void *context);
 
-/* Registers `region` now if this transport shares registrations, to learn early if it cannot. */
-int transport_reserve(struct transport *transport, struct region *region, enum access access,
+/* Registers `area` now if this transport shares registrations, to learn early if it cannot. */
+int transport_reserve(struct transport *transport, struct area *area, enum access access,
                       struct error *error);
 
-/* Closes the region's registrations. No transfer of ours may be using it. */
-void region_revoke(struct region *region);
+/* Closes the area's registrations. No transfer of ours may be using it. */
+void area_revoke(struct area *area);
 
 /* `local` is our end of the control stream, which an IP provider binds to as well. */
 int endpoint_open(struct transport *transport, const union socket_address *local,
@@ -128,8 +128,8 @@ int endpoint_connect(struct endpoint *endpoint, const struct blob *address,
 /* After this nothing moves through it, and none of its transfers' `done` is called. */
 void endpoint_close(struct endpoint *endpoint);
 
-/* Gives the address of `memory`, which is in `region`, and a key for the endpoint's client. */
-int endpoint_export(struct endpoint *endpoint, struct region *region, const char *memory,
+/* Gives the address of `memory`, which is in `area`, and a key for the endpoint's client. */
+int endpoint_export(struct endpoint *endpoint, struct area *area, const char *memory,
                     enum access access, uint64_t *address, struct blob *key, struct error *error);
 /* Turns an exported key into one for transfers, valid until the endpoint closes. */
 int endpoint_import_key(struct endpoint *endpoint, const struct blob *packed, uint64_t *key);
@@ -141,8 +141,8 @@ int endpoint_import_key(struct endpoint *endpoint, const struct blob *packed, ui
 void endpoint_expect(struct endpoint *endpoint);
 #define NOTICE_INTERVAL (5 * MILLISECOND)
 
-/* How many bytes from `memory` on, in `region`, one key or one transfer can cover. */
-size_t endpoint_key_span(const struct endpoint *endpoint, const struct region *region,
+/* How many bytes from `memory` on, in `area`, one key or one transfer can cover. */
+size_t endpoint_key_span(const struct endpoint *endpoint, const struct area *area,
                          const char *memory);
 /* The largest transfer. */
 size_t endpoint_size_limit(const struct endpoint *endpoint);

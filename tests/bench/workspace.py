@@ -87,7 +87,7 @@ class Workspace:
     def _note_signal(self, number: int, _frame: object) -> None:
         self._signal = number
 
-    def _check_patience(self, deadline: float, what: str) -> None:
+    def _check_deadline(self, deadline: float, what: str) -> None:
         if self._signal:
             raise Interrupted(self._signal)
         if time.monotonic() > deadline:
@@ -125,7 +125,7 @@ class Workspace:
         process = self.spawn(command, subprocess.DEVNULL, subprocess.PIPE, subprocess.PIPE)
         try:
             while True:
-                self._check_patience(deadline, describe(command))
+                self._check_deadline(deadline, describe(command))
                 with suppress(subprocess.TimeoutExpired):
                     output, errors = process.communicate(timeout=0.25)
                     break
@@ -147,7 +147,7 @@ class Workspace:
         while not ready():
             if process.poll() is not None:
                 raise BenchError(f"a daemon ended with status {process.returncode}")
-            self._check_patience(deadline, describe(command))
+            self._check_deadline(deadline, describe(command))
             time.sleep(0.005)
 
     @contextmanager

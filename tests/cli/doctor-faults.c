@@ -21,14 +21,14 @@ WRAP(endpoint_export);
 WRAP(endpoint_post);
 WRAP(endpoint_open);
 WRAP(endpoint_close);
-WRAP(region_revoke);
+WRAP(area_revoke);
 WRAP(dmafs_read);
 WRAP(dmafs_start_write);
 WRAP(madvise);
 WRAP(read);
 
 /* The endpoint whose latest transfer is a large read, and one that is yet to be closed. */
-static _Thread_local struct endpoint *reading, *lingering;
+static _Thread_local struct endpoint *reading, *left_open;
 
 static bool has(const char *fault)
 {
@@ -49,22 +49,22 @@ static void record(uint64_t secret)
 	fclose(file);
 }
 
-/* rights: every key can write. bounds: a small registration reaches past its region. */
-int __wrap_endpoint_export(struct endpoint *endpoint, struct region *region, const char *memory,
+/* rights: every key can write. bounds: a small registration reaches past its area. */
+int __wrap_endpoint_export(struct endpoint *endpoint, struct area *area, const char *memory,
                            enum access access, uint64_t *address, struct blob *key,
                            struct error *error)
 {
-	size_t beyond = has("bounds") && region->size < MIB ? 64 : 0;
+	size_t beyond = has("bounds") && area->size < MIB ? 64 : 0;
 	int status;
 
 	/* The peer's guard table has nothing after it. If this fails, something else is there. */
 	if (beyond)
-		(void)mmap(region->memory + region->size, beyond, PROT_READ | PROT_WRITE,
+		(void)mmap(area->memory + area->size, beyond, PROT_READ | PROT_WRITE,
 		           MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
-	region->size += beyond;
-	status = __real_endpoint_export(endpoint, region, memory,
+	area->size += beyond;
+	status = __real_endpoint_export(endpoint, area, memory,
 	                                has("rights") ? ACCESS_WRITE : access, address, key, error);
-	region->size -= beyond;
+	area->size -= beyond;
 	if (!status) {
 		uint64_t packed;
 
@@ -76,10 +76,10 @@ int __wrap_endpoint_export(struct endpoint *endpoint, struct region *region, con
 }
 
 /* revoke: a key lives as long as its endpoint. */
-void __wrap_region_revoke(struct region *region)
+void __wrap_area_revoke(struct area *area)
 {
 	if (!has("revoke"))
-		__real_region_revoke(region);
+		__real_area_revoke(area);
 }
 
 /*
@@ -116,8 +116,8 @@ int __wrap_endpoint_post(struct endpoint *endpoint, struct transfer *transfer)
 /* fence: no endpoint ever closes. linger: one that is reading closes only when the next opens. */
 void __wrap_endpoint_close(struct endpoint *endpoint)
 {
-	if (has("linger") && endpoint && endpoint == reading && !lingering)
-		lingering = endpoint;
+	if (has("linger") && endpoint && endpoint == reading && !left_open)
+		left_open = endpoint;
 	else if (!has("fence"))
 		__real_endpoint_close(endpoint);
 }
@@ -125,11 +125,11 @@ void __wrap_endpoint_close(struct endpoint *endpoint)
 int __wrap_endpoint_open(struct transport *transport, const union socket_address *local,
                          struct port_range ports, struct endpoint **opened, struct error *error)
 {
-	if (lingering) {
-		__real_endpoint_close(lingering);
+	if (left_open) {
+		__real_endpoint_close(left_open);
 		unsetenv("FAULTS");
 	}
-	lingering = NULL;
+	left_open = NULL;
 	return __real_endpoint_open(transport, local, ports, opened, error);
 }
 

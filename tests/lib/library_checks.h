@@ -48,7 +48,7 @@ static inline char *allocate_filled(size_t size, char byte)
 }
 
 /* Milliseconds to wait for something that must happen. */
-static inline int patience(void)
+static inline int wait_limit_ms(void)
 {
 	return (int)((fixture_deadline() - clock_now()) / MILLISECOND);
 }

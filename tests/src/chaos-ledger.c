@@ -12,10 +12,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void audit(struct ledger *ledger, uint64_t patience)
+static void audit(struct ledger *ledger, uint64_t time_limit)
 {
 	uint64_t round = ++ledger->round;
-	uint64_t deadline = clock_now() + patience;
+	uint64_t deadline = clock_now() + time_limit;
 
 	for (int i = 0; i < WORKERS; i++) {
 		const struct account *account = &ledger->accounts[i];

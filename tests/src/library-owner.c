@@ -148,7 +148,7 @@ static int do_event(const char *const *words UNUSED)
 	struct dmafs_buffer *buffer;
 	unsigned events;
 
-	if (!has_event(patience()))
+	if (!has_event(wait_limit_ms()))
 		return -ETIMEDOUT;
 	WORKS(dmafs_server_next_event(server, &buffer, &events));
 	MUST(find(dmafs_buffer_name(buffer))->buffer == buffer);

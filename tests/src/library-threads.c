@@ -47,7 +47,7 @@ static void *reap(void *argument UNUSED)
 		struct worker *worker;
 
 		MUST(!sem_wait(&started));
-		WORKS(dmafs_next_completion(client, patience(), &completion));
+		WORKS(dmafs_next_completion(client, wait_limit_ms(), &completion));
 		WORKS(completion.status);
 		worker = completion.tag;
 		MUST(completion.size == worker->size && !sem_post(&worker->completed));
@@ -92,7 +92,7 @@ static void run_round(struct worker *worker, unsigned round)
 		write_and_read(worker, file, byte);
 	}
 	WORKS(dmafs_announce(buffer));
-	WORKS(dmafs_wait(file, patience(), &generation));
+	WORKS(dmafs_wait(file, wait_limit_ms(), &generation));
 	MUST(generation == 2);
 	status = dmafs_server_next_event(servers[side], &any, &events);
 	MUST(!status || status == -EAGAIN);

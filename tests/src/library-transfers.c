@@ -142,7 +142,7 @@ static void complete_all(void)
 	for (size_t i = 0; i < TRANSFERS; i++) {
 		size_t tag;
 
-		WORKS(dmafs_next_completion(client, patience(), &completion));
+		WORKS(dmafs_next_completion(client, wait_limit_ms(), &completion));
 		WORKS(completion.status);
 		tag = (size_t)completion.tag;
 		MUST(tag < TRANSFERS && !seen[tag] && completion.size == STRIDE);

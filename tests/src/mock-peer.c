@@ -28,7 +28,7 @@ struct mock {
 	struct stream *stream;
 	struct endpoint *endpoint; /* NULL during the handshake */
 	json_int_t received;
-	struct region guard, data;
+	struct area guard, data;
 };
 
 static void hang_up(struct mock *mock)
@@ -40,12 +40,12 @@ static void hang_up(struct mock *mock)
 	mock->received = 0;
 }
 
-static struct wire_extent export(struct mock *mock, struct region *region)
+static struct wire_extent export(struct mock *mock, struct area *area)
 {
-	struct wire_extent extent = { .size = region->size };
+	struct wire_extent extent = { .size = area->size };
 	struct error error;
 
-	MUST(!endpoint_export(mock->endpoint, region, region->memory, ACCESS_WRITE, &extent.address,
+	MUST(!endpoint_export(mock->endpoint, area, area->memory, ACCESS_WRITE, &extent.address,
 	                      &extent.key, &error));
 	return extent;
 }
@@ -212,8 +212,8 @@ int main(int argc, char **argv)
 	event_del(&terminated);
 	close(listener);
 	hang_up(&mock);
-	region_revoke(&mock.guard);
-	region_revoke(&mock.data);
+	area_revoke(&mock.guard);
+	area_revoke(&mock.data);
 	fixture_destroy(&mock.fixture);
 	return 0;
 }

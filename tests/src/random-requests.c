@@ -75,7 +75,7 @@ static json_int_t below(struct run *run, json_int_t limit)
 	return nrand48(run->dice) % limit;
 }
 
-/* Those above 16 MiB take the peer several turns of its loop to zero. */
+/* Those above 16 MiB take the peer several iterations of its loop to zero. */
 static json_int_t some_size(struct run *run)
 {
 	static const json_int_t limits[] = { 1, 100, 10000, 10000, 1 << 20, 1 << 20, 48 << 20 };

@@ -11,9 +11,9 @@
  *   drop                    close the control stream, and keep the endpoint
  *   send TEXT               send the line as it is, and await the answer
  *   call JSON               send a request, and await its reply
- *   tell JSON               send a request that wants no reply
- *   together ARRAY          tell these requests in one record, so that no timer runs between them
- *   repeat COUNT JSON       tell it COUNT times, with "name" from COUNT down to 1, and then ping
+ *   notify JSON             send a request that wants no reply
+ *   together ARRAY          send these requests in one record, so that no timer runs between them
+ *   repeat COUNT JSON       send it COUNT times, with "name" from COUNT down to 1, and then ping
  *   read FILE OFFSET SIZE   transfer with the last key told for FILE, or for "guard"
  *   write FILE OFFSET TEXT  likewise. FILE "*" takes every key told, and is ok if any is
  *   flood FILE OFFSET TEXT  write again and again for a moment, link or no link
@@ -47,7 +47,7 @@ struct script {
 	char file[NAME_MAX + 1]; /* that a request last named */
 	json_int_t grant;
 	char outcome[256];
-	struct region region;
+	struct area area;
 	struct transfer transfer;
 	bool in_flight;
 	int transfer_status;
@@ -223,7 +223,7 @@ static const char *do_call(struct script *script, char *text)
 	return script->outcome;
 }
 
-static const char *do_tell(struct script *script, char *text)
+static const char *do_notify(struct script *script, char *text)
 {
 	channel_send(&script->session->channel, fill_in(script, parse(text)));
 	return "ok";
@@ -293,8 +293,8 @@ static int transfer(struct script *script, struct transfer wanted, uint64_t dead
 	int status;
 
 	script->transfer = wanted;
-	script->transfer.region = &script->region;
-	script->transfer.memory = script->region.memory;
+	script->transfer.area = &script->area;
+	script->transfer.memory = script->area.memory;
 	script->transfer.done = on_transferred;
 	while ((status = endpoint_post(script->session->endpoint, &script->transfer)) == -EAGAIN &&
 	       clock_now() < deadline)
@@ -334,12 +334,12 @@ static const char *do_read(struct script *script, char *text)
 
 	MUST(take_places(script, &text, places));
 	size = take_number(&text);
-	MUST(size < script->region.size);
-	memset(script->region.memory, 0, script->region.size);
+	MUST(size < script->area.size);
+	memset(script->area.memory, 0, script->area.size);
 	if (transfer(script, (struct transfer){ .size = size, .remote = places[0] },
 	             fixture_deadline()))
 		return "refused";
-	return script->region.memory;
+	return script->area.memory;
 }
 
 /* Writes to each place once, and then again until `until`. */
@@ -350,8 +350,8 @@ static const char *write_places(struct script *script, char *text, uint64_t unti
 	struct transfer wanted = { .write = true, .size = strlen(text) };
 	bool landed = false;
 
-	MUST(count && wanted.size <= script->region.size);
-	memcpy(script->region.memory, text, wanted.size);
+	MUST(count && wanted.size <= script->area.size);
+	memcpy(script->area.memory, text, wanted.size);
 	for (size_t i = 0; i < count || clock_now() < until; i++) {
 		int status;
 
@@ -380,10 +380,10 @@ static const char *run(struct script *script, const char *verb, char *text)
 		const char *verb;
 		const char *(*run)(struct script *script, char *text);
 	} commands[] = {
-		{ "use", do_use },           { "dial", do_dial },   { "connect", do_connect },
-		{ "crowd", do_crowd },       { "drop", do_drop },   { "send", do_send },
-		{ "call", do_call },         { "tell", do_tell },   { "repeat", do_repeat },
-		{ "read", do_read },         { "write", do_write }, { "flood", do_flood },
+		{ "use", do_use },           { "dial", do_dial },     { "connect", do_connect },
+		{ "crowd", do_crowd },       { "drop", do_drop },     { "send", do_send },
+		{ "call", do_call },         { "notify", do_notify }, { "repeat", do_repeat },
+		{ "read", do_read },         { "write", do_write },   { "flood", do_flood },
 		{ "together", do_together },
 	};
 
@@ -419,7 +419,7 @@ int main(int argc, char **argv)
 	if (argc < 2 || argc > 3)
 		errx(2, "usage: raw-client HOST:PORT [KEY_FILE] <SCRIPT");
 	fixture_init(&script.fixture, false, argv[1], argv[2]);
-	script.region = (struct region){ .memory = memory, .size = sizeof(memory) };
+	script.area = (struct area){ .memory = memory, .size = sizeof(memory) };
 	select_session(&script, 0);
 
 	while (getline(&line, &capacity, stdin) > 0) {
@@ -431,7 +431,7 @@ int main(int argc, char **argv)
 	for (size_t i = 0; i < SESSIONS; i++)
 		if (script.sessions[i].fixture)
 			raw_destroy(&script.sessions[i]);
-	region_revoke(&script.region);
+	area_revoke(&script.area);
 	fixture_destroy(&script.fixture);
 	return 0;
 }

@@ -55,7 +55,7 @@ static int try_endpoint(const char *provider UNUSED)
 	return status;
 }
 
-static void tell(const char *step, int status)
+static void report(const char *step, int status)
 {
 	const char *name = status == -EMFILE ? "EMFILE" : status == -ENOMEM ? "ENOMEM" : "other";
 
@@ -104,7 +104,7 @@ static void starve(const char *name, int (*step)(const char *), const char *prov
 		count++;
 	while (status && count) {
 		status = step(provider);
-		tell(name, status);
+		report(name, status);
 		close(taken[--count]);
 	}
 	while (count)
@@ -120,15 +120,15 @@ static void limit(int resource, rlim_t value)
 static void memlock(const char *provider)
 {
 	static char memory[MIB];
-	struct region region = { .memory = memory, .size = sizeof(memory) };
+	struct area area = { .memory = memory, .size = sizeof(memory) };
 
 	for (int pages = 1; pages >= 0; pages--) {
 		limit(RLIMIT_MEMLOCK, (rlim_t)pages * 4 * KIB);
-		tell("registration",
-		     transport_reserve(network_choice(network, 0), &region, ACCESS_WRITE, &error));
+		report("registration",
+		       transport_reserve(network_choice(network, 0), &area, ACCESS_WRITE, &error));
 	}
-	tell("endpoint", try_endpoint(provider));
-	region_revoke(&region);
+	report("endpoint", try_endpoint(provider));
+	area_revoke(&area);
 }
 
 static void print_warning(void *context UNUSED, int level, const char *text)

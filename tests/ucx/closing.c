@@ -14,7 +14,7 @@
 #include <cmocka.h>
 
 #define SIZE (256 * KIB)
-#define PATIENCE (30 * SECOND)
+#define TIME_LIMIT (30 * SECOND)
 /* Each lasts a millisecond or more. A transfer takes a few. */
 #define AMPLE_TURNS 50
 
@@ -23,7 +23,7 @@ struct side {
 	struct timer pause;
 	struct network *network;
 	struct endpoint *endpoint;
-	struct region region;
+	struct area area;
 	char memory[SIZE];
 };
 
@@ -59,7 +59,7 @@ static void post(struct pair *pair, bool write)
 	pair->completions = 0;
 	pair->transfer = (struct transfer){
 		.write = write,
-		.region = &pair->client.region,
+		.area = &pair->client.area,
 		.memory = pair->client.memory,
 		.size = SIZE,
 		.remote = pair->remote,
@@ -70,7 +70,7 @@ static void post(struct pair *pair, bool write)
 
 static int finish(struct pair *pair)
 {
-	for (uint64_t deadline = clock_now() + PATIENCE; !pair->completions;) {
+	for (uint64_t deadline = clock_now() + TIME_LIMIT; !pair->completions;) {
 		assert_true(clock_now() < deadline);
 		run(&pair->target, 1);
 		run(&pair->client, 1);
@@ -102,7 +102,7 @@ static void open_side(struct side *side, bool target)
 	const union socket_address local = loopback();
 	struct error error;
 
-	side->region = (struct region){ .memory = side->memory, .size = SIZE };
+	side->area = (struct area){ .memory = side->memory, .size = SIZE };
 	assert_int_equal(loop_init(&side->loop, (struct log){ 0 }), 0);
 	timer_init(&side->pause, &side->loop, stop, &side->loop);
 	if (network_open(&side->loop, &settings, AF_INET, target, &side->network, &error) ||
@@ -114,7 +114,7 @@ static void open_side(struct side *side, bool target)
 static void close_side(struct side *side)
 {
 	close_endpoint(side);
-	region_revoke(&side->region);
+	area_revoke(&side->area);
 	network_close(side->network);
 	loop_destroy(&side->loop);
 }
@@ -132,7 +132,7 @@ static int connect_pair(void **state)
 	open_side(client, false);
 	if (endpoint_connect(client->endpoint, endpoint_address(target->endpoint), &remote,
 	                     &error) ||
-	    endpoint_export(target->endpoint, &target->region, target->memory, ACCESS_WRITE,
+	    endpoint_export(target->endpoint, &target->area, target->memory, ACCESS_WRITE,
 	                    &pair->remote.address, &key, &error))
 		fail_msg("%s", error.text);
 	assert_int_equal(endpoint_import_key(client->endpoint, &key, &pair->remote.key), 0);

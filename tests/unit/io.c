@@ -17,7 +17,7 @@ struct job {
 };
 
 static char local[CAPACITY];
-static struct region local_region = { .memory = local, .size = sizeof(local) };
+static struct area local_area = { .memory = local, .size = sizeof(local) };
 static struct handle *handle;
 static bool bounced;
 
@@ -79,7 +79,7 @@ static void open_file(uint64_t length, uint64_t capacity, bool through_bounce)
 static void start(struct job *job, bool write, uint64_t offset, size_t size)
 {
 	prepare(job);
-	job->vector = (struct io_vector){ &local_region, local + offset, size };
+	job->vector = (struct io_vector){ &local_area, local + offset, size };
 	handle_transfer(handle, &(struct direct){ write, offset, &job->vector, size },
 	                &job->waiter);
 }

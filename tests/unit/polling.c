@@ -7,20 +7,20 @@
 
 #include <cmocka.h>
 
-#define TURN MICROSECOND
+#define ITERATION MICROSECOND
 
 struct run {
 	struct polling polling;
 	uint64_t now, polled;
 };
 
-/* Turns from an event on, until the loop sleeps or `limit` has passed. */
+/* Iterates from an event on, until the loop sleeps or `limit` has passed. */
 static uint64_t poll_after_event(struct run *run, uint64_t limit)
 {
 	uint64_t time = 0;
 
 	while (time < limit && polling_goes_on(&run->polling, run->now + time, !time))
-		time += TURN;
+		time += ITERATION;
 	run->polled += time;
 	return time;
 }
@@ -46,7 +46,8 @@ static void a_stream_is_polled_for_and_a_lone_event_hardly(void **state UNUSED)
 
 	assert_int_equal(pause_after_event(&run, POLL_TIME / 2), POLL_TIME_ALONE);
 	for (unsigned i = 0; i < 100; i++)
-		assert_int_equal(pause_after_event(&run, POLL_TIME - TURN), POLL_TIME - TURN);
+		assert_int_equal(pause_after_event(&run, POLL_TIME - ITERATION),
+		                 POLL_TIME - ITERATION);
 	assert_int_equal(pause_after_event(&run, SECOND), POLL_TIME);
 	assert_int_equal(pause_after_event(&run, SECOND), POLL_TIME_ALONE);
 }
@@ -77,7 +78,7 @@ static void bursts_and_rare_delays_do_not_stop_it(void **state UNUSED)
 	for (unsigned i = 0; i < 10; i++) {
 		wait_for_our_sleep(&run, 100 * MICROSECOND);
 		for (unsigned j = 0; j < 500; j++)
-			assert_int_equal(pause_after_event(&run, 20 * TURN), 20 * TURN);
+			assert_int_equal(pause_after_event(&run, 20 * ITERATION), 20 * ITERATION);
 	}
 }
 

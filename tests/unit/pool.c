@@ -18,8 +18,8 @@
 
 static void check_span(struct span span, char wanted)
 {
-	assert_true(span.memory >= span.region->memory);
-	assert_true(span.memory + span.size <= span.region->memory + span.region->size);
+	assert_true(span.memory >= span.area->memory);
+	assert_true(span.memory + span.size <= span.area->memory + span.area->size);
 	for (size_t at = 0; at < span.size; at += page_size())
 		assert_int_equal(span.memory[at], wanted);
 }
@@ -86,7 +86,7 @@ static void small_files_share_a_registration(void **state UNUSED)
 		struct span next = pool_take(pool, 100, NULL);
 
 		assert_int_equal(next.size, page_size());
-		assert_ptr_equal(next.region, first.region);
+		assert_ptr_equal(next.area, first.area);
 	}
 	pool_destroy(pool);
 }

@@ -143,7 +143,7 @@ static void promises_hold(void **state)
 	free(seeds);
 }
 
-#define SUBJECT(word, rounds)                                                                      \
+#define TARGET(word, rounds)                                                                       \
 	{                                                                                          \
 		.name = #word, .test_func = promises_hold, .initial_state = &(struct subject)      \
 		{                                                                                  \
@@ -154,9 +154,9 @@ static void promises_hold(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		SUBJECT(address, 10000),
-		SUBJECT(config, 5000),
-		SUBJECT(message, 30000),
+		TARGET(address, 10000),
+		TARGET(config, 5000),
+		TARGET(message, 30000),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

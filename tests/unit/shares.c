@@ -160,7 +160,7 @@ static void only_a_stalled_peers_writes_are_spilled(void **state UNUSED)
 
 	for (char byte = 0; byte < SLOTS; byte++)
 		last = submit_write(peer, byte);
-	ticket_hold(last);
+	ticket_suspend(last);
 	peer->last_progress = clock_now();
 	assert_null(shares_take_slot(shares));
 	time_passes(&loop, SHARE_STALL_TIME / 2);
@@ -170,7 +170,7 @@ static void only_a_stalled_peers_writes_are_spilled(void **state UNUSED)
 	assert_int_equal(slot_notices, 1);
 
 	for (size_t i = 0; i < SLOTS - 1; i++)
-		ticket_hold(&peer->tickets[i]);
+		ticket_suspend(&peer->tickets[i]);
 	ticket_enqueue(last);
 	shares_admit(shares);
 	assert_int_equal(*last->data, SLOTS - 1);

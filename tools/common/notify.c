@@ -13,7 +13,7 @@
 static int send_datagram(const char *path, const char *text)
 {
 	/* A busy manager is worth a short wait, but a stuck one must not stop the loop. */
-	static const struct timeval patience = { .tv_sec = 1 };
+	static const struct timeval time_limit = { .tv_sec = 1 };
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 	size_t length = strlen(path);
 	int fd, status = 0;
@@ -26,7 +26,7 @@ static int send_datagram(const char *path, const char *text)
 	fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	if (fd < 0)
 		return -errno;
-	if (setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) ||
+	if (setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &time_limit, sizeof(time_limit)) ||
 	    sendto(fd, text, strlen(text), 0, (const struct sockaddr *)&address,
 	           (socklen_t)(offsetof(struct sockaddr_un, sun_path) + length)) < 0)
 		status = -errno;

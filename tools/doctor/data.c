@@ -27,7 +27,7 @@ struct pass {
 
 static size_t largest_size(const struct exam *exam)
 {
-	return MIN(exam->bench.measured.size, exam->region.size) - 4 * MARGIN - SHIFT_MAX;
+	return MIN(exam->bench.measured.size, exam->area.size) - 4 * MARGIN - SHIFT_MAX;
 }
 
 /* One byte either side of each size at which a provider may change its method. */
@@ -53,7 +53,7 @@ static size_t list_sizes(const struct exam *exam, size_t largest, size_t sizes[S
 	return count;
 }
 
-/* xorshift: no stretch of it is like another, so bytes that land in the wrong place show. */
+/* xorshift: no part of it is like another, so bytes that land in the wrong place show. */
 static void fill_pattern(struct pass *pass, char *memory, size_t size)
 {
 	for (size_t i = 0; i < size; i += sizeof(pass->state)) {
@@ -73,7 +73,7 @@ static int move(struct pass *pass, bool write, char *memory, size_t size, uint64
 
 static int write_part(struct pass *pass, struct shift shift, size_t from, size_t size)
 {
-	char *memory = pass->exam->region.memory + shift.local;
+	char *memory = pass->exam->area.memory + shift.local;
 
 	memcpy(memory, pass->expected + from, size);
 	return move(pass, true, memory, size, shift.remote + from);
@@ -82,7 +82,7 @@ static int write_part(struct pass *pass, struct shift shift, size_t from, size_t
 /* Reads part of what was written, and compares it and the memory around it. */
 static int verify_part(struct pass *pass, struct shift shift, size_t from, size_t size)
 {
-	char *memory = pass->exam->region.memory + MARGIN + shift.local;
+	char *memory = pass->exam->area.memory + MARGIN + shift.local;
 	size_t same = 0;
 	int status;
 
@@ -163,7 +163,7 @@ static enum verdict read_guard(struct exam *exam)
 	for (size_t i = 0; i < count * ARRAY_SIZE(shifts); i++) {
 		struct shift shift = shifts[i % ARRAY_SIZE(shifts)];
 		size_t size = sizes[i / ARRAY_SIZE(shifts)];
-		char *memory = exam->region.memory + shift.local;
+		char *memory = exam->area.memory + shift.local;
 
 		for (size_t j = 0; j < size; j++)
 			memory[j] = (char)~session_guard_byte(&exam->session, shift.remote + j);

@@ -14,8 +14,7 @@
 /* The flood uses this much of the file, and of each half of our memory. */
 static size_t flood_span(const struct exam *exam)
 {
-	return MIN(MIN(exam->bench.measured.size, exam->region.size / 2) / LINK_BLOCKS,
-	           REQUEST_MAX) *
+	return MIN(MIN(exam->bench.measured.size, exam->area.size / 2) / LINK_BLOCKS, REQUEST_MAX) *
 	       LINK_BLOCKS;
 }
 
@@ -30,12 +29,12 @@ static int start_flood(struct exam *exam, bool writes)
 
 	if (status)
 		return status;
-	memset(exam->region.memory, STALE, span);
+	memset(exam->area.memory, STALE, span);
 	*flood = (struct traffic){
 		.route = &exam->route,
 		.remote = exam->session.file,
-		.region = &exam->region,
-		.memory = exam->region.memory,
+		.area = &exam->area,
+		.memory = exam->area.memory,
 		.load = { writes, span / LINK_BLOCKS, LINK_BLOCKS },
 		.span = span,
 		.repeats = true,
@@ -43,7 +42,7 @@ static int start_flood(struct exam *exam, bool writes)
 	};
 	traffic_start(flood);
 	while (flood->completed < LINK_BLOCKS && !flood->status &&
-	       route_turn(&exam->route, deadline))
+	       route_iterate(&exam->route, deadline))
 		;
 	if (flood->status || flood->completed < LINK_BLOCKS)
 		return fail(&exam->finding, -EIO, "permitted transfers fail: %s",
@@ -55,7 +54,7 @@ static void watch(struct exam *exam)
 {
 	uint64_t deadline = clock_now() + exam_watch_time(exam);
 
-	while (route_turn(&exam->route, deadline))
+	while (route_iterate(&exam->route, deadline))
 		;
 }
 
@@ -63,7 +62,7 @@ static void watch(struct exam *exam)
 static enum verdict outlast_flood(struct exam *exam)
 {
 	size_t span = flood_span(exam);
-	char *memory = exam->region.memory + span;
+	char *memory = exam->area.memory + span;
 
 	memset(memory, FRESH, span);
 	if (exam_client_move(exam, true, memory, span, 0))
@@ -111,10 +110,10 @@ static enum verdict read_after_closing(struct exam *exam)
 	exam->session.endpoint = NULL;
 	/* Each byte becomes one that the reads do not bring, whatever the file holds. */
 	for (size_t i = 0; i < span; i++)
-		exam->region.memory[i] = (char)~exam->region.memory[i];
-	memcpy(exam->region.memory + span, exam->region.memory, span);
+		exam->area.memory[i] = (char)~exam->area.memory[i];
+	memcpy(exam->area.memory + span, exam->area.memory, span);
 	watch(exam);
-	if (memcmp(exam->region.memory, exam->region.memory + span, span) != 0)
+	if (memcmp(exam->area.memory, exam->area.memory + span, span) != 0)
 		return exam_find(exam, VERDICT_FAIL, "one has changed our memory afterwards");
 	return exam_find(exam, VERDICT_OK, "none of %zu changes our memory afterwards", posted);
 }
@@ -124,7 +123,7 @@ static enum verdict read_after_writing(struct exam *exam)
 {
 	size_t span = flood_span(exam);
 	const size_t sizes[] = { 1, MIN(span, SMALL_REQUEST), span };
-	char *written = exam->region.memory, *seen = written + span;
+	char *written = exam->area.memory, *seen = written + span;
 	unsigned rounds = 0;
 	uint64_t deadline;
 

@@ -76,21 +76,21 @@ bool is_filled(const char *memory, size_t size, char byte)
 }
 
 static int move(struct exam *exam, struct remote_memory remote, struct load load, char *memory,
-                uint64_t offset, uint64_t patience)
+                uint64_t offset, uint64_t time_limit)
 {
 	int status;
 
 	exam->traffic = (struct traffic){
 		.route = &exam->route,
 		.remote = remote,
-		.region = &exam->region,
+		.area = &exam->area,
 		.load = load,
 		.offset = offset,
 		.span = load.size,
 	};
 	exam->traffic.memory = memory;
 	traffic_start(&exam->traffic);
-	status = traffic_wait(&exam->traffic, clock_now() + patience);
+	status = traffic_wait(&exam->traffic, clock_now() + time_limit);
 	traffic_stop(&exam->traffic);
 	return status;
 }
@@ -134,7 +134,7 @@ int exam_client_move(struct exam *exam, bool write, char *memory, size_t size, u
 int exam_connect(struct exam *exam)
 {
 	return session_connect(&exam->session, &exam->route, NULL, &exam->finding)
-	               ?: exam_bare_move(exam, exam_guard(exam), false, exam->region.memory,
+	               ?: exam_bare_move(exam, exam_guard(exam), false, exam->area.memory,
 	                                 exam->session.guard.size, 0);
 }
 
@@ -178,8 +178,8 @@ static int prepare(struct exam *exam)
 	status = link_allocate_up_to(link, BLOCK_WANTED, 2, &exam->finding);
 	if (status)
 		return status;
-	exam->region =
-		(struct region){ .memory = link->memory, .size = LINK_BLOCKS * link->block_size };
+	exam->area =
+		(struct area){ .memory = link->memory, .size = LINK_BLOCKS * link->block_size };
 	status = route_open(&exam->route, &exam->doctor->daemon, &config->fabric, &config->peer,
 	                    exam->info.name, &exam->finding);
 	if (!status)
@@ -213,7 +213,7 @@ static void describe(const struct exam *exam)
 		FACT("file", "%" PRIu64 " bytes of %s, through %zu KiB of memory here",
 		     measured->size,
 		     measured->is_own ? "a temporary one in the pool" : measured->name,
-		     exam->region.size / KIB);
+		     exam->area.size / KIB);
 }
 
 void check_in_full(struct doctor *doctor)
@@ -232,7 +232,7 @@ void check_in_full(struct doctor *doctor)
 		              "on both sides",
 		              "the checks cannot start: %s", exam.finding.text);
 	}
-	region_revoke(&exam.region);
+	area_revoke(&exam.area);
 	route_close(&exam.route);
 	/* So that the pool has its memory back by the time we exit. */
 	if (exam.bench.measured.file)

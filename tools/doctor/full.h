@@ -12,8 +12,8 @@
 
 struct exam {
 	struct doctor *doctor;
-	struct bench bench;   /* the client, its memory and the file, if there is one */
-	struct region region; /* the same memory, for bare transfers */
+	struct bench bench; /* the client, its memory and the file, if there is one */
+	struct area area;   /* the same memory, for bare transfers */
 	struct transport_info info;
 	size_t size_limit; /* of one transfer */
 	struct route route;

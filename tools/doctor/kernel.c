@@ -66,7 +66,7 @@ static int mount_briefly(const char *path, struct init_request *init)
 static int ask_fuse(struct init_request *init, struct error *error)
 {
 	const char *parent = getenv("TMPDIR") ?: P_tmpdir;
-	sigset_t mask = signals_hold();
+	sigset_t mask = signals_block();
 	char path[PATH_MAX];
 	int status;
 
@@ -78,7 +78,7 @@ static int ask_fuse(struct init_request *init, struct error *error)
 	} else {
 		status = fail(error, -errno, "cannot make a directory in %s: %m", parent);
 	}
-	signals_release(&mask);
+	signals_restore(&mask);
 	return status;
 }
 

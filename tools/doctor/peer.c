@@ -1,4 +1,4 @@
-/* Reaching a peer as a mount does, with the mount's own client and staging region. */
+/* Reaching a peer as a mount does, with the mount's own client and staging area. */
 #include "fabric/client/client.h"
 #include "tools/doctor/doctor.h"
 

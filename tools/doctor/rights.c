@@ -17,7 +17,7 @@
 struct local_target {
 	struct network *network;
 	struct endpoint *endpoint, *initiator;
-	struct region region;
+	struct area area;
 	struct remote_extent for_reading, for_writing;
 };
 
@@ -26,10 +26,10 @@ static int export(struct local_target *target, enum access access, struct remote
                   struct error *error)
 {
 	struct blob key;
-	int status = endpoint_export(target->endpoint, &target->region, target->region.memory,
-	                             access, &extent->start.address, &key, error);
+	int status = endpoint_export(target->endpoint, &target->area, target->area.memory, access,
+	                             &extent->start.address, &key, error);
 
-	extent->size = 2 * target->region.size;
+	extent->size = 2 * target->area.size;
 	if (!status && endpoint_import_key(target->initiator, &key, &extent->start.key))
 		return fail(error, -EPROTO, "the provider refuses its own key");
 	return status;
@@ -53,11 +53,11 @@ static int target_open(struct exam *exam, struct local_target *target)
 	size_t choice;
 	int status;
 
-	target->region = (struct region){ .memory = memory_map(2 * page_size(), 2 * page_size()),
-		                          .size = page_size() };
-	if (!target->region.memory)
+	target->area = (struct area){ .memory = memory_map(2 * page_size(), 2 * page_size()),
+		                      .size = page_size() };
+	if (!target->area.memory)
 		return fail(error, -ENOMEM, "out of memory");
-	memset(target->region.memory, KEPT, 2 * page_size());
+	memset(target->area.memory, KEPT, 2 * page_size());
 	status = route_network(route, &exam->doctor->config->fabric, exam->info.name, true,
 	                       &target->network, &choice, error);
 	if (!status)
@@ -80,10 +80,10 @@ static void target_close(struct local_target *target)
 {
 	endpoint_close(target->initiator);
 	endpoint_close(target->endpoint);
-	region_revoke(&target->region);
+	area_revoke(&target->area);
 	network_close(target->network);
-	if (target->region.memory)
-		memory_unmap(target->region.memory, 2 * page_size());
+	if (target->area.memory)
+		memory_unmap(target->area.memory, 2 * page_size());
 }
 
 /* `status` is how a forbidden transfer has ended, and `harmed` whether its bytes have moved. */
@@ -121,8 +121,8 @@ static enum verdict misuse_target(struct exam *exam, struct local_target *target
 	struct remote_memory readable = { target->initiator, &target->for_reading, 1 };
 	bool past = misuse == WRITE_PAST_THE_END || misuse == READ_PAST_THE_END;
 	/* Half of a transfer that passes the end is inside, and may move. */
-	size_t offset = past ? target->region.size - SIZE / 2 : 0, inside = past ? SIZE / 2 : 0;
-	char *memory = exam->region.memory;
+	size_t offset = past ? target->area.size - SIZE / 2 : 0, inside = past ? SIZE / 2 : 0;
+	char *memory = exam->area.memory;
 	int status;
 
 	if (exam_bare_move(exam, readable, false, memory, SIZE, 0) ||
@@ -131,12 +131,12 @@ static enum verdict misuse_target(struct exam *exam, struct local_target *target
 		                 "not checked, as the card does not reach itself: %s",
 		                 exam->finding.text);
 	if (misuse == WRITE_WITH_REVOKED_KEY)
-		region_revoke(&target->region);
+		area_revoke(&target->area);
 	memset(memory, INTRUDING, SIZE);
 	status = exam_try(exam, misuse == WRITE_WITH_READING_KEY ? readable : writable,
 	                  misuse != READ_PAST_THE_END, memory, SIZE, offset);
 	return judge(exam, status,
-	             !is_filled(target->region.memory + offset + inside, SIZE - inside, KEPT) ||
+	             !is_filled(target->area.memory + offset + inside, SIZE - inside, KEPT) ||
 	                     memchr(memory + inside, KEPT, SIZE - inside));
 }
 
@@ -182,12 +182,12 @@ static enum verdict write_to_guard(struct exam *exam)
 	if (exam_connect(exam))
 		return VERDICT_FAIL;
 	for (size_t i = 0; i < SIZE; i++)
-		if (exam->region.memory[i] != session_guard_byte(&exam->session, i))
+		if (exam->area.memory[i] != session_guard_byte(&exam->session, i))
 			return exam_find(exam, VERDICT_SKIP,
 			                 "the table does not read as it should");
 	return judge_reading_key(
 		exam,
-		judge(exam, exam_try(exam, exam_guard(exam), true, exam->region.memory, SIZE, 0),
+		judge(exam, exam_try(exam, exam_guard(exam), true, exam->area.memory, SIZE, 0),
 	              false));
 }
 
@@ -201,7 +201,7 @@ static enum verdict read_past_guard(struct exam *exam)
 	exam->session.guard.size += SIZE;
 	return judge(
 		exam,
-		exam_try(exam, exam_guard(exam), false, exam->region.memory, SIZE, end - SIZE / 2),
+		exam_try(exam, exam_guard(exam), false, exam->area.memory, SIZE, end - SIZE / 2),
 		false);
 }
 

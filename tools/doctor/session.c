@@ -15,7 +15,7 @@ static void on_tick(void *context UNUSED)
 {
 }
 
-bool route_turn(struct route *route, uint64_t deadline)
+bool route_iterate(struct route *route, uint64_t deadline)
 {
 	if (route->daemon->told_to_stop || clock_now() >= deadline)
 		return false;
@@ -121,7 +121,7 @@ static int await_answer(struct session *session, struct error *error)
 
 	json_decref(session->answer);
 	session->answer = NULL;
-	while (!session->answer && session->stream && route_turn(session->route, deadline))
+	while (!session->answer && session->stream && route_iterate(session->route, deadline))
 		;
 	if (!session->answer && session->stream)
 		return fail(error, -ETIMEDOUT, "the peer does not answer");
@@ -313,7 +313,7 @@ int session_leave(struct session *session, struct error *error)
 	timer_stop(&session->heartbeat);
 	if (session->stream)
 		send_request(session, json_pack("{ss}", "op", "bye"));
-	while (session->stream && route_turn(session->route, deadline))
+	while (session->stream && route_iterate(session->route, deadline))
 		;
 	return session->stream ? fail(error, -ETIMEDOUT, "the peer does not end the session") : 0;
 }

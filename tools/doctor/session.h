@@ -1,6 +1,6 @@
 /*
  * A session with a peer that is made by hand, so that a check can post what dmafs's client never
- * would. Its calls block while they turn the loop. It is doctor's only use of the control protocol.
+ * would. Its calls block while they run the loop. It is doctor's only use of the control protocol.
  */
 #pragma once
 
@@ -26,8 +26,8 @@ struct route {
 int route_open(struct route *route, struct daemon *daemon, const struct fabric_settings *fabric,
                const struct peer_settings *peer, const char *provider, struct error *error);
 void route_close(struct route *route);
-/* Turns the loop once. Returns false instead if `deadline` has passed or a signal has come. */
-bool route_turn(struct route *route, uint64_t deadline);
+/* Runs the loop once. Returns false instead if `deadline` has passed or a signal has come. */
+bool route_iterate(struct route *route, uint64_t deadline);
 /* Opens the network for one side, and finds `provider` among its choices. */
 int route_network(struct route *route, const struct fabric_settings *fabric, const char *provider,
                   bool target, struct network **network, size_t *choice, struct error *error);

@@ -19,8 +19,8 @@ static int run_bare(struct exam *exam, double *rate)
 	*traffic = (struct traffic){
 		.route = &exam->route,
 		.remote = exam->session.file,
-		.region = &exam->region,
-		.memory = exam->region.memory,
+		.area = &exam->area,
+		.memory = exam->area.memory,
 		.load = exam->load,
 		.span = exam->bench.measured.size,
 		.repeats = true,

@@ -39,7 +39,7 @@ static void post(struct bare_request *request)
 	transfer->memory = request->memory;
 	transfer->size = MIN(MIN(request->left, extent->size - offset),
 	                     MIN(endpoint_size_limit(endpoint),
-	                         endpoint_key_span(endpoint, traffic->region, request->memory)));
+	                         endpoint_key_span(endpoint, traffic->area, request->memory)));
 	transfer->remote = (struct remote){ extent->start.address + offset, extent->start.key };
 	status = endpoint_post(endpoint, transfer);
 	request->posted = !status;
@@ -77,7 +77,7 @@ void traffic_start(struct traffic *traffic)
 	for (size_t i = 0; i < traffic->load.in_flight; i++) {
 		traffic->requests[i] = (struct bare_request){
 			.transfer = { .write = traffic->load.writes,
-			              .region = traffic->region,
+			              .area = traffic->area,
 			              .done = on_done },
 			.traffic = traffic,
 		};
@@ -90,7 +90,7 @@ void traffic_start(struct traffic *traffic)
 
 int traffic_wait(struct traffic *traffic, uint64_t deadline)
 {
-	while (traffic->active && route_turn(traffic->route, deadline))
+	while (traffic->active && route_iterate(traffic->route, deadline))
 		;
 	return traffic->status ?: traffic->active ? -ETIMEDOUT : 0;
 }

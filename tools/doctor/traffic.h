@@ -18,8 +18,8 @@ struct bare_request {
 struct traffic {
 	struct route *route;
 	struct remote_memory remote;
-	struct region *region;
-	char *memory; /* in the region, with room for each request in flight */
+	struct area *area;
+	char *memory; /* in the area, with room for each request in flight */
 	struct load load;
 	uint64_t offset, span; /* the requests go round this range */
 	bool repeats;          /* each request that ends starts another; may be cleared */
@@ -33,9 +33,9 @@ struct traffic {
 	struct bare_request requests[IN_FLIGHT_MAX];
 };
 
-/* From then on it moves whenever the loop turns. */
+/* From then on it moves whenever the loop runs. */
 void traffic_start(struct traffic *traffic);
-/* Turns the loop until every request has ended. Returns the first error, or -ETIMEDOUT. */
+/* Runs the loop until every request has ended. Returns the first error, or -ETIMEDOUT. */
 int traffic_wait(struct traffic *traffic, uint64_t deadline);
-/* Posts no more. If any transfer is still posted, close the endpoint before the loop next turns. */
+/* Posts no more. If any transfer is still posted, close the endpoint before the loop next runs. */
 void traffic_stop(struct traffic *traffic);

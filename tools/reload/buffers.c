@@ -49,7 +49,7 @@ int reload_buffers(const struct reload *reload, struct server *server, struct co
 {
 	const struct config *running = reload_running(reload);
 
-	/* Only this can fail, and it can be undone unseen, since the loop does not turn. */
+	/* Only this can fail, and it can be undone unseen, since the loop does not run. */
 	for (size_t i = 0; i < next->buffer_count; i++) {
 		struct buffer_settings *buffer = &next->buffers[i];
 		const struct buffer_settings *old = find(running, buffer->name);

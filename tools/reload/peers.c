@@ -72,7 +72,7 @@ int reload_peers(const struct reload *reload, struct fs *fs, struct client *clie
 	const struct config *running = reload_running(reload);
 	int status = 0;
 
-	/* Only adding can fail, and it can be undone unseen, since the loop does not turn. */
+	/* Only adding can fail, and it can be undone unseen, since the loop does not run. */
 	for (size_t i = 0; i < next->peer_count && !status; i++)
 		if (!has_peer(running, &next->peers[i]))
 			status = add_peer(reload, fs, &next->peers[i], error);

@@ -14,7 +14,7 @@
 #define BOTH COMMAND_COUNT
 #define LINKS_MAX 40 /* as in the kernel */
 
-/* What a daemon settles as it starts. */
+/* What a daemon fixes as it starts. */
 static const struct fixed_setting {
 	const char *name;
 	enum command command;

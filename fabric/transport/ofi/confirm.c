@@ -46,10 +46,10 @@ void ofi_complete(struct transport *transport, void *context, int status)
 static int post_read(struct ofi_endpoint *endpoint, struct transfer *transfer)
 {
 	struct ofi_transport *transport = ofi_transport(endpoint->base.transport);
-	struct region *scratch = &transport->scratch;
+	struct area *scratch = &transport->scratch;
 	struct registration *local;
-	int status = region_register(scratch, scratch->memory, &transport->base, &endpoint->base,
-	                             ACCESS_LOCAL, &local);
+	int status = area_register(scratch, scratch->memory, &transport->base, &endpoint->base,
+	                           ACCESS_LOCAL, &local);
 
 	if (status)
 		return status;

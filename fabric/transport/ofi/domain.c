@@ -10,7 +10,7 @@ static void close_transport(struct transport *base)
 {
 	struct ofi_transport *transport = ofi_transport(base);
 
-	region_revoke(&transport->scratch);
+	area_revoke(&transport->scratch);
 	if (transport->descriptors)
 		closedir(transport->descriptors);
 	ofi_close_queue(&transport->shared);
@@ -69,7 +69,7 @@ static int open_transport(const struct transport_request *request, const struct 
 	transport->base.card = ofi_card_address(info);
 	if (transport->quirks->flags & QUIRK_SMALL_REGISTRATIONS)
 		transport->base.registration_max = REGISTRATION_MAX;
-	transport->scratch = (struct region){ .memory = &transport->scratch_byte, .size = 1 };
+	transport->scratch = (struct area){ .memory = &transport->scratch_byte, .size = 1 };
 	ofi_describe(info, request, &transport->base.info);
 	if (transport->quirks->flags & QUIRK_UNSAFE)
 		log_print(log, LOG_WARNING,

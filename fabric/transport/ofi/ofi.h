@@ -129,7 +129,7 @@ struct ofi_transport {
 	struct ofi_queue shared; /* unless each endpoint has its own */
 	/* The endpoints whose own queues may have something to read. The rest are armed. */
 	struct ofi_endpoint *awake;
-	struct region scratch; /* where confirm.c reads to */
+	struct area scratch; /* where confirm.c reads to */
 	char scratch_byte;
 	DIR *descriptors; /* of this process, for sockets.c; or NULL */
 };

@@ -1,4 +1,4 @@
-/* Memory regions, as the domain's mr_mode wants them. */
+/* Registrations, as the domain's mr_mode wants them. */
 #include "fabric/transport/ofi/ofi.h"
 
 #include "fabric/base/bytes.h"

@@ -87,7 +87,7 @@ static bool work(struct ucx_endpoint *endpoint)
 	unsigned count = endpoint->base.transport->target ? ucx_serve(endpoint->worker)
 	                                                  : ucp.worker_progress(endpoint->worker);
 
-	ucx_settle(endpoint);
+	ucx_deliver_completions(endpoint);
 	return count;
 }
 

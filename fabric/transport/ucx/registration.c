@@ -29,8 +29,8 @@ int ucx_add_registration(const struct registration *wanted, struct registration 
 	const ucp_mem_map_params_t parameters = {
 		.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH |
 		              UCP_MEM_MAP_PARAM_FIELD_PROT | UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE,
-		.address = wanted->region->memory,
-		.length = wanted->region->size,
+		.address = wanted->area->memory,
+		.length = wanted->area->size,
 		.prot = rights[wanted->access],
 		.memory_type = UCS_MEMORY_TYPE_HOST,
 	};

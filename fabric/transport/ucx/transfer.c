@@ -31,7 +31,7 @@ static void on_completed(void *request, ucs_status_t status, void *context)
  * When a link fails, UCX first completes the flushes that wait for an answer, with success, and
  * only then reports the failure. So no completion is believed until UCX has returned.
  */
-void ucx_settle(struct ucx_endpoint *endpoint)
+void ucx_deliver_completions(struct ucx_endpoint *endpoint)
 {
 	while (endpoint->completed) {
 		struct transfer *transfer = endpoint->completed;
@@ -80,6 +80,6 @@ int ucx_post(struct endpoint *base, struct transfer *transfer, const struct regi
 		                            transfer->remote.address, key, &move));
 	}
 	ucx_wake(endpoint);
-	ucx_settle(endpoint);
+	ucx_deliver_completions(endpoint);
 	return 0;
 }

@@ -101,7 +101,7 @@ static inline struct ucx_endpoint *ucx_endpoint(struct endpoint *endpoint)
 void ucx_wake(struct ucx_endpoint *endpoint);
 void ucx_leave_alone(struct ucx_endpoint *endpoint);
 /* Passes on its completed transfers. Due after each call that lets UCX complete any. */
-void ucx_settle(struct ucx_endpoint *endpoint);
+void ucx_deliver_completions(struct ucx_endpoint *endpoint);
 void ucx_forget_keys(struct ucx_endpoint *endpoint);
 
 /* The members of struct driver that have files of their own. */

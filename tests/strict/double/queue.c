@@ -231,7 +231,7 @@ void queue_disown(struct queue *queue, const struct endpoint *endpoint)
 	}
 }
 
-static struct transfer *first_to_tell(const struct queue *queue)
+static struct transfer *first_to_report(const struct queue *queue)
 {
 	struct transfer *transfer;
 
@@ -274,7 +274,7 @@ static ssize_t read_queue(struct fid_cq *fid, void *buffer, size_t room)
 	collect(queue);
 	while (queue->arrivals && count < room)
 		put_entry(queue, buffer, count++, take_arrival(queue));
-	while ((transfer = first_to_tell(queue)) && !transfer->error && count < room)
+	while ((transfer = first_to_report(queue)) && !transfer->error && count < room)
 		put_entry(queue, buffer, count++, take_ended(queue, transfer));
 	if (count)
 		return (ssize_t)count;
@@ -284,7 +284,7 @@ static ssize_t read_queue(struct fid_cq *fid, void *buffer, size_t room)
 static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry, uint64_t flags UNUSED)
 {
 	struct queue *queue = (struct queue *)fid;
-	struct transfer *transfer = first_to_tell(queue);
+	struct transfer *transfer = first_to_report(queue);
 
 	if (!transfer || !transfer->error)
 		return -FI_EAGAIN;

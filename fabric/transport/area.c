@@ -1,5 +1,5 @@
 /*
- * Which registrations a region has.
+ * Which registrations an area has.
  *
  * A key belongs to the whole domain, and works through any endpoint until its registration is
  * closed. Where registering is cheap each endpoint therefore gets its own, and its keys end with
@@ -11,37 +11,36 @@
 
 #include <errno.h>
 
-/* How far from the region's start the piece that holds `memory` begins. */
-static size_t piece_offset(const struct transport *transport, const struct region *region,
+/* How far from the area's start the piece that holds `memory` begins. */
+static size_t piece_offset(const struct transport *transport, const struct area *area,
                            const char *memory)
 {
-	size_t offset = (size_t)(memory - region->memory);
+	size_t offset = (size_t)(memory - area->memory);
 
 	return transport->registration_max ? offset - offset % transport->registration_max : 0;
 }
 
-static size_t piece_size(const struct transport *transport, const struct region *region,
-                         size_t offset)
+static size_t piece_size(const struct transport *transport, const struct area *area, size_t offset)
 {
-	return MIN(region->size - offset, transport->registration_max ?: SIZE_MAX);
+	return MIN(area->size - offset, transport->registration_max ?: SIZE_MAX);
 }
 
-int region_register(struct region *region, const char *memory, struct transport *transport,
-                    struct endpoint *endpoint, enum access access, struct registration **found)
+int area_register(struct area *area, const char *memory, struct transport *transport,
+                  struct endpoint *endpoint, enum access access, struct registration **found)
 {
-	size_t offset = piece_offset(transport, region, memory);
+	size_t offset = piece_offset(transport, area, memory);
 	struct registration wanted = {
 		.transport = transport,
 		.endpoint = transport->registers_per_endpoint ? endpoint : NULL,
-		.region = region,
-		.memory = region->memory + offset,
-		.size = piece_size(transport, region, offset),
+		.area = area,
+		.memory = area->memory + offset,
+		.size = piece_size(transport, area, offset),
 		.access = access,
 	};
 	struct registration *registration;
 	int status;
 
-	DL_FOREACH(region->registrations, registration) {
+	DL_FOREACH(area->registrations, registration) {
 		if (registration->transport == transport && registration->memory == wanted.memory &&
 		    registration->endpoint == wanted.endpoint && registration->access == access) {
 			*found = registration;
@@ -51,7 +50,7 @@ int region_register(struct region *region, const char *memory, struct transport 
 	status = transport->driver->add_registration(&wanted, &registration);
 	if (status)
 		return status;
-	DL_APPEND(region->registrations, registration);
+	DL_APPEND(area->registrations, registration);
 	if (wanted.endpoint)
 		DL_APPEND2(wanted.endpoint->registrations, registration, endpoint_prev,
 		           endpoint_next);
@@ -61,30 +60,30 @@ int region_register(struct region *region, const char *memory, struct transport 
 
 void registration_close(struct registration *registration)
 {
-	DL_DELETE(registration->region->registrations, registration);
+	DL_DELETE(registration->area->registrations, registration);
 	if (registration->endpoint)
 		DL_DELETE2(registration->endpoint->registrations, registration, endpoint_prev,
 		           endpoint_next);
 	registration->transport->driver->close_registration(registration);
 }
 
-void region_revoke(struct region *region)
+void area_revoke(struct area *area)
 {
 	struct registration *registration, *next;
 
-	DL_FOREACH_SAFE(region->registrations, registration, next)
+	DL_FOREACH_SAFE(area->registrations, registration, next)
 		registration_close(registration);
 }
 
-static int explain(const struct transport *transport, const struct region *region, int status,
+static int explain(const struct transport *transport, const struct area *area, int status,
                    struct error *error)
 {
-	error_format(error, "cannot register %zu bytes with %s: %s", region->size,
+	error_format(error, "cannot register %zu bytes with %s: %s", area->size,
 	             transport->info.name, strerror(-status));
 	return transport_explain(transport, status, error);
 }
 
-int transport_reserve(struct transport *transport, struct region *region, enum access access,
+int transport_reserve(struct transport *transport, struct area *area, enum access access,
                       struct error *error)
 {
 	struct registration *registration;
@@ -93,30 +92,30 @@ int transport_reserve(struct transport *transport, struct region *region, enum a
 	if (transport->registers_per_endpoint ||
 	    (access == ACCESS_LOCAL && !transport->info.requires_local_mr))
 		return 0;
-	for (size_t at = 0; at < region->size && !status; at += piece_size(transport, region, at))
-		status = region_register(region, region->memory + at, transport, NULL, access,
-		                         &registration);
-	return status ? explain(transport, region, status, error) : 0;
+	for (size_t at = 0; at < area->size && !status; at += piece_size(transport, area, at))
+		status = area_register(area, area->memory + at, transport, NULL, access,
+		                       &registration);
+	return status ? explain(transport, area, status, error) : 0;
 }
 
-size_t endpoint_key_span(const struct endpoint *endpoint, const struct region *region,
+size_t endpoint_key_span(const struct endpoint *endpoint, const struct area *area,
                          const char *memory)
 {
-	size_t offset = piece_offset(endpoint->transport, region, memory);
+	size_t offset = piece_offset(endpoint->transport, area, memory);
 
-	return offset + piece_size(endpoint->transport, region, offset) -
-	       (size_t)(memory - region->memory);
+	return offset + piece_size(endpoint->transport, area, offset) -
+	       (size_t)(memory - area->memory);
 }
 
-int endpoint_export(struct endpoint *endpoint, struct region *region, const char *memory,
+int endpoint_export(struct endpoint *endpoint, struct area *area, const char *memory,
                     enum access access, uint64_t *address, struct blob *key, struct error *error)
 {
 	struct transport *transport = endpoint->transport;
 	struct registration *registration;
-	int status = region_register(region, memory, transport, endpoint, access, &registration);
+	int status = area_register(area, memory, transport, endpoint, access, &registration);
 
 	if (status)
-		return explain(transport, region, status, error);
+		return explain(transport, area, status, error);
 	transport->driver->export(registration, memory, address, key);
 	return 0;
 }
