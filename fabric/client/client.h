@@ -40,7 +40,7 @@ int client_add_peer(struct client *client, const struct peer_settings *settings,
  */
 void client_drop_peer(struct peer *peer);
 
-/* Registers memory for handle_transfer() now, where that can fail. region_revoke() undoes it. */
+/* Registers memory for handle_transfer() now, where that can fail. area_revoke() undoes it. */
 int client_reserve(struct client *client, struct area *area, struct error *error);
 
 size_t client_peer_count(const struct client *client);
