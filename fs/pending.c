@@ -43,7 +43,7 @@ static bool is_exiting(const char *status)
 }
 
 /*
- * Of the files in /proc/PID, only status may be read here. stat and most others wait for a lock
+ * Of the files in /proc/PID, only status may be read here. On some kernels others wait for a lock
  * that execve() holds while it closes files, and so while it waits for our reply.
  */
 static bool is_dying(const struct pending *pending)
