@@ -57,11 +57,11 @@ LINT_PREFIX := $(abspath $(BUILD))-lint
 LINT_PYTHON = $(sort $(shell find $(LINT_FOLDERS) -name '*.py'; \
 	grep -rIlE '^\#!/usr/bin/(env )?python' $(LINT_FOLDERS)))
 
-$(LINT_PREFIX)/installed: tests/tests.mk
-	tools/packaging/conda $(@D) ruff=0.16 mypy=2.3 numpy
+$(BUILD)-lint/installed: tests/tests.mk
+	tools/packaging/conda $(LINT_PREFIX) ruff=0.16 mypy=2.3 numpy
 	touch $@
 
-lint-python: $(LINT_PREFIX)/installed
+lint-python: $(BUILD)-lint/installed
 	@$(LINT_PREFIX)/bin/ruff check --quiet --no-cache $(LINT_PYTHON)
 	@$(LINT_PREFIX)/bin/mypy --strict --no-error-summary --cache-dir=$(LINT_PREFIX)/cache \
 		$(filter-out tests/%,$(LINT_PYTHON))

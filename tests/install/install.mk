@@ -21,19 +21,19 @@ check-tarball: tarball all $(BUILD)/tests/src/reaper
 	BUILD=$(BUILD) TARBALL=$(TARBALL) tests/check install/tarball-shadows-nothing
 
 # fusermount3 does not link the libfuse that its package asks for.
-$(DEBIAN_11)/installed: tests/install/debian-root
-	tests/install/debian-root bullseye $(@D)/bare fuse3
-	$(RM) -r $(@D)/development
-	cp -a $(@D)/bare $(@D)/development
-	chroot $(@D)/development apt-get -qq install --no-install-recommends gcc libc6-dev make \
-		pkg-config $(patsubst %,lib%-dev,event fabric fuse3 jansson ssl) uthash-dev >$(@D)/log 2>&1
-	chroot $(@D)/bare dpkg --force-depends --remove libfuse3-3 >>$(@D)/log 2>&1
-	chroot $(@D)/bare useradd --create-home --uid 1000 tester
-	ln -s ../proc/self/mounts $(@D)/bare/etc/mtab
-	tools/packaging/conda $(@D)/site libfabric=1.15
+$(BUILD)-debian-11/installed: tests/install/debian-root
+	tests/install/debian-root bullseye $(DEBIAN_11)/bare fuse3
+	$(RM) -r $(DEBIAN_11)/development
+	cp -a $(DEBIAN_11)/bare $(DEBIAN_11)/development
+	chroot $(DEBIAN_11)/development apt-get -qq install --no-install-recommends gcc libc6-dev make \
+		pkg-config $(patsubst %,lib%-dev,event fabric fuse3 jansson ssl) uthash-dev >$(DEBIAN_11)/log 2>&1
+	chroot $(DEBIAN_11)/bare dpkg --force-depends --remove libfuse3-3 >>$(DEBIAN_11)/log 2>&1
+	chroot $(DEBIAN_11)/bare useradd --create-home --uid 1000 tester
+	ln -s ../proc/self/mounts $(DEBIAN_11)/bare/etc/mtab
+	tools/packaging/conda $(DEBIAN_11)/site libfabric=1.15
 	touch $@
 
-check-debian-11: tarball all $(BUILD)/tests/src/reaper $(DEBIAN_11)/installed
+check-debian-11: tarball all $(BUILD)/tests/src/reaper $(BUILD)-debian-11/installed
 	$(DEBIAN_11_TESTS) tests/check install/tarball-on-debian-11 install/builds-on-debian-11
 	ROCE_VM_SUITE=bullseye tests/roce-vm $(DEBIAN_11_TESTS) CHECK_TIME_SCALE=3 \
 		tests/check install/tarball-on-debian-11

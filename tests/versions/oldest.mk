@@ -22,11 +22,11 @@ OLDEST_CHECK := PKG_CONFIG_PATH=$(OLDEST_PREFIX)/lib/pkgconfig BUILD=$(OLDEST_BU
 
 .PHONY: check-oldest check-oldest-all oldest-programs
 
-$(OLDEST_PREFIX)/make: tests/versions/oldest.mk tools/packaging/toolchain
+$(BUILD)-oldest-conda/make: tests/versions/oldest.mk tools/packaging/toolchain
 	$(RM) -r $(OLDEST_BUILD)
-	tools/packaging/toolchain $(@D) $(OLDEST_PACKAGES)
+	tools/packaging/toolchain $(OLDEST_PREFIX) $(OLDEST_PACKAGES)
 
-oldest-programs: $(OLDEST_PREFIX)/make
+oldest-programs: $(BUILD)-oldest-conda/make
 	+$(OLDEST_MAKE) test-programs
 
 check-oldest: all oldest-programs

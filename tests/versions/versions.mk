@@ -14,11 +14,11 @@ VERSIONS_PREFIX := $(abspath $(BUILD))-conda
 
 .PHONY: check-versions versions-programs
 
-$(VERSIONS_PREFIX)/installed: tests/versions/versions.mk
+$(BUILD)-conda/installed: tests/versions/versions.mk
 	$(RM) -r $(VERSIONS_BUILD)
 	tools/packaging/conda $(VERSIONS_PREFIX) $(VERSIONS_PACKAGES)
-	printf '%s\n' 'libdir=$(@D)/lib' 'Name: libfabric' 'Description: without headers' \
-		'Version: 2.6' 'Libs: -L$${libdir} -l:libfabric.so.1' >$(@D)/lib/pkgconfig/libfabric.pc
+	printf '%s\n' 'libdir=$(VERSIONS_PREFIX)/lib' 'Name: libfabric' 'Description: without headers' \
+		'Version: 2.6' 'Libs: -L$${libdir} -l:libfabric.so.1' >$(VERSIONS_PREFIX)/lib/pkgconfig/libfabric.pc
 	touch $@
 
 # dlopen follows the program's run path too, so the tests' other tools keep the system's libraries.
@@ -26,7 +26,7 @@ VERSIONS_PATH := PKG_CONFIG_PATH=$(VERSIONS_PREFIX)/lib/pkgconfig
 VERSIONS_MAKE = $(VERSIONS_PATH) $(MAKE) BUILD=$(VERSIONS_BUILD) \
 	CFLAGS='-O1 -Werror' LDFLAGS=-Wl,--enable-new-dtags,-rpath,$(VERSIONS_PREFIX)/lib
 
-versions-programs: $(VERSIONS_PREFIX)/installed
+versions-programs: $(BUILD)-conda/installed
 	+$(VERSIONS_MAKE) test-programs
 
 # With auto_unmount, libfuse 3.18 needs its own fusermount3, which the package cannot make setuid.

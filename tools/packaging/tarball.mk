@@ -11,11 +11,11 @@ TARBALL_PREFIX := $(abspath $(BUILD))-tarball-conda
 
 # libfuse looks for fusermount3, and OpenSSL for its settings, under the prefix that they were
 # installed for. In the copies that are shipped that is /usr, where no other user can put a file.
-$(TARBALL_PREFIX)/make: tools/packaging/tarball.mk tools/packaging/toolchain
+$(BUILD)-tarball-conda/make: tools/packaging/tarball.mk tools/packaging/toolchain
 	$(RM) -r $(TARBALL_BUILD)
-	tools/packaging/toolchain $(@D) $(TARBALL_TOOLS) $(TARBALL_LIBRARIES)
-	tools/packaging/conda $(@D)/bundled --relocate-prefix /usr --no-deps $(TARBALL_LIBRARIES)
+	tools/packaging/toolchain $(TARBALL_PREFIX) $(TARBALL_TOOLS) $(TARBALL_LIBRARIES)
+	tools/packaging/conda $(TARBALL_PREFIX)/bundled --relocate-prefix /usr --no-deps $(TARBALL_LIBRARIES)
 
-tarball: $(TARBALL_PREFIX)/make
+tarball: $(BUILD)-tarball-conda/make
 	+$< BUILD=$(TARBALL_BUILD) UCX=no CFLAGS='-O2 -fstack-protector-strong' all
 	@BUILD=$(TARBALL_BUILD) TOOLCHAIN=$(<D) BUNDLED=$(<D)/bundled tools/packaging/tarball
