@@ -54,7 +54,7 @@ static int conclude(const struct call *call, int status, const struct reply *rep
 	struct call_end end = { &call->request, reply, call->epoch == link_epoch(peer->link),
 		                options->waiter };
 	struct result result = { .status = status, .advice = reply ? reply->advice : NULL };
-	int verdict = status ? 0 : take_attributes(&call->request, reply, &result);
+	int verdict = status || !reply ? 0 : take_attributes(&call->request, reply, &result);
 
 	if (verdict)
 		result.status = -EIO;

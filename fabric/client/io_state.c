@@ -324,6 +324,7 @@ static void leave_order(struct io *io)
 		          &(struct request){ OP_EXTEND, .extend = { handle_node(io->handle),
 		                                                    io->append_grant, 0, true } });
 	if (io->earlier)
+		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is on the list */
 		DL_DELETE2(handle_writes(io->handle)->extending, io, earlier, later);
 }
 

@@ -201,7 +201,7 @@ void backing_set_bounced(struct backing *backing, const struct transport_info *t
 }
 
 /* Left to the kernel, which gives EFAULT where memcpy() would meet a missing page and crash. */
-int backing_copy(const struct backing *backing, uint64_t offset, char *bounce, size_t size,
+int backing_copy(const struct backing *backing, uint64_t offset, void *bounce, size_t size,
                  bool write)
 {
 	struct iovec near = { bounce, size }, far = { backing->area.memory + offset, size };

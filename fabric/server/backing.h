@@ -50,7 +50,7 @@ int backing_register(struct backing *backing, struct transport *transport, struc
 bool backing_is_bounced(const struct backing *backing, const struct transport_info *transport);
 void backing_set_bounced(struct backing *backing, const struct transport_info *transport);
 /* Copies between a bounce buffer and the memory. Gives -EIO if the memory is not there. */
-int backing_copy(const struct backing *backing, uint64_t offset, char *bounce, size_t size,
+int backing_copy(const struct backing *backing, uint64_t offset, void *bounce, size_t size,
                  bool write);
 
 /* Whether its file is now shorter than its mapping. */

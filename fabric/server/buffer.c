@@ -66,7 +66,7 @@ struct buffer *buffer_create(struct buffers *buffers, struct backing *backing)
 		return NULL;
 	*buffer = (struct buffer){ .all = buffers,
 		                   .backing = backing,
-		                   .generation = { buffers->scheduler, 1 } };
+		                   .generation = { buffers->scheduler, .value = 1 } };
 	if (area && area->size &&
 	    extents_add(&buffer->extents, (struct span){ area, area->memory, area->size })) {
 		free(buffer);

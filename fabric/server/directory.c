@@ -125,11 +125,12 @@ void directory_remove(struct directory *directory, struct directory_item *item)
 
 unsigned directory_prefetch_count(struct directory *directory, const struct directory_item *item)
 {
-	bool in_order = next_within(directory, directory->sent_to, PREFETCH_MAX + 1) == item;
 	unsigned count = 0;
+	bool in_order;
 
 	if (item->cookie >= directory->sent_from && item->cookie <= directory->sent_to)
 		return 0;
+	in_order = next_within(directory, directory->sent_to, PREFETCH_MAX + 1) == item;
 	directory->prefetch = in_order ? MIN(2 * directory->prefetch + 1, PREFETCH_MAX) : 0;
 	directory->sent_from = directory->sent_to = item->cookie;
 	for (size_t i = seek(directory, item->cookie),

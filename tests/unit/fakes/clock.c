@@ -5,9 +5,10 @@
 
 static uint64_t now = 1000 * SECOND;
 
-/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): the C library's are reserved
- */
-int clock_gettime(clockid_t clock UNUSED, struct timespec *time)
+/* With no names, because the C library's declaration has reserved ones. */
+int clock_gettime(clockid_t, struct timespec *) __attribute__((alias("read_fake_clock")));
+
+__attribute__((used)) static int read_fake_clock(clockid_t clock UNUSED, struct timespec *time)
 {
 	*time = timespec_of(now);
 	return 0;
