@@ -130,6 +130,8 @@ static inline struct handle *handle_of(const struct fuse_file_info *file)
 }
 
 /* kernel.c */
+/* Replies ENOSYS to a request of a later protocol than ours, and returns whether it has. */
+bool kernel_refuse_if_newer(struct fs *fs, uint32_t opcode, uint64_t unique);
 /* Changes `request`, the body of INIT, into what libfuse is to see. */
 int kernel_reply_init(struct fs *fs, uint64_t unique, void *request);
 /* In place of fuse_reply_open() and fuse_reply_create(). They heed only `fh` and `direct_io`. */

@@ -1,7 +1,7 @@
 /*
- * The replies that we write to /dev/fuse ourselves: those to INIT, OPEN and CREATE. They carry
- * flags that only some versions of libfuse can set, and this way every version gives the same
- * mount.
+ * The replies that we write to /dev/fuse ourselves: those to INIT, OPEN and CREATE, which carry
+ * flags that only some versions of libfuse can set, and to requests that only some know. This way
+ * every version gives the same mount.
  */
 #include "fs/internal.h"
 
@@ -12,6 +12,7 @@
 
 /* The newest protocol that libfuse 3.10 speaks. The kernel takes later flags regardless. */
 #define PROTOCOL_MINOR 31
+#define OPCODE_MAX 47 /* its last, COPY_FILE_RANGE */
 
 /* The headers of Linux 4.18 lack these flags, and the last fields of the two structs. */
 #define INIT_MAX_PAGES (1ULL << 22)
@@ -68,14 +69,25 @@ void kernel_raise_read_ahead(const char *path)
 	close(fd);
 }
 
-static int send_reply(struct fs *fs, uint64_t unique, void *body, size_t size)
+static int send_reply(struct fs *fs, uint64_t unique, int status, void *body, size_t size)
 {
 	struct fuse_out_header header = { .len = (uint32_t)(sizeof(header) + size),
+		                          .error = status,
 		                          .unique = unique };
 	const struct iovec pieces[] = { { &header, sizeof(header) }, { body, size } };
 
 	loop_yield_soon(fs->loop);
 	return writev(fs->device, pieces, ARRAY_SIZE(pieces)) < 0 ? -errno : 0;
+}
+
+/* A libfuse 3.18 that was built for an old C library never answers STATX, and stat(1) would hang.
+ */
+bool kernel_refuse_if_newer(struct fs *fs, uint32_t opcode, uint64_t unique)
+{
+	if (opcode <= OPCODE_MAX)
+		return false;
+	send_reply(fs, unique, -ENOSYS, NULL, 0);
+	return true;
 }
 
 /*
@@ -109,7 +121,7 @@ int kernel_reply_init(struct fs *fs, uint64_t unique, void *request)
 	offer->flags = reply.flags;
 	offer->flags2 = reply.flags2;
 	fs->ready(fs->context);
-	return send_reply(fs, unique, &reply, sizeof(reply));
+	return send_reply(fs, unique, 0, &reply, sizeof(reply));
 }
 
 /* Without the second flag, the kernel takes the writes to one file one at a time. */
@@ -123,7 +135,7 @@ static struct fuse_open_out describe_open(const struct fuse_file_info *file)
 
 static int finish(const struct pending *pending, void *body, size_t size)
 {
-	int status = send_reply(pending->fs, pending->unique, body, size);
+	int status = send_reply(pending->fs, pending->unique, 0, body, size);
 
 	fuse_reply_none(pending->request);
 	return status;

@@ -37,6 +37,8 @@ static int handle_request(struct fs *fs, struct fuse_in_header *header, size_t s
 	/* Any other request may be answered at once, which wakes its caller. */
 	if (header->opcode != FUSE_READ && header->opcode != FUSE_WRITE)
 		loop_yield_soon(fs->loop);
+	if (kernel_refuse_if_newer(fs, header->opcode, header->unique))
+		return 0;
 	if (header->opcode == FUSE_INIT)
 		status = kernel_reply_init(fs, header->unique, header + 1);
 	fuse_session_process_buf(fs->session, &(struct fuse_buf){ .mem = header, .size = size });

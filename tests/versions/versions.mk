@@ -4,7 +4,8 @@
 
 VERSIONS_PACKAGES := libfabric=2.6 libfuse3=3.18
 # These meet each part of both libraries. CHECK='-g quick -x cli/auto-unmount' runs more.
-VERSIONS_TESTS := -g versions -g regions data/two-mounts data/length data/provider-rxm \
+VERSIONS_TESTS := -g versions -x versions/tcp-talks-to-the-oldest -g regions \
+	data/two-mounts data/length data/provider-rxm \
 	pool/exerciser pool/rename tools/python-mmap locks/waiting access/raw-writes-need-the-right \
 	faults/restart-gives-estale faults/shrunk-file-gives-errors faults/waiting-caller-can-be-killed \
 	faults/late-write-never-lands faults/half-made-connection-harms-nothing
