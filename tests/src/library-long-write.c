@@ -9,9 +9,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define SMALL_SIZE (16 * KIB)
+#define SMALL_SIZE (4 * KIB)
 #define WRITE_SIZE (8 * MIB)
-#define ROUNDS 12
+#define SAMPLE_STEP ((off_t)(256 * KIB))
+#define ROUNDS 30
 
 static struct dmafs_peer *peer;
 static char *bytes;
@@ -30,31 +31,37 @@ static void fragment_the_pool(void)
 	char name[32];
 
 	for (bool full = false; !full; count++) {
+		/* With holes of both sizes, a later part of a write can need far fewer transfers.
+		 */
+		size_t size = count % 512 ? SMALL_SIZE : MIB;
+
 		snprintf(name, sizeof(name), "small%u", count);
 		WORKS(dmafs_open(peer, name, O_RDWR | O_CREAT, 0600, &file));
-		full = dmafs_file_set_length(file, SMALL_SIZE) || write_file(file, SMALL_SIZE);
+		full = dmafs_file_set_length(file, size) || write_file(file, size);
 		WORKS(dmafs_close(file));
 	}
-	MUST(count * SMALL_SIZE > 2 * WRITE_SIZE);
+	MUST(count > 1024);
 	for (unsigned i = 0; i < count; i += 2) {
 		snprintf(name, sizeof(name), "small%u", i);
 		MUST(!unlink(name));
 	}
 }
 
-/* It reads the last byte first, which is the last to land. */
+/* It samples each new length from the end down, so as to look before late bytes have landed. */
 static void *follow(void *context)
 {
 	int fd = *(int *)context;
 	struct stat status = { 0 };
 
 	while (status.st_size < (off_t)WRITE_SIZE) {
-		char last;
+		off_t seen = status.st_size;
+		char byte;
 
 		MUST(!fstat(fd, &status));
-		if (status.st_size && (pread(fd, &last, 1, status.st_size - 1) != 1 || last != 'x'))
-			errx(1, "the length is %jd, but its last byte has not come",
-			     (intmax_t)status.st_size);
+		for (off_t at = status.st_size - 1; at >= seen; at -= SAMPLE_STEP)
+			if (pread(fd, &byte, 1, at) != 1 || byte != 'x')
+				errx(1, "the length is %jd, but byte %jd has not come",
+				     (intmax_t)status.st_size, (intmax_t)at);
 	}
 	return NULL;
 }
