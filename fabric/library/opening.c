@@ -267,6 +267,26 @@ int library_space(struct dmafs_peer *peer, struct space *space)
 	return leave_with(peer, "get", "the free space", status, &answer);
 }
 
+bool library_is_fixed(struct dmafs_file *file)
+{
+	struct shared_loop *shared = &file->peer->client->shared;
+	bool fixed;
+
+	shared_loop_enter(shared);
+	fixed = handle_is_fixed(file->handle);
+	shared_loop_leave(shared);
+	return fixed;
+}
+
+int library_reserve(struct dmafs_file *file, uint64_t size)
+{
+	struct answer answer;
+
+	shared_loop_enter(&file->peer->client->shared);
+	handle_allocate(file->handle, FALLOC_FL_KEEP_SIZE, 0, size, answer_expect(&answer));
+	return conclude(file, "reserve room for", &answer);
+}
+
 int library_remove(struct dmafs_peer *peer, const char *path)
 {
 	struct answer answer;

@@ -22,5 +22,9 @@ int library_look_up(struct dmafs_peer *peer, const char *path, struct attributes
 int library_list(struct dmafs_peer *peer, const char *path, uint64_t after,
                  struct listing **listing);
 int library_space(struct dmafs_peer *peer, struct space *space);
+/* Whether its length can never change. */
+bool library_is_fixed(struct dmafs_file *file);
+/* Sets memory aside for the first `size` bytes, and changes neither them nor the length. */
+int library_reserve(struct dmafs_file *file, uint64_t size);
 /* Removes a file, which lives on while it is open. */
 int library_remove(struct dmafs_peer *peer, const char *path);

@@ -153,16 +153,6 @@ static bool is_named_local_file(const struct end *end)
 	return !end->peer && end->path && S_ISREG(end->opened.st_mode);
 }
 
-/* No peer has that much, so only the kind of refusal can differ. */
-static int remote_is_fixed(const struct end *target)
-{
-	int status = dmafs_file_set_length(target->file, INT64_MAX);
-
-	if (status == -EPERM)
-		return true;
-	return status == -EFBIG ? false : status;
-}
-
 /* Trying a length here could cut off what another writer appends meanwhile. */
 static int local_is_fixed(const struct end *target)
 {
@@ -176,7 +166,7 @@ static int local_is_fixed(const struct end *target)
 
 int end_is_fixed(struct end *target, bool *fixed, struct error *error)
 {
-	int answer = (target->peer ? remote_is_fixed : local_is_fixed)(target);
+	int answer = target->peer ? library_is_fixed(target->file) : local_is_fixed(target);
 
 	*fixed = answer > 0;
 	return answer < 0 ? end_fail(target, answer, "write", error) : 0;
