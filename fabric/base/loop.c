@@ -1,28 +1,19 @@
 #include "fabric/base/loop.h"
 
+#include "fabric/base/descriptors.h"
+
 #include <errno.h>
-#include <fcntl.h>
 #include <sched.h>
-#include <unistd.h>
 
 #define LOOK_INTERVAL (40 * MICROSECOND)
 #define ITERATIONS_PER_YIELD 8
-
 /* libevent takes an epoll descriptor and a pipe, and ends the process if it cannot have them. */
-static int check_descriptors(void)
-{
-	int fds[4] = { -1, -1, -1, -1 };
-	int status = pipe2(fds, O_CLOEXEC) || pipe2(fds + 2, O_CLOEXEC) ? -errno : 0;
-
-	for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
-		if (fds[i] >= 0)
-			close(fds[i]);
-	return status;
-}
+#define LIBEVENT_DESCRIPTORS 4
 
 int loop_init(struct loop *loop, struct log log)
 {
-	int status = check_descriptors();
+	struct error unused;
+	int status = descriptors_check(LIBEVENT_DESCRIPTORS, &unused);
 	struct event_config *config = status ? NULL : event_config_new();
 
 	*loop = (struct loop){ .log = log };
