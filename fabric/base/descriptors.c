@@ -13,6 +13,16 @@ uint64_t descriptors_limit(void)
 	return getrlimit(RLIMIT_NOFILE, &limit) ? UINT64_MAX : limit.rlim_cur;
 }
 
+void descriptors_advise(int status, const char *whose, struct error *error)
+{
+	error_format(error, "%s out of file descriptors: raise %s", error->text, whose);
+	if (status == -EMFILE)
+		error_format(error, "%s limit (ulimit -n), now %" PRIu64, error->text,
+		             descriptors_limit());
+	else
+		error_format(error, "%s host's limit (fs.file-max)", error->text);
+}
+
 int descriptors_check(unsigned count, struct error *error)
 {
 	int fds[DESCRIPTORS_CHECK_MAX], cause = 0;
@@ -27,12 +37,9 @@ int descriptors_check(unsigned count, struct error *error)
 	}
 	while (opened)
 		close(fds[--opened]);
-	if (cause == EMFILE)
-		return fail(error, -EMFILE,
-		            "is out of file descriptors: raise its limit (ulimit -n), now %" PRIu64,
-		            descriptors_limit());
-	if (cause == ENFILE)
-		return fail(error, -ENFILE,
-		            "is out of file descriptors: raise its host's limit (fs.file-max)");
-	return 0;
+	if (cause != EMFILE && cause != ENFILE)
+		return 0;
+	error_format(error, "is");
+	descriptors_advise(-cause, "its", error);
+	return -cause;
 }

@@ -11,5 +11,8 @@
  */
 int descriptors_check(unsigned count, struct error *error);
 
+/* Adds the cause and remedy of -EMFILE or -ENFILE to the text. `whose` is "its" or "the". */
+void descriptors_advise(int status, const char *whose, struct error *error);
+
 /* How many this process may have open. */
 uint64_t descriptors_limit(void);

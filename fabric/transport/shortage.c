@@ -18,16 +18,16 @@ int shortage_of_descriptors(void)
 	return descriptors_check(DESCRIPTORS_CHECK_MAX, &unused);
 }
 
-static uint64_t limit_of(int resource)
+static uint64_t address_space_limit(void)
 {
 	struct rlimit limit;
 
-	return getrlimit(resource, &limit) ? RLIM_INFINITY : limit.rlim_cur;
+	return getrlimit(RLIMIT_AS, &limit) ? RLIM_INFINITY : limit.rlim_cur;
 }
 
 static void advise_on_memory(bool pins, struct error *error)
 {
-	uint64_t lockable = pins ? memory_lock_limit() : UINT64_MAX, space = limit_of(RLIMIT_AS);
+	uint64_t lockable = pins ? memory_lock_limit() : UINT64_MAX, space = address_space_limit();
 
 	if (lockable != UINT64_MAX)
 		error_format(error, "%s; raise the memlock limit (ulimit -l), now %" PRIu64 " KiB",
@@ -48,15 +48,11 @@ int transport_explain(const struct transport *transport, int status, struct erro
 	/* With a limit of 0 the kernel refuses pinning as a matter of rights. */
 	if (status == -EPERM && pins && !memory_lock_limit())
 		status = -ENOMEM;
-	if (status == -ENOMEM)
+	if (status == -ENOMEM) {
 		advise_on_memory(pins, error);
-	else if (status == -EMFILE)
-		error_format(
-			error,
-			"%s; out of file descriptors: raise the limit (ulimit -n), now %" PRIu64,
-			error->text, limit_of(RLIMIT_NOFILE));
-	else if (status == -ENFILE)
-		error_format(error, "%s; out of file descriptors: raise the host's fs.file-max",
-		             error->text);
+	} else if (status == -EMFILE || status == -ENFILE) {
+		error_format(error, "%s;", error->text);
+		descriptors_advise(status, "the", error);
+	}
 	return status;
 }
