@@ -5,21 +5,31 @@
 
 #include <dlfcn.h>
 
+static const int taken[] = { SIGHUP, SIGINT, SIGTERM, SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT };
+
+void signal_handlers_save(struct signal_handlers *handlers)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(taken); i++)
+		sigaction(taken[i], NULL, &handlers->actions[taken[i]]);
+}
+
+void signal_handlers_restore(const struct signal_handlers *handlers)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(taken); i++)
+		sigaction(taken[i], &handlers->actions[taken[i]], NULL);
+}
+
 void *module_open(const char *name)
 {
-	static const int taken[] = { SIGHUP, SIGINT, SIGTERM, SIGSEGV,
-		                     SIGBUS, SIGILL, SIGFPE,  SIGABRT };
-	struct sigaction before[ARRAY_SIZE(taken)];
+	struct signal_handlers before;
 	sigset_t mask = signals_block();
 	stack_t stack;
 	void *library;
 
 	sigaltstack(NULL, &stack);
-	for (size_t i = 0; i < ARRAY_SIZE(taken); i++)
-		sigaction(taken[i], NULL, &before[i]);
+	signal_handlers_save(&before);
 	library = dlopen(name, RTLD_NOW | RTLD_GLOBAL);
-	for (size_t i = 0; i < ARRAY_SIZE(taken); i++)
-		sigaction(taken[i], &before[i], NULL);
+	signal_handlers_restore(&before);
 	sigaltstack(&stack, NULL);
 	signals_restore(&mask);
 	return library;

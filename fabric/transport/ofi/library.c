@@ -10,7 +10,6 @@
 #include <dlfcn.h>
 #include <glob.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -60,22 +59,19 @@ static void *find_library(struct error *causes)
 	return library;
 }
 
-/* The first call sets up every provider, and 1.15's shm then takes these signals. */
+/* The first call sets up every provider, and 1.15's shm then takes over some signals. */
 static int start_providers(struct error *error)
 {
-	static const int taken[] = { SIGINT, SIGTERM, SIGSEGV, SIGBUS };
-	struct sigaction before[ARRAY_SIZE(taken)];
+	struct signal_handlers before;
 	struct fi_info *hints = ofi.dupinfo(NULL), *none = NULL;
 
 	if (!hints || !(hints->fabric_attr->prov_name = strdup("none"))) {
 		ofi.freeinfo(hints);
 		return fail(error, -ENOMEM, "out of memory");
 	}
-	for (size_t i = 0; i < ARRAY_SIZE(taken); i++)
-		sigaction(taken[i], NULL, &before[i]);
+	signal_handlers_save(&before);
 	ofi.getinfo(OLDEST, NULL, NULL, 0, hints, &none);
-	for (size_t i = 0; i < ARRAY_SIZE(taken); i++)
-		sigaction(taken[i], &before[i], NULL);
+	signal_handlers_restore(&before);
 	ofi.freeinfo(none);
 	ofi.freeinfo(hints);
 	return 0;
