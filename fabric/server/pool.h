@@ -1,29 +1,29 @@
 /*
  * The memory that clients make their own files in.
  *
- * It is one mapping, which stays for the peer's life so that no stray transfer can land in
- * anything else. It is handed out by the page and registered by the segment, so small files share
- * a registration and a large one needs few. Free pages are zero.
+ * It is a quota over a list of arenas, to which growth adds one. They stay for the peer's life, so
+ * that no stray transfer can land in anything else. Free pages are zero.
  */
 #pragma once
 
-#include "fabric/transport/transport.h"
+#include "fabric/server/arena.h"
 
 struct pool;
-
-/* Memory within one area. */
-struct span {
-	struct area *area;
-	char *memory;
-	uint64_t size;
-};
 
 /* `pinned`: pages may go back to the system only when their segment is not registered. */
 struct pool *pool_create(uint64_t size, bool pinned);
 void pool_destroy(struct pool *pool);
 
+/*
+ * Gives 0 or -ENOMEM. If more than `size` is in use, that is the pool's size for now: nothing is
+ * free, and it shrinks as pages come back.
+ */
+int pool_resize(struct pool *pool, uint64_t size);
+
 uint64_t pool_size(const struct pool *pool);
 uint64_t pool_free(const struct pool *pool);
+/* The largest size that it has had. */
+uint64_t pool_mapped(const struct pool *pool);
 /* How much more than its `size` a growing file should take. */
 uint64_t pool_preallocation(const struct pool *pool, uint64_t size);
 

@@ -30,9 +30,10 @@ static void stamp(struct span span, char value)
 		span.memory[at] = value;
 }
 
-static void spans_never_overlap_and_all_comes_back(void **state UNUSED)
+static void take_and_give_at_random(bool resizes)
 {
-	struct pool *pool = pool_create(SIZE, false);
+	struct pool *pool = pool_create(resizes ? 0 : SIZE, false);
+	uint64_t quota = pool_size(pool);
 	struct span spans[SPANS] = { 0 };
 	uint64_t taken = 0;
 	unsigned seed = 1;
@@ -42,7 +43,10 @@ static void spans_never_overlap_and_all_comes_back(void **state UNUSED)
 		uint64_t size = 1 + (uint64_t)rand_r(&seed) % (step % 8 ? 64 * KIB : 6 * MIB);
 		struct span *span = &spans[index];
 
-		if (span->size) {
+		if (resizes && step % 100 == 1) {
+			quota = roundup((uint64_t)rand_r(&seed) % (step * 16 * KIB), page_size());
+			assert_int_equal(pool_resize(pool, quota), 0);
+		} else if (span->size) {
 			check_span(*span, (char)index);
 			stamp(*span, 0);
 			pool_give(pool, *span);
@@ -53,11 +57,35 @@ static void spans_never_overlap_and_all_comes_back(void **state UNUSED)
 			check_span(*span, 0);
 			stamp(*span, (char)index);
 			taken += span->size;
+			assert_true(taken <= quota);
 		} else {
 			assert_int_equal(taken, pool_size(pool));
 		}
+		assert_int_equal(pool_size(pool), MAX(quota, taken));
 		assert_int_equal(pool_free(pool), pool_size(pool) - taken);
 	}
+	pool_destroy(pool);
+}
+
+static void spans_never_overlap_and_all_comes_back(void **state UNUSED)
+{
+	take_and_give_at_random(false);
+}
+
+static void the_size_is_the_quota_or_what_is_in_use(void **state UNUSED)
+{
+	take_and_give_at_random(true);
+}
+
+static void growing_again_maps_nothing_more(void **state UNUSED)
+{
+	struct pool *pool = pool_create(8 * MIB, false);
+
+	assert_int_equal(pool_resize(pool, MIB), 0);
+	assert_int_equal(pool_resize(pool, 6 * MIB), 0);
+	assert_int_equal(pool_mapped(pool), 8 * MIB);
+	assert_int_equal(pool_resize(pool, 9 * MIB), 0);
+	assert_int_equal(pool_mapped(pool), 9 * MIB);
 	pool_destroy(pool);
 }
 
@@ -159,6 +187,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(spans_never_overlap_and_all_comes_back),
+		cmocka_unit_test(the_size_is_the_quota_or_what_is_in_use),
+		cmocka_unit_test(growing_again_maps_nothing_more),
 		cmocka_unit_test(a_large_file_takes_few_spans_and_the_last_page),
 		cmocka_unit_test(small_files_share_a_registration),
 		cmocka_unit_test(room_that_the_next_file_takes_stays_resident),
