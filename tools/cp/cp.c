@@ -51,23 +51,23 @@ static int spool(struct copy *copy, uint64_t limit, struct error *error)
 	return 0;
 }
 
-/* Refuses, before any byte is written, a source that a fixed length cannot take. */
+/* Refuses, before any byte is written, a source that the destination cannot take. */
 static int check_fit(struct copy *copy, struct error *error)
 {
 	struct end *source = &copy->source, *target = &copy->target;
 	bool fixed;
 	int status;
 
-	if (source->size == target->size)
-		return 0;
 	if (S_ISBLK(target->opened.st_mode) && source->size > target->size)
 		return fail(error, -ENOSPC,
 		            "%.400s has room for %" PRIu64 " bytes, and %.400s has %" PRIu64,
 		            target->name, target->size, source->name, source->size);
 	status = end_is_fixed(target, &fixed, error);
-	if (!status && fixed && source->size == SIZE_UNKNOWN)
+	if (status || !fixed)
+		return status ? status : room_reserve(target, source, error);
+	if (source->size == SIZE_UNKNOWN)
 		status = spool(copy, target->size + 1, error);
-	if (status || !fixed || source->size == target->size)
+	if (status || source->size == target->size)
 		return status;
 	return fail(error, -EPERM,
 	            "the length of %.400s is fixed at %" PRIu64
@@ -101,6 +101,9 @@ static int run(struct copy *copy, struct error *error)
 		status = check_fit(copy, error);
 	if (!status)
 		status = pipeline_run(&copy->link, source, target, SIZE_UNKNOWN, &copied, error);
+	/* What was taken from a stream cannot be read again, so that stays. */
+	if (is_lack_of_room(status) && source->size != SIZE_UNKNOWN)
+		end_discard(target);
 	return status ? status : end_finish(target, copied, error);
 }
 

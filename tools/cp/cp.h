@@ -20,6 +20,7 @@ struct end {
 	struct stat opened; /* what a local end was like then */
 	uint64_t size;      /* a source's bytes to come, or a destination's old length */
 	mode_t mode;        /* of a source */
+	bool created;       /* a destination that did not exist */
 };
 
 /* `stream` is the descriptor that - stands for. Gives EXIT_WRONG_CALL for a malformed operand. */
@@ -32,10 +33,17 @@ int end_open_source(struct end *source, struct error *error);
 int end_open_target(struct end *target, mode_t mode, struct error *error);
 /* Learns whether an open destination must keep its length. Changes nothing. */
 int end_is_fixed(struct end *target, bool *fixed, struct error *error);
+/* Removes a destination that this copy created. */
+void end_discard(const struct end *target);
 /* Cuts the destination's old tail off, and closes it. */
 int end_finish(struct end *target, uint64_t length, struct error *error);
 /* Explains `status` and returns it. For a remote end it must come from the latest call. */
 int end_fail(const struct end *end, int status, const char *verb, struct error *error);
+
+/* Whether `status` says that a destination cannot take so many bytes. */
+bool is_lack_of_room(int status);
+/* Sets room aside for the source's bytes, or refuses. The destination keeps its content. */
+int room_reserve(struct end *target, const struct end *source, struct error *error);
 
 /* Takes what can be had without a second wait. `*count` is 0 only at the end. */
 int local_read(struct end *source, char *memory, size_t size, size_t *count, struct error *error);

@@ -141,11 +141,24 @@ int end_open_source(struct end *source, struct error *error)
 
 int end_open_target(struct end *target, mode_t mode, struct error *error)
 {
+	int (*open_end)(struct end *, int, mode_t, struct error *) =
+		target->peer ? open_remote : open_local;
 	mode_t mask = umask(0);
+	int status;
 
 	umask(mask);
 	mode = (S_ISREG(mode) ? mode & PERMISSIONS : DEFFILEMODE) & ~mask;
-	return (target->peer ? open_remote : open_local)(target, O_WRONLY | O_CREAT, mode, error);
+	status = open_end(target, O_WRONLY | O_CREAT | O_EXCL, mode, error);
+	target->created = !status && target->path;
+	return status == -EEXIST ? open_end(target, O_WRONLY | O_CREAT, mode, error) : status;
+}
+
+void end_discard(const struct end *target)
+{
+	if (target->created && target->peer)
+		library_remove(target->peer, path_at_peer(target));
+	else if (target->created)
+		unlink(target->path);
 }
 
 static bool is_named_local_file(const struct end *end)
