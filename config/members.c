@@ -19,7 +19,7 @@ struct claim {
 
 static const char *name_fault(const char *name)
 {
-	switch (name_check(name)) {
+	switch (name_check(name) ?: text_check(name)) {
 	case 0:
 		return NULL;
 	case -ENAMETOOLONG:

@@ -81,6 +81,7 @@ static void describe_staging(struct section *section, const struct staging *stag
 
 static void describe_peer(struct section *section, const struct peer_status *peer)
 {
+	enum fact_type pool = peer->space.tells_pool ? FACT_GAUGE : FACT_ABSENT;
 	const struct fact first[] = {
 		{ NUMBER("state", FACT_STATE, peer->state), .text = peer_state_name(peer->state),
 		  METRIC("state", "1 for the state that the peer is in, and 0 for the others.") },
@@ -108,6 +109,11 @@ static void describe_peer(struct section *section, const struct peer_status *pee
 		  METRIC("read_latency_seconds", "Time taken by the reads that succeeded.") },
 		{ LATENCY("write_latency", &peer->write_latency),
 		  METRIC("write_latency_seconds", "Time taken by the writes that succeeded.") },
+		{ NUMBER("pool_size", pool, peer->space.pool_size),
+		  METRIC("pool_size_bytes", "Size of the peer's pool, as last heard.") },
+		{ NUMBER("pool_used", pool, peer->space.pool_used),
+		  METRIC("pool_used_bytes",
+		         "Bytes of the peer's pool that are in use, as last heard.") },
 	};
 	struct fact *at = put(section->facts, first, ARRAY_SIZE(first));
 

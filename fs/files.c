@@ -2,6 +2,7 @@
 #include "fs/internal.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 /*
  * An append lands where the peer says, so it must not pass through the kernel's cache. Nor need a
@@ -98,6 +99,8 @@ static void on_create(fuse_req_t request, fuse_ino_t id, const char *name, mode_
 	struct waiter *waiter;
 	struct new_node node;
 
+	if ((file->flags & O_TMPFILE) == O_TMPFILE)
+		name = NULL;
 	if (!describe_new_node(request, id, name, S_IFREG | (mode & ALLPERMS), &node))
 		return;
 	waiter = pending_start(request, (struct pending){ .reply = reply_create,
@@ -188,6 +191,26 @@ static void on_fallocate(fuse_req_t request, fuse_ino_t id UNUSED, int mode, off
 		handle_allocate(handle_of(file), mode, (uint64_t)offset, (uint64_t)size, waiter);
 }
 
+static void reply_offset(struct pending *pending, const struct result *result)
+{
+	fuse_reply_lseek(pending->request, (off_t)result->offset);
+}
+
+/* The kernel asks only for SEEK_DATA and SEEK_HOLE. */
+static void on_lseek(fuse_req_t request, fuse_ino_t id, off_t offset, int whence,
+                     struct fuse_file_info *file)
+{
+	const struct inode *inode = inode_of(request, id);
+	struct waiter *waiter;
+
+	if (offset < 0 || (inode->text && (size_t)offset >= inode->text_size))
+		fuse_reply_err(request, ENXIO);
+	else if (inode->text)
+		fuse_reply_lseek(request, whence == SEEK_HOLE ? (off_t)inode->text_size : offset);
+	else if ((waiter = pending_start(request, (struct pending){ .reply = reply_offset })))
+		handle_seek(handle_of(file), (uint64_t)offset, whence == SEEK_HOLE, waiter);
+}
+
 static void on_release(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *file)
 {
 	if (handle_of(file))
@@ -204,5 +227,6 @@ void add_file_operations(struct fuse_lowlevel_ops *operations)
 	operations->flush = on_flush;
 	operations->fsync = on_fsync;
 	operations->fallocate = on_fallocate;
+	operations->lseek = on_lseek;
 	operations->release = on_release;
 }

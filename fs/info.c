@@ -6,9 +6,10 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <jansson.h>
+#include <limits.h>
 
-/* No text is longer than an error's. */
-#define TEXT_SIZE ESCAPED_SIZE(sizeof(struct error))
+/* No text is longer than a path. */
+#define TEXT_SIZE ESCAPED_SIZE(PATH_MAX)
 
 static bool is_plain(const struct fact *fact)
 {
@@ -44,22 +45,26 @@ int write_info(FILE *out, const struct description *description)
 	return 0;
 }
 
+/* A name, or an error that quotes one, may not be UTF-8, which JSON cannot hold. */
+static json_t *encode_text(const char *text)
+{
+	char escaped[TEXT_SIZE];
+
+	return json_string(text_check(text) ? text_escape(escaped, sizeof(escaped), text) : text);
+}
+
 static json_t *encode_fact(const struct fact *fact)
 {
-	char text[TEXT_SIZE];
-
-	/* An error may quote a path that is not UTF-8, which JSON cannot hold. */
-	if (fact->text && text_check(fact->text))
-		return json_string(text_escape(text, sizeof(text), fact->text));
 	if (fact->text)
-		return json_string(fact->text);
+		return encode_text(fact->text);
 	return fact->type == FACT_FLAG ? json_boolean(fact->number)
 	                               : json_integer((json_int_t)fact->number);
 }
 
 json_t *encode_section(const struct section *section)
 {
-	json_t *object = json_pack("{ss*}", "name", section->name);
+	json_t *object = section->name ? json_pack("{so}", "name", encode_text(section->name))
+	                               : json_object();
 
 	for (const struct fact *fact = section->facts; fact->key; fact++)
 		if (is_plain(fact) && json_object_set_new(object, fact->key, encode_fact(fact))) {

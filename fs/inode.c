@@ -146,7 +146,7 @@ struct stat inode_stat(const struct fs *fs, struct inode *inode,
 		.st_size = (off_t)attributes->length,
 		/* cp and cat ask for this much at a time. */
 		.st_blksize = SLOT_PAYLOAD,
-		/* With too few, tar -S takes the file for holes and stores zeros. */
+		.st_rdev = attributes->device,
 		.st_blocks = (blkcnt_t)howmany(attributes->reserved, S_BLKSIZE),
 		.st_atim = attributes->atime,
 		.st_mtim = attributes->mtime,

@@ -58,6 +58,7 @@ struct fs {
 	int device; /* our own descriptor of the session's /dev/fuse, or -1 */
 	struct event readable;
 	struct poller poller;
+	unsigned catch_up_left;   /* the most requests to take before a peer is told that we have */
 	struct slot *slot;        /* holds the request being handled; a write takes it */
 	uint64_t unique;          /* the kernel's number for that request */
 	bool maps_uncached_files; /* the kernel does, from Linux 6.6 */
@@ -72,6 +73,7 @@ struct fs {
 	struct open_directory *directories;
 	struct watch *watches; /* by handle */
 
+	struct lock_wait *lock_waits;
 	struct pending *watched; /* their callers may be dying */
 	struct timer watch;
 };
@@ -130,8 +132,11 @@ static inline struct handle *handle_of(const struct fuse_file_info *file)
 }
 
 /* kernel.c */
-/* Replies ENOSYS to a request of a later protocol than ours, and returns whether it has. */
-bool kernel_refuse_if_newer(struct fs *fs, uint32_t opcode, uint64_t unique);
+/*
+ * Turns a request of a later protocol than ours into one that libfuse knows, or else replies ENOSYS
+ * and returns false.
+ */
+bool kernel_translate(struct fs *fs, uint32_t *opcode, uint64_t unique);
 /* Changes `request`, the body of INIT, into what libfuse is to see. */
 int kernel_reply_init(struct fs *fs, uint64_t unique, void *request);
 /* In place of fuse_reply_open() and fuse_reply_create(). They heed only `fh` and `direct_io`. */
@@ -175,6 +180,7 @@ void add_name_operations(struct fuse_lowlevel_ops *operations);
 void add_directory_operations(struct fuse_lowlevel_ops *operations);
 void add_file_operations(struct fuse_lowlevel_ops *operations);
 void add_lock_operations(struct fuse_lowlevel_ops *operations);
+void add_xattr_operations(struct fuse_lowlevel_ops *operations);
 void add_event_operations(struct fuse_lowlevel_ops *operations);
 void add_control_operations(struct fuse_lowlevel_ops *operations);
 
@@ -186,6 +192,11 @@ bool describe_new_node(fuse_req_t request, fuse_ino_t parent, const char *name, 
 struct inode *make_entry(struct pending *pending, const struct result *result,
                          struct fuse_entry_param *entry);
 void add_space(struct statvfs *total, const struct space *space);
+
+/* locks.c */
+
+/* Fails those that are between two calls to the client, which has ended all others. */
+void lock_waits_end(struct fs *fs);
 
 /* events.c */
 /* Due before the handle is closed. */

@@ -12,7 +12,8 @@
 
 /* The newest protocol that libfuse 3.10 speaks. The kernel takes later flags regardless. */
 #define PROTOCOL_MINOR 31
-#define OPCODE_MAX 47 /* its last, COPY_FILE_RANGE */
+#define OPCODE_MAX 47     /* its last, COPY_FILE_RANGE */
+#define OPCODE_TMPFILE 51 /* from Linux 6.1 */
 
 /* The headers of Linux 4.18 lack these flags, and the last fields of the two structs. */
 #define INIT_MAX_PAGES (1ULL << 22)
@@ -80,14 +81,15 @@ static int send_reply(struct fs *fs, uint64_t unique, int status, void *body, si
 	return writev(fs->device, pieces, ARRAY_SIZE(pieces)) < 0 ? -errno : 0;
 }
 
-/* A libfuse 3.18 that was built for an old C library never answers STATX, and stat(1) would hang.
- */
-bool kernel_refuse_if_newer(struct fs *fs, uint32_t opcode, uint64_t unique)
+bool kernel_translate(struct fs *fs, uint32_t *opcode, uint64_t unique)
 {
-	if (opcode <= OPCODE_MAX)
-		return false;
-	send_reply(fs, unique, -ENOSYS, NULL, 0);
-	return true;
+	/* The two have the same request and reply, and its flags tell this one apart. */
+	if (*opcode == OPCODE_TMPFILE)
+		*opcode = FUSE_CREATE;
+	/* A libfuse 3.18 that was built for an old C library never answers STATX. */
+	if (*opcode > OPCODE_MAX)
+		send_reply(fs, unique, -ENOSYS, NULL, 0);
+	return *opcode <= OPCODE_MAX;
 }
 
 /*

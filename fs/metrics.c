@@ -94,7 +94,7 @@ static void put_metrics(FILE *out, const char *prefix, const struct section *sec
 				put_states(&metric, at, fact->number);
 			else if (fact->type == FACT_LATENCY)
 				put_latency(&metric, at, fact->latency);
-			else
+			else if (fact->type != FACT_ABSENT)
 				end_sample(&metric, start_sample(&metric, "", at), fact->number);
 		}
 	}

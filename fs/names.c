@@ -1,8 +1,6 @@
 /* The operations on names and attributes. */
 #include "fs/internal.h"
 
-#include <stdio.h>
-
 /*
  * Each step of a path is looked up afresh, which brings the directory's attributes. Kept for one
  * tick of the kernel's clock, they spare the permission check that follows a round trip of its own.
@@ -176,18 +174,19 @@ bool describe_new_node(fuse_req_t request, fuse_ino_t parent, const char *name, 
 
 	if (parent == FUSE_ROOT_ID) {
 		log_print(&fs_of(request)->loop->log, LOG_NOTICE,
-		          "cannot create %s at the top of the mount: use a peer's directory", name);
+		          "cannot create %s at the top of the mount: use a peer's directory",
+		          name ?: "a file");
 		fuse_reply_err(request, EPERM);
 		return false;
 	}
 	*node = (struct new_node){
-		inode_of(request, parent)->key.node, name, mode, caller->uid, caller->gid, NULL
+		inode_of(request, parent)->key.node, name, mode, caller->uid, caller->gid, NULL, 0
 	};
 	return true;
 }
 
 static void make(fuse_req_t request, fuse_ino_t id, const char *name, mode_t mode,
-                 const char *target)
+                 const char *target, dev_t device)
 {
 	struct inode *parent = inode_of(request, id);
 	struct waiter *waiter;
@@ -196,31 +195,39 @@ static void make(fuse_req_t request, fuse_ino_t id, const char *name, mode_t mod
 	if (!describe_new_node(request, id, name, mode, &node))
 		return;
 	node.target = target;
+	node.device = (uint32_t)device;
 	waiter = wait_on(request, parent, reply_entry);
 	if (waiter)
 		peer_make(parent->key.peer, &node, waiter);
 }
 
 static void on_mknod(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode,
-                     dev_t device UNUSED)
+                     dev_t device)
 {
-	make(request, parent, name, mode, NULL);
+	make(request, parent, name, mode, NULL, device);
 }
 
 static void on_mkdir(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode)
 {
-	make(request, parent, name, S_IFDIR | (mode & ALLPERMS), NULL);
+	make(request, parent, name, S_IFDIR | (mode & ALLPERMS), NULL, 0);
 }
 
 static void on_symlink(fuse_req_t request, const char *target, fuse_ino_t parent, const char *name)
 {
-	make(request, parent, name, S_IFLNK | ACCESSPERMS, target);
+	make(request, parent, name, S_IFLNK | ACCESSPERMS, target, 0);
 }
 
-static void on_link(fuse_req_t request, fuse_ino_t id UNUSED, fuse_ino_t parent UNUSED,
-                    const char *name UNUSED)
+static void on_link(fuse_req_t request, fuse_ino_t id, fuse_ino_t parent, const char *name)
 {
-	fuse_reply_err(request, EPERM);
+	struct inode *inode = inode_of(request, id), *to = inode_of(request, parent);
+	struct waiter *waiter;
+
+	if (!inode->key.peer || !to->key.peer)
+		fuse_reply_err(request, EPERM);
+	else if (inode->key.peer != to->key.peer)
+		fuse_reply_err(request, EXDEV);
+	else if ((waiter = wait_on(request, to, reply_entry)))
+		peer_link(to->key.peer, inode->key.node, to->key.node, name, waiter);
 }
 
 static void reply_name_gone(struct pending *pending, const struct result *result)
@@ -261,10 +268,8 @@ static void on_rename(fuse_req_t request, fuse_ino_t id, const char *name, fuse_
 		fuse_reply_err(request, EPERM);
 	else if (from->key.peer != to->key.peer)
 		fuse_reply_err(request, EXDEV);
-	else if (flags & ~(unsigned)RENAME_NOREPLACE)
-		fuse_reply_err(request, EINVAL);
 	else if ((waiter = pending_start(request, wanted)))
-		peer_rename(from->key.peer, from->key.node, name, to->key.node, new_name, !flags,
+		peer_rename(from->key.peer, from->key.node, name, to->key.node, new_name, flags,
 		            waiter);
 }
 

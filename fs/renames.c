@@ -141,32 +141,40 @@ static struct inode *found_in(const struct fs *fs, const struct finding *finding
 }
 
 /* The kernel moves what its caller found. If that is unknown, we guess what the peer moved. */
-static void apply_move(const struct pending *pending, const struct caller *caller, uint64_t node)
+static struct inode *find_moved(struct fs *fs, const struct finding *finding, struct inode *from,
+                                uint64_t node)
 {
-	struct inode *from = pending->inode, *moved;
+	if (finding)
+		return found_in(fs, finding, from);
+	return inode_find(fs, key_of_entry(from, node, true))
+	               ?: inode_find(fs, key_of_entry(from, node, false));
+}
 
-	if (caller)
-		moved = found_in(pending->fs, &caller->earlier, from);
-	else
-		moved = inode_find(pending->fs, key_of_entry(from, node, true))
-		                ?: inode_find(pending->fs, key_of_entry(from, node, false));
+static void move(struct fs *fs, struct inode *moved, struct inode *to)
+{
 	if (!moved)
 		return;
 	moved->found_by_unknown = (struct lookup){ 0 };
-	inode_move(pending->fs, moved, pending->to);
+	inode_move(fs, moved, to);
 }
 
 void renames_apply(const struct pending *pending, const struct result *result)
 {
 	const struct caller *caller = caller_of(pending->request);
-	struct inode *gone;
+	struct inode *from = pending->inode, *to = pending->to, *gone;
+	struct fs *fs = pending->fs;
 
-	if (pending->to)
-		apply_move(pending, caller, result->attributes.node);
+	if (to)
+		move(fs, find_moved(fs, caller ? &caller->earlier : NULL, from, result->moved), to);
+	if (to && result->exchanged) {
+		move(fs, find_moved(fs, caller ? &caller->last : NULL, to, result->exchanged),
+		     from);
+		return;
+	}
 	/* The kernel makes nothing more in a directory that it believes gone, rightly or not. */
-	gone = caller ? found_in(pending->fs, &caller->last, pending->to ?: pending->inode) : NULL;
+	gone = caller ? found_in(fs, &caller->last, to ?: from) : NULL;
 	if (gone && gone->key.parent)
-		inode_retire(pending->fs, gone);
+		inode_retire(fs, gone);
 }
 
 void renames_free(struct fs *fs)

@@ -10,6 +10,8 @@
 /* A request is read in so that a write's data lands on the slot's payload. */
 #define WRITE_HEADER (sizeof(struct fuse_in_header) + sizeof(struct fuse_write_in))
 #define REQUESTS_PER_ITERATION 8
+/* The kernel's queue may never be empty, but it is seldom as long as this. */
+#define CATCH_UP_MAX 4096
 /* fusermount3 finds a mount with getmntent(), which may cut a line at 1 KiB. */
 #define SOURCE_MAX 512
 /* /dev/fuse twice, and the socket to fusermount3. */
@@ -37,12 +39,20 @@ static int handle_request(struct fs *fs, struct fuse_in_header *header, size_t s
 	/* Any other request may be answered at once, which wakes its caller. */
 	if (header->opcode != FUSE_READ && header->opcode != FUSE_WRITE)
 		loop_yield_soon(fs->loop);
-	if (kernel_refuse_if_newer(fs, header->opcode, header->unique))
+	if (!kernel_translate(fs, &header->opcode, header->unique))
 		return 0;
 	if (header->opcode == FUSE_INIT)
 		status = kernel_reply_init(fs, header->unique, header + 1);
 	fuse_session_process_buf(fs->session, &(struct fuse_buf){ .mem = header, .size = size });
 	return status;
+}
+
+static void note_taken(struct fs *fs, bool queue_is_empty)
+{
+	if (fs->catch_up_left && (queue_is_empty || !--fs->catch_up_left)) {
+		fs->catch_up_left = 0;
+		client_caught_up(fs->client);
+	}
 }
 
 /* Returns whether there may be another. */
@@ -65,6 +75,7 @@ static bool take_request(struct fs *fs, int fd)
 	if (fs->slot)
 		client_return_slot(fs->client, fs->slot);
 	fs->slot = NULL;
+	note_taken(fs, cause == EAGAIN);
 
 	/* ENOENT: the request was withdrawn as we read it. ENODEV: we are unmounted. */
 	if ((cause && cause != EAGAIN && cause != EINTR && cause != ENOENT) ||
@@ -80,8 +91,19 @@ static bool take_request(struct fs *fs, int fd)
 
 static void on_readable(evutil_socket_t fd, short what UNUSED, void *context)
 {
-	for (unsigned i = 0; i < REQUESTS_PER_ITERATION && take_request(context, fd); i++)
+	struct fs *fs = context;
+
+	for (unsigned i = 0;
+	     (i < REQUESTS_PER_ITERATION || fs->catch_up_left) && take_request(fs, fd); i++)
 		;
+}
+
+static void on_catch_up(void *context)
+{
+	struct fs *fs = context;
+
+	fs->catch_up_left = CATCH_UP_MAX;
+	event_active(&fs->readable, EV_READ, 0);
 }
 
 /* Trying to read costs no more than asking whether there is anything to read. */
@@ -98,6 +120,8 @@ static void on_slot_free(void *context)
 	struct fs *fs = context;
 
 	event_add(&fs->readable, NULL);
+	if (fs->catch_up_left)
+		event_active(&fs->readable, EV_READ, 0);
 }
 
 /*
@@ -135,6 +159,7 @@ static struct fuse_session *new_session(struct fs *fs, const struct mount_settin
 	add_directory_operations(&operations);
 	add_file_operations(&operations);
 	add_lock_operations(&operations);
+	add_xattr_operations(&operations);
 	add_event_operations(&operations);
 	add_control_operations(&operations);
 
@@ -191,6 +216,7 @@ static int start(struct fs *fs, const struct mount_settings *settings, const cha
 	LIST_INSERT_HEAD(&fs->loop->pollers, &fs->poller, link);
 	client_set_events(fs->client, (struct client_events){ .state_changed = watches_resume,
 	                                                      .slot_free = on_slot_free,
+	                                                      .catch_up = on_catch_up,
 	                                                      .context = fs });
 	return 0;
 }
@@ -232,6 +258,7 @@ void fs_unmount(struct fs *fs)
 {
 	if (!fs)
 		return;
+	lock_waits_end(fs);
 	timer_stop(&fs->watch);
 	if (fs->poller.poll)
 		LIST_REMOVE(&fs->poller, link);

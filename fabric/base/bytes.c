@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <openssl/crypto.h>
-#include <stdio.h>
 #include <unistd.h>
 
 int random_fill(void *bytes, size_t size)
@@ -12,9 +11,13 @@ int random_fill(void *bytes, size_t size)
 
 void hex_encode(char *text, const void *bytes, size_t size)
 {
-	text[0] = '\0';
-	for (size_t i = 0; i < size; i++)
-		snprintf(text + 2 * i, HEX_SIZE(1), "%02X", ((const uint8_t *)bytes)[i]);
+	static const char digits[] = "0123456789ABCDEF";
+
+	for (const uint8_t *at = bytes; size; size--, at++) {
+		*text++ = digits[*at >> 4];
+		*text++ = digits[*at & 15];
+	}
+	*text = '\0';
 }
 
 ssize_t hex_decode(void *bytes, size_t capacity, const char *text)

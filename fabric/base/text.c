@@ -62,7 +62,5 @@ int name_check(const char *name)
 {
 	if (!*name || strchr(name, '/') || !strcmp(name, ".") || !strcmp(name, ".."))
 		return -EINVAL;
-	if (strlen(name) > NAME_MAX)
-		return -ENAMETOOLONG;
-	return text_check(name);
+	return strlen(name) > NAME_MAX ? -ENAMETOOLONG : 0;
 }

@@ -11,8 +11,8 @@
  */
 const char *text_escape(char *out, size_t size, const char *text);
 
-/* Returns 0 if `text` is UTF-8, and so can be a string in a control message, else -EILSEQ. */
+/* Returns 0 if `text` is UTF-8, and so can be a string in JSON, else -EILSEQ. */
 int text_check(const char *text);
 
-/* Returns 0 if `name` can be a directory entry, else -EINVAL, -ENAMETOOLONG or -EILSEQ. */
+/* Returns 0 if `name` can be a directory entry, else -EINVAL or -ENAMETOOLONG. */
 int name_check(const char *name);

@@ -1,6 +1,7 @@
 #include "fabric/client/batch.h"
 
 #include <errno.h>
+#include <string.h>
 
 static void on_transferred(struct transfer *transfer, int status)
 {
@@ -33,7 +34,8 @@ bool batch_needs_wrote(const struct batch *batch)
 static uint64_t find_remote(const struct batch *batch, struct remote *remote)
 {
 	if (!batch->bounced)
-		return layout_find(batch->layout, batch->offset + batch->posted, remote);
+		return layout_find(batch->layout, batch->offset + batch->posted, batch->write,
+		                   remote);
 	*remote = layout_state(batch->layout)->bounce;
 	remote->address += batch->posted;
 	return BOUNCE_SIZE - batch->posted;
@@ -56,31 +58,55 @@ static void prepare(const struct batch *batch, struct batch_transfer *next)
 	size = MIN(size, endpoint_key_span(endpoint, transfer->area, transfer->memory));
 	transfer->size = find_remote(batch, &transfer->remote);
 	transfer->size = MIN(transfer->size, size);
-	if (!batch->write && !batch->bounced && layout_state(batch->layout)->may_shrink &&
-	    endpoint_info(endpoint)->needs_guard)
+	if (transfer->size && !batch->write && !batch->bounced &&
+	    layout_state(batch->layout)->may_shrink && endpoint_info(endpoint)->needs_guard)
 		next->guard = link_add_guard(batch->link, transfer);
+}
+
+static void advance(struct batch *batch, size_t size)
+{
+	batch->posted += size;
+	batch->cursor.skip += size;
+	if (batch->cursor.skip == batch->cursor.vector->size)
+		batch->cursor = (struct io_cursor){ batch->cursor.vector + 1, 0 };
+}
+
+/* Returns false if the gap that comes next is not known to be a hole. */
+static bool read_hole(struct batch *batch)
+{
+	const struct io_cursor *cursor = &batch->cursor;
+	size_t size = MIN(batch->size - batch->posted, cursor->vector->size - cursor->skip);
+
+	if (batch->holes_epoch != layout_state(batch->layout)->epoch)
+		return false;
+	size = MIN(size, layout_gap_size(batch->layout, batch->offset + batch->posted));
+	memset(cursor->vector->memory + cursor->skip, 0, size);
+	advance(batch, size);
+	return true;
 }
 
 int batch_post(struct batch *batch)
 {
-	for (unsigned i = 0; i < batch->transfer_count && batch->posted < batch->size; i++) {
+	for (unsigned i = 0; i < batch->transfer_count && batch->posted < batch->size;) {
 		struct batch_transfer *next = &batch->transfers[i];
 		int status;
 
-		if (next->batch)
+		if (next->batch) {
+			i++;
 			continue;
+		}
 		prepare(batch, next);
-		if (!next->transfer.size)
+		if (!next->transfer.size) {
+			if (read_hole(batch))
+				continue;
 			break;
+		}
 		status = link_post(batch->link, &next->transfer);
 		if (status)
 			return status;
 		next->batch = batch;
 		batch->in_flight++;
-		batch->posted += next->transfer.size;
-		batch->cursor.skip += next->transfer.size;
-		if (batch->cursor.skip == batch->cursor.vector->size)
-			batch->cursor = (struct io_cursor){ batch->cursor.vector + 1, 0 };
+		advance(batch, next->transfer.size);
 	}
 	return 0;
 }

@@ -37,10 +37,12 @@ struct batch {
 	struct io_cursor cursor; /* moves as transfers are posted */
 	struct batch_transfer *transfers;
 	unsigned transfer_count;
+	/* For a read: while the layout has this epoch, its gaps in the range are holes. Or 0. */
+	uint64_t holes_epoch;
 	/* Called from the loop for each transfer. After a failure, the endpoint must be closed. */
 	void (*completed)(struct batch *batch, int status);
 
-	size_t posted;
+	size_t posted; /* or filled with zeros, for a hole */
 	unsigned in_flight;
 };
 

@@ -37,7 +37,8 @@ static int take_attributes(const struct request *request, const struct reply *re
 {
 	bool by_name = request->operation == OP_LOOKUP || request->operation == OP_MAKE;
 
-	if (!by_name && request->operation != OP_STAT && request->operation != OP_SET)
+	if (!by_name && request->operation != OP_LINK && request->operation != OP_STAT &&
+	    request->operation != OP_SET)
 		return 0;
 	result->attributes = reply->attributes;
 	return (by_name ? reply->attributes.node != ROOT_NODE
@@ -95,6 +96,8 @@ static void send_call(struct call *call)
 	                     ? options->owner->check(options->owner)
 	                     : 0;
 
+	if (!status && all->peer->status.protocol == 1)
+		status = request_check_version_1(&call->request);
 	if (status) {
 		finish(call, status, NULL);
 	} else if ((options->flags & CALL_LOCKS) &&
@@ -129,7 +132,9 @@ static void abandon(void *work)
 	call->options.waiter = NULL;
 	call->erasing = call->options.flags & CALL_ERASES;
 	call->all->erasing += call->erasing;
-	if (call->options.flags & CALL_NO_DEADLINE)
+	/* A lock that the peer has yet to grant must not come after the unlock that follows. */
+	if ((call->options.flags & CALL_NO_DEADLINE) ||
+	    (call->options.flags & (CALL_LOCKS | CALL_UNLOCKS)) == CALL_LOCKS)
 		cancel(call);
 }
 
@@ -189,9 +194,9 @@ void calls_send_mtimes(struct calls *calls)
 		lease_end_change(calls->peer->lease);
 		lease_interrupt(calls->peer->lease, clock_now());
 		link_send(calls->peer->link,
-		          &(struct request){ OP_SET,
-		                             .set = { .node = mtime->node,
-		                                      .mtime = { .set = true, .now = true } } });
+		          &(struct request){ OP_SET, .set = { .node = mtime->node,
+		                                              .mtime = { .set = true, .now = true },
+		                                              .grant = mtime->grant } });
 	}
 }
 

@@ -55,6 +55,7 @@ void waiter_interrupt_lock(struct waiter *waiter);
  */
 struct pending_mtime {
 	uint64_t node;
+	uint64_t grant;                    /* of the last write */
 	struct pending_mtime *prev, *next; /* NULL unless it is pending */
 };
 

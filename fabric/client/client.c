@@ -156,6 +156,22 @@ static void on_state_changed(struct peer_owner *owner, struct peer *peer)
 		events->state_changed(events->context, peer);
 }
 
+void client_caught_up(struct client *client)
+{
+	for (size_t i = 0; i < client->peer_count; i++)
+		peer_report_caught_up(client->peers[i]);
+}
+
+static void on_catch_up(struct peer_owner *owner)
+{
+	struct client *client = client_of(owner);
+
+	if (client->events.catch_up)
+		client->events.catch_up(client->events.context);
+	else
+		client_caught_up(client);
+}
+
 static void on_slot_free(void *context)
 {
 	const struct client_events *events = &((struct client *)context)->events;
@@ -177,6 +193,7 @@ int client_create(struct loop *loop, const struct fabric_settings *fabric, uint6
 		return fail(error, -ENOMEM, "out of memory");
 	context = &client->context;
 	context->owner.state_changed = on_state_changed;
+	context->owner.catch_up = on_catch_up;
 	timer_init(&context->owner.reap, loop, reap, client);
 	context->loop = loop;
 	context->timeout = fabric->timeout;

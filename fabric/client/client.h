@@ -2,21 +2,25 @@
  * Other machines' memory, as trees of files. Everything here runs on the loop's thread.
  *
  * This is the header for the client's users. The functions that work on a peer or on an open file
- * are in the three that it includes, and waiter.h tells how they give their results.
+ * are in those that it includes, and waiter.h tells how they give their results.
  */
 #pragma once
 
+#include "fabric/client/clients.h"
 #include "fabric/client/io.h"
 #include "fabric/client/locks.h"
 #include "fabric/client/names.h"
+#include "fabric/client/xattrs.h"
 
 struct client;
 
 struct client_events {
-	/* Either may be NULL. */
+	/* Each may be NULL. */
 	void (*state_changed)(void *context, struct peer *peer);
 	/* client_take_slot() has failed, and would now succeed. */
 	void (*slot_free)(void *context);
+	/* A peer asks for every close that has happened by now. client_caught_up() is due later. */
+	void (*catch_up)(void *context);
 	void *context;
 };
 
@@ -42,6 +46,8 @@ void client_drop_peer(struct peer *peer);
 
 /* Registers memory for handle_transfer() now, where that can fail. area_revoke() undoes it. */
 int client_reserve(struct client *client, struct area *area, struct error *error);
+
+void client_caught_up(struct client *client);
 
 size_t client_peer_count(const struct client *client);
 struct peer *client_peer(const struct client *client, size_t index);

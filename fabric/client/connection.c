@@ -5,9 +5,11 @@
 #include "fabric/client/probe.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <netdb.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* A fresh SYN gets through sooner than one that TCP has backed off on. */
 #define CONNECT_TIME_MAX SECOND
@@ -226,6 +228,7 @@ static int open_endpoint(struct connection *connection, const struct greeting *g
 {
 	union socket_address local = socket_local_address(stream_fd(connection->stream)), source;
 	struct transport *transport;
+	int status;
 
 	connection->choice = find_shared(connection, greeting, connection->settings.first_choice);
 	if (connection->choice == SIZE_MAX)
@@ -237,14 +240,25 @@ static int open_endpoint(struct connection *connection, const struct greeting *g
 		find_shared(connection, greeting, connection->choice + 1) != SIZE_MAX;
 	source = route_source(find_offer(greeting, info_of(connection, connection->choice), false),
 	                      local);
-	return check_descriptors(error) ?: network_transport(connection->to->network, connection->choice, &source, &transport, error) ?: endpoint_open(transport, &local, (struct port_range){ 0 }, &connection->endpoint, error) ?: check_descriptors(error);
+	status = check_descriptors(error);
+	if (!status)
+		status = network_transport(connection->to->network, connection->choice, &source,
+		                           &transport, error);
+	if (!status)
+		status = endpoint_open(transport, &local, (struct port_range){ 0 },
+		                       &connection->endpoint, error);
+	return status ?: check_descriptors(error);
 }
 
 static int read_greeting(struct connection *connection, const message_t *message,
                          struct error *error)
 {
 	struct identity *identity = connection->settings.identity;
+	char host[HOST_NAME_MAX + 1] = "";
 	struct attach attach = { .client = identity->id,
+		                 .host = host,
+		                 .program = program_invocation_short_name,
+		                 .pid = (uint64_t)getpid(),
 		                 .timeout = connection->to->timeout,
 		                 .takes_bounced = true };
 	struct greeting greeting;
@@ -252,13 +266,15 @@ static int read_greeting(struct connection *connection, const message_t *message
 
 	if (greeting_decode(message, &greeting))
 		return fail(error, -EPROTO, "its greeting is malformed");
-	if (!connection->settings.events->greeted(connection->settings.context, greeting.instance,
+	if (!connection->settings.events->greeted(connection->settings.context, &greeting,
 	                                          &attach.resume))
 		return fail(error, -EALREADY, "the old connection has recovered");
 	connection->phase = PHASE_ATTACHING;
 	status = open_endpoint(connection, &greeting, error);
 	if (status)
 		return status;
+	gethostname(host, sizeof(host));
+	attach.version = MIN(greeting.version, PROTOCOL_VERSION);
 	attach.attempt = ++identity->attempts;
 	attach.provider = endpoint_info(connection->endpoint)->name;
 	attach.address = *endpoint_address(connection->endpoint);

@@ -31,7 +31,8 @@ struct destination {
 struct connection_events {
 	/* Returns false to give the connection up. Sets `resume` if there is a session to go on
 	 * with. */
-	bool (*greeted)(void *context, const char *instance, struct optional_number *resume);
+	bool (*greeted)(void *context, const struct greeting *greeting,
+	                struct optional_number *resume);
 	/* From now on messages flow. Returns false if the session cannot go on. */
 	bool (*welcomed)(void *context, const struct welcome *welcome);
 	void (*ready)(void *context);

@@ -49,7 +49,7 @@ static void start_trial(void *context)
 		try_later(failback);
 }
 
-static bool on_greeted(void *context UNUSED, const char *instance UNUSED,
+static bool on_greeted(void *context UNUSED, const struct greeting *greeting UNUSED,
                        struct optional_number *resume UNUSED)
 {
 	return true;

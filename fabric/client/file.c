@@ -174,11 +174,6 @@ struct file_writes *handle_writes(const struct handle *handle)
 	return &handle->file->writes;
 }
 
-bool handle_file_has_writers(const struct handle *handle)
-{
-	return handle->file->writers;
-}
-
 bool handle_is_fixed(const struct handle *handle)
 {
 	return layout_state(handle->file->layout)->fixed;
@@ -265,6 +260,33 @@ void handle_allocate(struct handle *handle, int mode, uint64_t offset, uint64_t 
 		            (struct call_options){ .flags = CALL_ERASES, .waiter = waiter });
 }
 
+/* An older peer or a region finds nothing, and has no holes. */
+static int finish_seek(void *context UNUSED, const struct call_end *end, struct result *result)
+{
+	const struct stat_request *request = &end->request->stat;
+	uint64_t length = result->attributes.length;
+
+	if (result->status)
+		return 0;
+	result->offset = request->hole ? length : request->seek.value;
+	if (end->reply->stat.found.set)
+		result->offset = end->reply->stat.found.value;
+	if ((request->hole ? request->seek.value : result->offset) >= length)
+		result->status = -ENXIO;
+	if (result->status)
+		return 0;
+	return result->offset < request->seek.value || result->offset > length ? -EPROTO : 0;
+}
+
+void handle_seek(struct handle *handle, uint64_t offset, bool hole, struct waiter *waiter)
+{
+	struct stat_request stat = { handle_node(handle), some_number(MIN(offset, OFFSET_MAX)),
+		                     hole };
+
+	handle_call(handle, &(struct request){ OP_STAT, .stat = stat },
+	            (struct call_options){ .waiter = waiter, .finish = finish_seek });
+}
+
 void handle_sync(struct handle *handle, struct waiter *waiter)
 {
 	handle_call(handle, &(struct request){ OP_SYNC, .sync = { handle_node(handle) } },
@@ -309,8 +331,9 @@ void handle_catch_up(struct handle *handle)
 	handle->seen = handle->file->generation;
 }
 
-void handle_note_modified(struct handle *handle)
+void handle_note_modified(struct handle *handle, uint64_t grant)
 {
+	handle->file->mtime.grant = grant;
 	calls_note_modified(handle->file->peer->calls, &handle->file->mtime);
 }
 

@@ -20,6 +20,8 @@ bool handle_is_fixed(const struct handle *handle);
 /* `mode` is fallocate(2)'s. */
 void handle_allocate(struct handle *handle, int mode, uint64_t offset, uint64_t size,
                      struct waiter *waiter);
+/* lseek(2) with SEEK_DATA, or with `hole` SEEK_HOLE. Gives `offset`. */
+void handle_seek(struct handle *handle, uint64_t offset, bool hole, struct waiter *waiter);
 void handle_sync(struct handle *handle, struct waiter *waiter);
 
 /* The rest is for the client's other parts. */
@@ -46,16 +48,14 @@ uint64_t handle_node(const struct handle *handle);
 struct layout *handle_layout(const struct handle *handle);
 struct lock_owners *handle_lock_owners(const struct handle *handle);
 struct file_writes *handle_writes(const struct handle *handle);
-/* Whether any handle of its file is for writing. */
-bool handle_file_has_writers(const struct handle *handle);
 
 /* Takes in a layout from the reply of a call that has ended. */
 int handle_accept_layout(struct handle *handle, const struct call_end *end,
                          const struct wire_layout *layout);
 /* Answers a recall of its file, if there is one and the layout is no longer in use. */
 void handle_answer_recall(struct handle *handle);
-/* A write inside the length has landed. */
-void handle_note_modified(struct handle *handle);
+/* A write that needs no `extend` has landed under that grant. */
+void handle_note_modified(struct handle *handle, uint64_t grant);
 bool handle_has_pending_mtime(const struct handle *handle);
 
 struct files *files_create(struct peer *peer);

@@ -156,7 +156,8 @@ static int answer(const struct foreign_link *self, const struct request *request
 		                      .extent_count = 1,
 		                      .extents = extent };
 
-	*extent = (struct wire_extent){ settings->size, settings->base, packed_key(settings) };
+	*extent =
+		(struct wire_extent){ settings->size, settings->base, .key = packed_key(settings) };
 	switch (request->operation) {
 	case OP_OPEN:
 		reply->open.layout = layout;

@@ -22,14 +22,32 @@ static bool may_extend(const struct io *io)
 	return io->ticket.write && io->mode != WRITE_INSIDE;
 }
 
-static uint64_t chunk_end(const struct io *io)
+static uint64_t chunk_start(const struct io *io)
 {
-	return io->offset + io->done + io->chunk;
+	return io->offset + io->done;
 }
 
-static bool chunk_extends(const struct io *io)
+static uint64_t chunk_end(const struct io *io)
 {
-	return may_extend(io) && (io->append_grant || chunk_end(io) > known_of(io)->length);
+	return chunk_start(io) + io->chunk;
+}
+
+/* The first offset of the chunk whose place is unknown, or its end. A read need not know a hole's.
+ */
+static uint64_t first_unknown(const struct io *io)
+{
+	const struct layout *layout = handle_layout(io->handle);
+	const struct layout_state *known = layout_state(layout);
+	bool write = io->ticket.write;
+	uint64_t at;
+
+	if (!known->grant || (write && !known->writable))
+		return chunk_start(io);
+	at = layout_first_gap(layout, chunk_start(io), chunk_end(io), write);
+	if (io->listed_epoch == known->epoch && at >= io->listed_from && at < io->listed_to)
+		at = layout_first_gap(layout, MIN(io->listed_to, chunk_end(io)), chunk_end(io),
+		                      write);
+	return at;
 }
 
 /* The file, or the room in it, ends at `end`. */
@@ -78,6 +96,27 @@ static int finish_call(void *context, const struct call_end *end, struct result 
 	return 0;
 }
 
+/* A gap in the range that a sparse layout lists is a hole, or to a write a lack of room. */
+static void take_gaps(struct io *io, const struct wire_layout *wire)
+{
+	const struct layout *layout = handle_layout(io->handle);
+	uint64_t epoch = layout_state(layout)->epoch, gap;
+
+	if (!io->ticket.write) {
+		if (io->listed_epoch != epoch || wire->from < io->listed_to)
+			io->listed_from = wire->from;
+		io->listed_to = wire->to;
+		io->listed_epoch = epoch;
+		return;
+	}
+	gap = layout_first_gap(layout, chunk_start(io), chunk_end(io), true);
+	if (gap < wire->from || gap >= MIN(wire->to, MIN(chunk_end(io), io->offset + io->size)))
+		return;
+	clip(io, gap);
+	if (!io->size || io->mode == WRITE_INSIDE)
+		io->status = -ENOSPC;
+}
+
 static int finish_map(void *context, const struct call_end *end, struct result *result)
 {
 	const struct wire_layout *layout = result->status ? NULL : &end->reply->map.layout;
@@ -91,6 +130,8 @@ static int finish_map(void *context, const struct call_end *end, struct result *
 	if (layout && chunk_end(io) > (may_extend(io) ? layout->capacity : layout->length))
 		clip(io, may_extend(io) ? layout->capacity : layout->length);
 	io->status = verdict ? -EIO : result->status ?: may_extend(io) && !io->size ? -ENOSPC : 0;
+	if (!io->status && layout && layout->sparse && end->same_connection && layout->grant)
+		take_gaps(io, layout);
 	finish_call(io, end, result);
 	return verdict;
 }
@@ -109,22 +150,27 @@ static void call(struct io *io, const struct request *request)
 static void call_map(struct io *io)
 {
 	const struct layout_state *known = known_of(io);
-	bool continues = known->grant && (known->writable || !handle_file_has_writers(io->handle));
 	struct map_request map = {
 		.node = handle_node(io->handle),
-		.from = continues ? known->mapped : 0,
-		.offset = io->offset + io->done,
-		.size = may_extend(io) ? io->chunk : 0,
+		.from = MIN(first_unknown(io), OFFSET_MAX),
+		.to = MIN(chunk_end(io), OFFSET_MAX),
+		.offset = MIN(chunk_start(io), OFFSET_MAX),
+		.size = io->ticket.write ? io->chunk : 0,
 		.append = io->mode == WRITE_APPEND && !io->append_grant,
 	};
 
+	if (map.append)
+		map.from = known->grant && known->writable
+		                   ? layout_first_gap(handle_layout(io->handle), known->length,
+		                                      OFFSET_MAX, true)
+		                   : 0;
 	call(io, &(struct request){ OP_MAP, .map = map });
 }
 
-/* Has the peer zero what the chunk may have left past the length. */
+/* Has the peer zero what the chunk may have left outside the data. */
 static void scrub(const struct io *io)
 {
-	if (chunk_extends(io))
+	if (io->extends)
 		link_send(link_of(io),
 		          &(struct request){ OP_SCRUB,
 		                             .scrub = { handle_node(io->handle), io->grant } });
@@ -143,11 +189,10 @@ static bool is_mapped(const struct io *io)
 {
 	const struct layout_state *known = known_of(io);
 
-	if (!known->grant || (io->ticket.write && !known->writable) ||
-	    (io->mode == WRITE_APPEND && !io->append_grant))
+	if (io->mode == WRITE_APPEND && !io->append_grant)
 		return false;
-	return chunk_end(io) <=
-	       (may_extend(io) ? known->mapped : MIN(known->mapped, known->length));
+	return first_unknown(io) == chunk_end(io) &&
+	       (may_extend(io) || chunk_end(io) <= known->length);
 }
 
 static enum io_state after_ready(struct io *io)
@@ -173,6 +218,9 @@ static enum io_state after_ready(struct io *io)
 	if (known->bounced && io->context->bounce_user)
 		return IO_AWAITING_BOUNCE;
 	io->grant = known->grant;
+	io->extends = io->ticket.write &&
+	              (io->append_grant || layout_needs_extend(handle_layout(io->handle),
+	                                                       chunk_start(io), chunk_end(io)));
 	io->interrupted = false;
 	io->batch.bounced = known->bounced;
 	return known->bounced && !io->ticket.write ? IO_COPYING : IO_TRANSFERRING;
@@ -200,6 +248,7 @@ static enum io_state finish_chunk(struct io *io)
 	io->cursor = io->batch.cursor;
 	io->deadline = 0;
 	io->failures = 0;
+	io->listed_epoch = 0;
 	ticket_enqueue(&io->ticket);
 	return IO_QUEUED;
 }
@@ -209,9 +258,9 @@ static enum io_state after_landing(struct io *io)
 	if (batch_needs_wrote(&io->batch))
 		link_send(link_of(io),
 		          &(struct request){ OP_WROTE, .wrote = { handle_node(io->handle) } });
-	if (chunk_extends(io))
+	if (io->extends)
 		return IO_LANDED;
-	handle_note_modified(io->handle);
+	handle_note_modified(io->handle, io->grant);
 	return finish_chunk(io);
 }
 
@@ -251,7 +300,7 @@ static enum io_state after_extending(struct io *io)
 		return IO_EXTENDING;
 	io->append_grant = 0;
 	if (!io->call_status) {
-		layout_extend(handle_layout(io->handle), io->grant, chunk_end(io));
+		layout_extend(handle_layout(io->handle), io->grant, chunk_start(io), chunk_end(io));
 		return finish_chunk(io);
 	}
 	/* With the session gone, nobody knows whether an append took place. */
@@ -306,11 +355,12 @@ static void start_batch(struct io *io)
 		                 handle_layout(io->handle),
 		                 io->ticket.write,
 		                 batch->bounced,
-		                 io->offset + io->done,
+		                 chunk_start(io),
 		                 io->chunk,
 		                 io->cursor,
 		                 batch->transfers,
 		                 batch->transfer_count,
+		                 io->listed_epoch,
 		                 .completed = io->context->completed };
 	for (unsigned i = 0; i < batch->transfer_count; i++)
 		batch->transfers[i].batch = NULL;
@@ -346,16 +396,16 @@ static void enter(struct io *io)
 		call_map(io);
 		break;
 	case IO_COPYING:
-		call(io,
-		     &(struct request){ OP_COPY, .copy = { node, io->grant, io->offset + io->done,
-		                                           io->chunk, io->ticket.write } });
+		call(io, &(struct request){ OP_COPY, .copy = { node, io->grant, chunk_start(io),
+		                                               io->chunk, io->ticket.write } });
 		break;
 	case IO_TRANSFERRING:
 		start_batch(io);
 		break;
 	case IO_EXTENDING:
-		call(io, &(struct request){ OP_EXTEND, .extend = { node, io->grant, chunk_end(io),
-		                                                   io->append_grant } });
+		call(io, &(struct request){ OP_EXTEND,
+		                            .extend = { node, io->grant, chunk_end(io),
+		                                        io->append_grant, chunk_start(io) } });
 		break;
 	case IO_DONE:
 		leave_order(io);

@@ -2,7 +2,7 @@
  * The states of one read or write, and the function that moves it through them.
  *
  * It goes in chunks of up to IO_CHUNK_MAX bytes, one after the other. Each takes this way, where
- * the steps in brackets are skipped inside the known length:
+ * the steps in brackets are skipped inside the known data:
  *
  *   [blocked] -> queued -> ready -> [mapping -> ready] -> transferring -> [landed -> extending]
  *
@@ -29,7 +29,7 @@ enum io_state {
 	IO_AWAITING_BOUNCE, /* another is using the peer's bounce buffer */
 	IO_COPYING, /* `copy` is under way: before a bounced read, or after a bounced write */
 	IO_TRANSFERRING,
-	IO_LANDED,    /* past the length, and an earlier write has yet to raise that */
+	IO_LANDED,    /* it needs `extend`, and an earlier write has yet to send its own */
 	IO_EXTENDING, /* `extend` is under way */
 	IO_DONE,
 };
@@ -70,7 +70,11 @@ struct io {
 	unsigned failures;       /* of the chunk's transfers */
 	bool interrupted;        /* the connection has ended since it was last ready */
 	uint64_t grant;          /* that it transfers under */
-	uint64_t append_grant;   /* that it has the append lock under, or 0 */
+	bool extends;            /* the chunk's transfers are to be followed by `extend` */
+	/* For a read: replies have listed all extents of this range, in that epoch of the layout.
+	 */
+	uint64_t listed_from, listed_to, listed_epoch;
+	uint64_t append_grant; /* that it has the append lock under, or 0 */
 
 	bool calling; /* its call has not ended. Afterwards: */
 	bool replied;

@@ -1,33 +1,41 @@
 #include "fabric/client/layout.h"
 
+#include "fabric/base/extent_map.h"
+
 #include <errno.h>
 #include <stdlib.h>
 
 /* 64 GiB in single pages. Past it, a peer is making us run out of memory. */
 #define EXTENTS_MAX (1U << 24)
 
-struct extent {
-	uint64_t offset, size;
-	struct remote remote;
-};
-
 struct layout {
 	struct layout_state state;
-	struct extent *extents;
-	size_t extent_count, extent_capacity;
+	struct extent_map extents;
+	struct extent_map preallocated; /* ranges among those */
 	unsigned uses;
 	uint64_t recalled; /* the grant to give up once there is no use, or 0 */
 };
 
 struct layout *layout_create(void)
 {
-	return calloc(1, sizeof(struct layout));
+	struct layout *layout = calloc(1, sizeof(*layout));
+
+	if (layout)
+		layout->state.epoch = 1;
+	return layout;
+}
+
+static void forget_extents(struct layout *layout)
+{
+	extent_map_clear(&layout->extents);
+	extent_map_clear(&layout->preallocated);
+	layout->state.epoch++;
 }
 
 void layout_destroy(struct layout *layout)
 {
 	if (layout)
-		free(layout->extents);
+		forget_extents(layout);
 	free(layout);
 }
 
@@ -36,63 +44,48 @@ const struct layout_state *layout_state(const struct layout *layout)
 	return &layout->state;
 }
 
-static void forget_extents(struct layout *layout)
+/* Under one grant an extent never moves, so we add the parts that we lack. */
+static int add_extent(struct layout *layout, const struct wire_extent *wire,
+                      struct endpoint *endpoint)
 {
-	layout->extent_count = 0;
-	layout->state.mapped = 0;
-}
+	uint64_t at = wire->offset, end = at + wire->size, key;
+	int status = 0;
 
-static int append_extent(struct layout *layout, uint64_t size, struct remote remote)
-{
-	struct extent *last =
-		layout->extent_count ? &layout->extents[layout->extent_count - 1] : NULL;
+	while (!status && (at = extent_map_gap(&layout->extents, at, end)) < end) {
+		uint64_t to = MIN(end, extent_map_next(&layout->extents, at).offset);
 
-	if (last && last->remote.key == remote.key &&
-	    last->remote.address + last->size == remote.address) {
-		last->size += size;
-	} else {
-		if (layout->extent_count == layout->extent_capacity) {
-			size_t capacity = 2 * layout->extent_capacity + 1;
-			struct extent *extents =
-				capacity > EXTENTS_MAX
-					? NULL
-					: reallocarray(layout->extents, capacity, sizeof(*extents));
-
-			if (!extents)
-				return -ENOMEM;
-			layout->extents = extents;
-			layout->extent_capacity = capacity;
-		}
-		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): no array, no capacity */
-		layout->extents[layout->extent_count++] =
-			(struct extent){ layout->state.mapped, size, remote };
+		status = layout->extents.count < EXTENTS_MAX
+		                 ? endpoint_import_key(endpoint, &wire->key, &key)
+		                 : -ENOMEM;
+		if (!status && wire->preallocated)
+			status = extent_map_add(&layout->preallocated, extent_of_range(at, to));
+		if (!status)
+			status = extent_map_add(
+				&layout->extents,
+				(struct extent){ at, to - at, wire->address + (at - wire->offset),
+			                         key });
 	}
-	layout->state.mapped += size;
-	return 0;
+	if (status || wire->preallocated)
+		return status;
+	return extent_map_remove(&layout->preallocated, wire->offset, end);
 }
 
-/* Under one grant the peer's extents only grow, so we add those that continue ours. */
 static int add_extents(struct layout *layout, const struct wire_layout *wire,
                        struct endpoint *endpoint)
 {
-	uint64_t offset = wire->from;
 	int status = 0;
 
-	for (size_t i = 0; i < wire->extent_count && !status; offset += wire->extents[i++].size) {
-		const struct wire_extent *extent = &wire->extents[i];
-		uint64_t known = layout->state.mapped - offset;
-		struct remote remote = { .address = extent->address + known };
-
-		if (offset <= layout->state.mapped && extent->size > known)
-			status = endpoint_import_key(endpoint, &extent->key, &remote.key)
-			                 ?: append_extent(layout, extent->size - known, remote);
-	}
+	for (size_t i = 0; i < wire->extent_count && !status; i++)
+		status = add_extent(layout, &wire->extents[i], endpoint);
+	if (status)
+		forget_extents(layout);
 	return status;
 }
 
 int layout_accept(struct layout *layout, const struct wire_layout *wire, struct endpoint *endpoint)
 {
 	struct layout_state *state = &layout->state;
+	uint64_t reach;
 
 	state->fixed = wire->fixed;
 	if (!endpoint || !wire->grant)
@@ -109,49 +102,72 @@ int layout_accept(struct layout *layout, const struct wire_layout *wire, struct 
 	state->tag = wire->tag;
 	if (!wire->bounced)
 		return add_extents(layout, wire, endpoint);
-	state->mapped = wire->writable ? wire->capacity : wire->length;
+	/* One extent with no address stands for all that the bounce buffer reaches. */
+	reach = wire->writable ? wire->capacity : wire->length;
+	if (reach && extent_map_add(&layout->extents, extent_of_range(0, reach)))
+		return -ENOMEM;
 	state->bounce.address = wire->extents->address;
 	return endpoint_import_key(endpoint, &wire->extents->key, &state->bounce.key);
 }
 
-uint64_t layout_find(const struct layout *layout, uint64_t offset, struct remote *remote)
+/* Where the first preallocated range from `offset` on starts, if it is in the way of a read. */
+static uint64_t usable_until(const struct layout *layout, uint64_t offset, bool write)
 {
-	size_t low = 0, high = layout->extent_count;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		const struct extent *extent = &layout->extents[middle];
-
-		if (offset < extent->offset) {
-			high = middle;
-		} else if (offset - extent->offset >= extent->size) {
-			low = middle + 1;
-		} else {
-			*remote = extent->remote;
-			remote->address += offset - extent->offset;
-			return extent->size - (offset - extent->offset);
-		}
-	}
-	return 0;
+	return write ? UINT64_MAX : extent_map_next(&layout->preallocated, offset).offset;
 }
 
-void layout_extend(struct layout *layout, uint64_t grant, uint64_t length)
+uint64_t layout_find(const struct layout *layout, uint64_t offset, bool write,
+                     struct remote *remote)
 {
-	if (layout->state.grant == grant)
-		layout->state.length = MAX(layout->state.length, length);
+	struct extent extent = extent_map_next(&layout->extents, offset);
+
+	if (extent.offset != offset)
+		return 0;
+	*remote = (struct remote){ extent.address, extent.key };
+	return MIN(extent.size, usable_until(layout, offset, write) - offset);
+}
+
+uint64_t layout_gap_size(const struct layout *layout, uint64_t offset)
+{
+	struct extent preallocated = extent_map_next(&layout->preallocated, offset);
+
+	return preallocated.offset == offset
+	               ? preallocated.size
+	               : extent_map_next(&layout->extents, offset).offset - offset;
+}
+
+uint64_t layout_first_gap(const struct layout *layout, uint64_t from, uint64_t to, bool write)
+{
+	return extent_map_gap(&layout->extents, from, MIN(to, usable_until(layout, from, write)));
+}
+
+bool layout_needs_extend(const struct layout *layout, uint64_t from, uint64_t to)
+{
+	return to > layout->state.length || usable_until(layout, from, false) < to;
+}
+
+void layout_extend(struct layout *layout, uint64_t grant, uint64_t from, uint64_t to)
+{
+	if (layout->state.grant != grant)
+		return;
+	layout->state.length = MAX(layout->state.length, to);
+	/* If this fails, it only costs another message later. */
+	extent_map_remove(&layout->preallocated, from, to);
 }
 
 void layout_end_writing(struct layout *layout)
 {
-	uint64_t end = MIN(layout->state.mapped, layout->state.length);
+	int status = extent_map_remove(&layout->extents, layout->state.length, UINT64_MAX);
 
 	layout->state.writable = false;
-	layout->state.mapped = end;
-	while (layout->extent_count && layout->extents[layout->extent_count - 1].offset >= end)
-		layout->extent_count--;
-	if (layout->extent_count)
-		layout->extents[layout->extent_count - 1].size =
-			end - layout->extents[layout->extent_count - 1].offset;
+	for (struct extent range = { 0 };
+	     !status &&
+	     (range = extent_map_next(&layout->preallocated, range.offset + range.size)).size;)
+		status = extent_map_remove(&layout->extents, range.offset,
+		                           range.offset + range.size);
+	extent_map_clear(&layout->preallocated);
+	if (status)
+		forget_extents(layout);
 }
 
 void layout_void(struct layout *layout)

@@ -1,4 +1,9 @@
-/* Where an open file's bytes are, for as long as the peer grants us to know. */
+/*
+ * Where an open file's bytes are, for as long as the peer grants us to know.
+ *
+ * It keeps only extents. A hole can be filled at any time with no recall, so that a range is one
+ * holds only for the reply that said so.
+ */
 #pragma once
 
 #include "fabric/control/types.h"
@@ -10,7 +15,7 @@ struct layout;
 struct layout_state {
 	uint64_t grant;  /* or 0 */
 	uint64_t length; /* under a grant, the file is at least this long */
-	uint64_t mapped; /* the bytes, from the start, whose place is known */
+	uint64_t epoch;  /* from 1; rises whenever it forgets all extents */
 	bool writable, fixed, may_shrink, bounced, watched;
 	uint32_t tag;
 	struct remote bounce; /* the peer's bounce buffer, if `bounced` */
@@ -25,11 +30,22 @@ const struct layout_state *layout_state(const struct layout *layout);
  * it was asked on. Returns 0, -EPROTO or -ENOMEM.
  */
 int layout_accept(struct layout *layout, const struct wire_layout *wire, struct endpoint *endpoint);
-/* Gives the place of `offset` and how many bytes follow it there, or 0 if it has no extent. */
-uint64_t layout_find(const struct layout *layout, uint64_t offset, struct remote *remote);
-/* The peer has raised the length under that grant. */
-void layout_extend(struct layout *layout, uint64_t grant, uint64_t length);
-/* The peer takes back what lies past the length when the last writer closes. */
+/*
+ * Gives the place of `offset` and how many bytes follow it there, or 0 if it has no extent. To a
+ * read, preallocated memory is none: the peer may take it back once our writers have closed.
+ */
+uint64_t layout_find(const struct layout *layout, uint64_t offset, bool write,
+                     struct remote *remote);
+/* Where that gives 0: how many bytes follow for which it does too. */
+uint64_t layout_gap_size(const struct layout *layout, uint64_t offset);
+/* The first offset in the range for which it gives 0, or `to`. */
+uint64_t layout_first_gap(const struct layout *layout, uint64_t from, uint64_t to, bool write);
+/* Whether a write to that range has to be followed by `extend`. */
+bool layout_needs_extend(const struct layout *layout, uint64_t from, uint64_t to);
+
+/* The peer has taken an `extend` of that range under that grant. */
+void layout_extend(struct layout *layout, uint64_t grant, uint64_t from, uint64_t to);
+/* The peer takes back what is preallocated when the last writer closes. */
 void layout_end_writing(struct layout *layout);
 /* The connection has ended. */
 void layout_void(struct layout *layout);

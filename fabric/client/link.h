@@ -38,7 +38,8 @@ struct link_events {
 	enum operation (*operation_of)(void *peer, uint64_t id);
 	/* Returns 0, or -EPROTO if it is malformed. */
 	int (*reply)(void *peer, const struct reply *reply);
-	void (*recall)(void *peer, uint64_t node, uint64_t grant);
+	/* One of those that only a peer sends. */
+	void (*request)(void *peer, const struct request *request);
 };
 
 struct link_settings {

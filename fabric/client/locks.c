@@ -30,15 +30,16 @@ void handle_lock(struct handle *handle, const struct lock_range *lock, bool wait
 		return;
 	}
 	wait = wait && !unlocks;
-	handle_call(
-		handle,
-		&(struct request){ OP_LOCK,
-	                           .lock = { handle_node(handle), { true, *lock }, .wait = wait } },
-		(struct call_options){ .flags = CALL_LOCKS | (wait ? CALL_NO_DEADLINE : 0) |
-	                                        (unlocks ? CALL_UNLOCKS : 0),
-	                               .waiter = waiter,
-	                               .finish = finish_lock,
-	                               .context = owner });
+	handle_call(handle,
+	            &(struct request){ OP_LOCK, .lock = { handle_node(handle),
+	                                                  { true, *lock },
+	                                                  .wait = wait,
+	                                                  .ofd = lock->ofd } },
+	            (struct call_options){ .flags = CALL_LOCKS | (wait ? CALL_NO_DEADLINE : 0) |
+	                                            (unlocks ? CALL_UNLOCKS : 0),
+	                                   .waiter = waiter,
+	                                   .finish = finish_lock,
+	                                   .context = owner });
 }
 
 static int finish_test(void *context UNUSED, const struct call_end *end, struct result *result)
@@ -79,4 +80,13 @@ void handle_close(struct handle *handle)
 	while (lock_owners_take_closed(handle_lock_owners(handle), handle, &all))
 		handle_lock(handle, &all, false, NULL);
 	handle_put(handle);
+}
+
+void peer_report_caught_up(struct peer *peer)
+{
+	struct request request = { OP_CAUGHT_UP, .caught_up = { peer->catch_up_mark } };
+
+	peer->catch_up_mark = 0;
+	if (request.caught_up.mark)
+		call_start(peer, &request, &(struct call_options){ .flags = CALL_LOCKS });
 }

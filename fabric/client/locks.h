@@ -13,3 +13,6 @@ void handle_test_lock(struct handle *handle, const struct lock_range *lock, stru
 void handle_flush(struct handle *handle, uint64_t owner, struct waiter *waiter);
 /* Drops the locks that were taken through it. What is under way on it goes on. */
 void handle_close(struct handle *handle);
+
+/* Answers the peer's `catch_up`, if there is one, behind the unlocks that have been started. */
+void peer_report_caught_up(struct peer *peer);

@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -92,14 +93,11 @@ void peer_set(struct peer *peer, uint64_t node, const struct new_attributes *wan
 static bool describe_making(const struct new_node *node, struct request *request,
                             struct waiter *waiter)
 {
-	*request =
-		(struct request){ OP_MAKE, .make = { node->parent, node->name, node->mode,
-		                                     some_number(node->uid), some_number(node->gid),
-		                                     .target = node->target } };
-	return !refuse(name_check(node->name)
-	                       ?: node->target ? text_check(node->target)
-	                                       : 0,
-	               waiter);
+	*request = (struct request){ OP_MAKE, .make = { node->parent, node->name ?: "", node->mode,
+		                                        some_number(node->uid),
+		                                        some_number(node->gid), node->target,
+		                                        node->device, .unnamed = !node->name } };
+	return !refuse(node->name ? name_check(node->name) : 0, waiter);
 }
 
 void peer_make(struct peer *peer, const struct new_node *node, struct waiter *waiter)
@@ -123,6 +121,14 @@ void peer_create(struct peer *peer, const struct new_node *node, int flags, stru
 	files_start_open(peer, &request, request.make.truncate, waiter);
 }
 
+void peer_link(struct peer *peer, uint64_t node, uint64_t parent, const char *name,
+               struct waiter *waiter)
+{
+	if (!refuse(name_check(name), waiter))
+		ask(peer, &(struct request){ OP_LINK, .link = { node, parent, name } }, NULL,
+		    waiter);
+}
+
 void peer_remove(struct peer *peer, uint64_t parent, const char *name, bool directory,
                  struct waiter *waiter)
 {
@@ -133,18 +139,27 @@ void peer_remove(struct peer *peer, uint64_t parent, const char *name, bool dire
 
 static int finish_rename(void *context UNUSED, const struct call_end *end, struct result *result)
 {
-	result->attributes.node = result->status ? 0 : end->reply->rename.moved;
+	if (!result->status) {
+		result->moved = end->reply->rename.moved;
+		result->exchanged = end->reply->rename.exchanged;
+	}
 	return 0;
 }
 
 void peer_rename(struct peer *peer, uint64_t parent, const char *name, uint64_t new_parent,
-                 const char *new_name, bool replace, struct waiter *waiter)
+                 const char *new_name, unsigned flags, struct waiter *waiter)
 {
-	if (!refuse(name_check(name) ?: name_check(new_name), waiter))
-		ask(peer,
-		    &(struct request){ OP_RENAME,
-		                       .rename = { parent, name, new_parent, new_name, !replace } },
-		    finish_rename, waiter);
+	struct rename_request rename = { parent,
+		                         name,
+		                         new_parent,
+		                         new_name,
+		                         flags & RENAME_NOREPLACE,
+		                         flags & RENAME_EXCHANGE };
+	int status = flags & ~(unsigned)(RENAME_NOREPLACE | RENAME_EXCHANGE) ? -EINVAL
+	                                                                     : name_check(name);
+
+	if (!refuse(status ?: name_check(new_name), waiter))
+		ask(peer, &(struct request){ OP_RENAME, .rename = rename }, finish_rename, waiter);
 }
 
 static int finish_readlink(void *context UNUSED, const struct call_end *end, struct result *result)

@@ -22,20 +22,24 @@ void peer_set(struct peer *peer, uint64_t node, const struct new_attributes *wan
 
 struct new_node {
 	uint64_t parent;
-	const char *name;
+	const char *name; /* NULL for a file that peer_create() is to give none */
 	uint32_t mode, uid, gid;
 	const char *target; /* of a symbolic link */
+	uint32_t device;
 };
 
 /* Gives `attributes`. */
 void peer_make(struct peer *peer, const struct new_node *node, struct waiter *waiter);
 /* The same for a file, which it opens with open(2)'s `flags`. Gives `handle` too. */
 void peer_create(struct peer *peer, const struct new_node *node, int flags, struct waiter *waiter);
+/* Gives `attributes`. */
+void peer_link(struct peer *peer, uint64_t node, uint64_t parent, const char *name,
+               struct waiter *waiter);
 void peer_remove(struct peer *peer, uint64_t parent, const char *name, bool directory,
                  struct waiter *waiter);
-/* Gives `attributes.node`, that of what was moved, or 0 if the peer does not say. */
+/* `flags` are renameat2(2)'s. Gives `moved` and `exchanged`. */
 void peer_rename(struct peer *peer, uint64_t parent, const char *name, uint64_t new_parent,
-                 const char *new_name, bool replace, struct waiter *waiter);
+                 const char *new_name, unsigned flags, struct waiter *waiter);
 /* Gives `data`, a string. */
 void peer_readlink(struct peer *peer, uint64_t node, struct waiter *waiter);
 /* Ends when the peer has had every message before it. */

@@ -14,6 +14,7 @@ struct peer {
 	struct files *files; /* file.h */
 	struct ios *ios;     /* io.h */
 
+	uint64_t catch_up_mark; /* that it waits to hear back, or 0 */
 	unsigned references;
 	struct peer_owner *owner;
 	struct peer *next; /* for the owner */
@@ -22,6 +23,7 @@ struct peer {
 /* What a client lends to all of its peers. */
 struct peer_owner {
 	void (*state_changed)(struct peer_owner *owner, struct peer *peer);
+	void (*catch_up)(struct peer_owner *owner);
 	struct timer reap; /* frees the dropped peers that have no reference */
 };
 

@@ -37,6 +37,7 @@ static void on_session_ended(void *context, int status)
 {
 	struct peer *peer = context;
 
+	peer->catch_up_mark = 0;
 	files_lose_locks(peer->files);
 	calls_lose_session(peer->calls, status);
 }
@@ -85,9 +86,16 @@ static int on_reply(void *context, const struct reply *reply)
 	return calls_receive(peer->calls, reply);
 }
 
-static void on_recall(void *context, uint64_t node, uint64_t grant)
+static void on_request(void *context, const struct request *request)
 {
-	files_recall(((struct peer *)context)->files, node, grant);
+	struct peer *peer = context;
+
+	if (request->operation == OP_RECALL) {
+		files_recall(peer->files, request->recall.node, request->recall.grant);
+	} else {
+		peer->catch_up_mark = request->catch_up.mark;
+		peer->owner->catch_up(peer->owner);
+	}
 }
 
 static const struct link_events link_events = {
@@ -100,7 +108,7 @@ static const struct link_events link_events = {
 	.tick = on_tick,
 	.operation_of = operation_of,
 	.reply = on_reply,
-	.recall = on_recall,
+	.request = on_request,
 };
 
 int peer_new(struct peer_context *context, const struct link_kind *kind,

@@ -144,8 +144,10 @@ static bool has_stalled(const struct session_link *self)
 	       (link->transferring && !self->stall_treated && now - link->last_progress > limit);
 }
 
-static bool on_greeted(void *context, const char *instance, struct optional_number *resume)
+static bool on_greeted(void *context, const struct greeting *greeting,
+                       struct optional_number *resume)
 {
+	const char *instance = greeting->instance;
 	struct session_link *self = context;
 
 	if (self->connection) {
@@ -165,6 +167,7 @@ static bool on_greeted(void *context, const char *instance, struct optional_numb
 		end_session(self, -ESTALE);
 	}
 	snprintf(self->instance, sizeof(self->instance), "%s", instance);
+	status_of(self)->protocol = MIN(greeting->version, PROTOCOL_VERSION);
 	*resume = (struct optional_number){ self->has_session, self->channel.received };
 	return true;
 }
@@ -241,11 +244,10 @@ static int take_request(struct link *link, const message_t *message)
 	struct request request;
 	int status = request_decode(message, &request);
 
-	if (request.operation != OP_RECALL)
+	if (request.operation != OP_RECALL && request.operation != OP_CATCH_UP)
 		return 0;
 	if (!status)
-		link->settings.events->recall(link->settings.peer, request.recall.node,
-		                              request.recall.grant);
+		link->settings.events->request(link->settings.peer, &request);
 	return status;
 }
 

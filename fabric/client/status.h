@@ -15,7 +15,8 @@ struct peer_status {
 	const char *name;
 	struct address_text address;
 	enum peer_state state;
-	bool dropped; /* and so down for good */
+	uint64_t protocol; /* that we last spoke with it, or 0 */
+	bool dropped;      /* and so down for good */
 	struct error last_error;
 	int last_cause; /* the negative errno with which its last connection ended */
 	const struct transport_info *transport; /* NULL unless it is up */

@@ -11,7 +11,8 @@ struct result {
 	int status;         /* 0 or a negative errno */
 	const char *advice; /* the peer's, on a failure, or NULL */
 	size_t size;
-	uint64_t generation;
+	uint64_t generation, offset;
+	uint64_t moved, exchanged; /* the nodes of a rename, or 0 if the peer does not say */
 	const char *data;
 	struct attributes attributes;
 	bool bounced;            /* the file's data passes through a bounce buffer on the peer */
@@ -19,6 +20,8 @@ struct result {
 	struct listing *listing; /* the waiter's to free */
 	struct space space;
 	struct lock_range lock;
+	struct client_list clients; /* the waiter's to free */
+	struct open_list opens;     /* likewise */
 };
 
 /* Zero it, and set `done`. It must stay until `done` is called or it is abandoned. */

@@ -41,21 +41,33 @@ const struct codec flag_codec = { encode_flag, decode_flag, starts_with_true, NU
 
 static json_t *encode_text(const void *value)
 {
-	return json_string(*(const char *const *)value);
+	return wire_text_encode(*(const char *const *)value);
 }
 
 static int decode_text(const json_t *json, void *value)
 {
-	*(const char **)value = json_string_value(json);
-	return json_is_string(json) ? 0 : -EPROTO;
+	return wire_text_decode(json, value);
 }
 
+/* Also for a struct byte_string, which starts with its pointer. */
 static bool has_text(const void *value)
 {
 	return *(const char *const *)value;
 }
 
 const struct codec text_codec = { encode_text, decode_text, has_text, NULL };
+
+static json_t *encode_bytes(const void *value)
+{
+	return wire_bytes_encode(*(const struct byte_string *)value);
+}
+
+static int decode_bytes(const json_t *json, void *value)
+{
+	return wire_bytes_decode(json, value);
+}
+
+const struct codec bytes_codec = { encode_bytes, decode_bytes, has_text, NULL };
 
 static json_t *encode_attributes(const void *value)
 {

@@ -35,14 +35,15 @@ message_t *greeting_encode(const struct greeting *greeting)
 		offers = wire_append(offers, json_pack("{ssssss*}", "name", offer->name, "wire",
 		                                       offer->wire, "host", offer->host));
 	}
-	return json_pack("{sissso}", "dmafs", PROTOCOL_VERSION, "instance", greeting->instance,
-	                 "providers", offers);
+	return json_pack("{sIssso}", "dmafs", (json_int_t)greeting->version, "instance",
+	                 greeting->instance, "providers", offers);
 }
 
 int greeting_decode(const message_t *message, struct greeting *greeting)
 {
 	const json_t *offers = json_object_get(message, "providers");
 
+	greeting->version = decode_count(message, "dmafs").value;
 	greeting->instance = text_of(message, "instance");
 	greeting->offer_count = MIN(json_array_size(offers), OFFERS_MAX);
 	for (size_t i = 0; i < greeting->offer_count; i++) {
@@ -53,7 +54,7 @@ int greeting_decode(const message_t *message, struct greeting *greeting)
 			                text_of(offer, "wire") ?: "?", text_of(offer, "host") };
 	}
 	/* A later peer gives the newest version that it speaks, and speaks the older ones too. */
-	if (decode_count(message, "dmafs").value < PROTOCOL_VERSION || !greeting->instance ||
+	if (greeting->version < PROTOCOL_VERSION_MIN || !greeting->instance ||
 	    strlen(greeting->instance) > INSTANCE_LENGTH_MAX)
 		return -EPROTO;
 	return 0;
@@ -61,11 +62,13 @@ int greeting_decode(const message_t *message, struct greeting *greeting)
 
 message_t *attach_encode(const struct attach *attach)
 {
-	return json_pack("{sisssIsIsssoso*sb}", "dmafs", PROTOCOL_VERSION, "client", attach->client,
-	                 "attempt", (json_int_t)attach->attempt, "timeout",
-	                 (json_int_t)(attach->timeout / MILLISECOND), "provider", attach->provider,
-	                 "address", wire_blob_encode(&attach->address), "resume",
-	                 encode_count(attach->resume), "bounced", attach->takes_bounced);
+	return json_pack("{sIsssIsIsssoso*sbso*so*sI}", "dmafs", (json_int_t)attach->version,
+	                 "client", attach->client, "attempt", (json_int_t)attach->attempt,
+	                 "timeout", (json_int_t)(attach->timeout / MILLISECOND), "provider",
+	                 attach->provider, "address", wire_blob_encode(&attach->address), "resume",
+	                 encode_count(attach->resume), "bounced", attach->takes_bounced, "host",
+	                 json_string(attach->host), "program", json_string(attach->program), "pid",
+	                 (json_int_t)attach->pid);
 }
 
 int attach_decode(const message_t *message, struct attach *attach)
@@ -75,11 +78,14 @@ int attach_decode(const message_t *message, struct attach *attach)
 	attach->version = decode_count(message, "dmafs").value;
 	attach->client = text_of(message, "client");
 	attach->provider = text_of(message, "provider");
+	attach->host = text_of(message, "host") ?: "";
+	attach->program = text_of(message, "program") ?: "";
+	attach->pid = decode_count(message, "pid").value;
 	attach->timeout = milliseconds * MILLISECOND;
 	attach->resume = decode_count(message, "resume");
 	attach->takes_bounced = json_is_true(json_object_get(message, "bounced"));
-	if (attach->version != PROTOCOL_VERSION || !attach->client ||
-	    strlen(attach->client) != CLIENT_ID_LENGTH || !attach->provider ||
+	if (attach->version < PROTOCOL_VERSION_MIN || attach->version > PROTOCOL_VERSION ||
+	    !attach->client || strlen(attach->client) != CLIENT_ID_LENGTH || !attach->provider ||
 	    milliseconds < TIMEOUT_MIN / MILLISECOND || milliseconds > TIMEOUT_MAX / MILLISECOND ||
 	    wire_member_decode(message, "attempt", OFFSET_MAX, &attach->attempt))
 		return -EPROTO;

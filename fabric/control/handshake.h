@@ -18,6 +18,7 @@ struct offer {
 
 /* From the peer. */
 struct greeting {
+	uint64_t version; /* the newest that it speaks */
 	const char *instance;
 	size_t offer_count;
 	struct offer offers[OFFERS_MAX];
@@ -27,6 +28,8 @@ struct greeting {
 struct attach {
 	uint64_t version; /* set by the decoder, even if it fails */
 	const char *client, *provider;
+	const char *host, *program; /* only to be shown. Empty if it does not say */
+	uint64_t pid;
 	uint64_t attempt, timeout;
 	struct optional_number resume; /* how many of its session's messages it has received */
 	bool takes_bounced;            /* it can use a layout that is a bounce buffer */

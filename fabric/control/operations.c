@@ -1,6 +1,8 @@
 #define KEEP_MEMBER_MACROS
 #include "fabric/control/operations.h"
 
+#include "fabric/base/error.h"
+#include "fabric/base/text.h"
 #include "fabric/control/codecs.h"
 
 #include <errno.h>
@@ -80,32 +82,57 @@ bool request_is_repeatable(const struct request *request)
 	return operations[request->operation].is_repeatable(request);
 }
 
-/* NULL unless the member is a string that is there. */
-static const char **text_of(const struct request *request, const struct member *member)
+/* NULL unless the member is a string that is there. `size` counts the NUL that follows it. */
+static const char **text_of(const struct request *request, const struct member *member,
+                            size_t *size)
 {
 	const char **text = (const char **)((const char *)request + member->offset);
 
-	return member->codec == &text_codec && *text ? text : NULL;
+	if ((member->codec != &text_codec && member->codec != &bytes_codec) || !*text)
+		return NULL;
+	*size = 1 + (member->codec == &text_codec ? strlen(*text)
+	                                          : ((const struct byte_string *)text)->size);
+	return text;
+}
+
+int request_check_version_1(const struct request *request)
+{
+	size_t size;
+
+	if (request->operation == OP_LINK)
+		return -EPERM;
+	if (request->operation == OP_RENAME && request->rename.exchange)
+		return -EINVAL;
+	if (request->operation == OP_MAKE && request->make.unnamed)
+		return -EOPNOTSUPP;
+	for (const struct member *at = members_of_request(request->operation); at->name; at++)
+		if (at->codec == &text_codec && text_of(request, at, &size) &&
+		    text_check(*text_of(request, at, &size)))
+			return -EILSEQ;
+	return 0;
 }
 
 size_t request_text_size(const struct request *request)
 {
-	size_t size = 0;
+	size_t total = 0, size;
 
 	for (const struct member *at = members_of_request(request->operation); at->name; at++)
-		if (text_of(request, at))
-			size += strlen(*text_of(request, at)) + 1;
-	return size;
+		if (text_of(request, at, &size))
+			total += size;
+	return total;
 }
 
 void request_keep_text(struct request *request, char *storage)
 {
+	size_t size;
+
 	for (const struct member *at = members_of_request(request->operation); at->name; at++) {
-		const char **text = text_of(request, at), *copy = storage;
+		const char **text = text_of(request, at, &size);
 
 		if (text) {
-			storage = stpcpy(storage, *text) + 1;
-			*text = copy;
+			*text = memcpy(storage, *text, size - 1);
+			storage[size - 1] = '\0';
+			storage += size;
 		}
 	}
 }
@@ -174,11 +201,12 @@ int request_decode(const message_t *message, struct request *request)
 
 message_t *reply_encode(const struct reply *reply)
 {
+	char advice[ESCAPED_SIZE(sizeof(struct error))];
 	json_t *message = json_object();
 
-	/* Advice that quotes bytes which are not UTF-8 is left out. */
 	if (reply->advice)
-		wire_put(message, "message", json_string(reply->advice));
+		wire_put(message, "message",
+		         json_string(text_escape(advice, sizeof(advice), reply->advice)));
 	if (encode_members(message, members_of_reply(reply->operation), reply, reply->status) &&
 	    wire_lease_encode(message, &reply->lease) &&
 	    wire_put(message, "re", json_integer((json_int_t)reply->id)) &&

@@ -73,6 +73,9 @@ struct reply {
 enum right request_right(const struct request *request);
 bool request_is_repeatable(const struct request *request);
 
+/* Returns 0 if protocol 1 can carry it, and otherwise the error that its caller is to get. */
+int request_check_version_1(const struct request *request);
+
 /* The room that request_keep_text() needs. */
 size_t request_text_size(const struct request *request);
 /* Copies the request's strings to `storage`, and points it at the copies. */

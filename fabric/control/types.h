@@ -6,9 +6,11 @@
 
 #include <endian.h>
 #include <stdbool.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 
-#define PROTOCOL_VERSION 1
+#define PROTOCOL_VERSION 2
+#define PROTOCOL_VERSION_MIN 1
 #define ROOT_NODE 1
 #define OFFSET_MAX ((uint64_t)INT64_MAX)
 #define OWNER_UNSET UINT32_MAX /* belongs to whoever mounted it */
@@ -40,14 +42,29 @@ struct attributes {
 	uint64_t node; /* 0 where a message has no attributes */
 	uint32_t mode, links, uid, gid;
 	uint64_t length;
-	uint64_t reserved; /* bytes set aside for it: at least its length */
+	uint64_t reserved; /* the bytes of memory that it has */
 	struct timespec atime, mtime, ctime;
+	uint32_t device; /* the number of a device node */
+	uint32_t xattrs; /* how many extended attributes it has */
+};
+
+static inline bool is_special_type(uint32_t mode)
+{
+	return S_ISFIFO(mode) || S_ISSOCK(mode) || S_ISCHR(mode) || S_ISBLK(mode);
+}
+
+/* Bytes that may have NULs among them. */
+struct byte_string {
+	const char *data;
+	size_t size;
 };
 
 struct wire_extent {
 	uint64_t size;
 	uint64_t address;
 	struct blob key;
+	uint64_t offset;   /* in the buffer */
+	bool preallocated; /* not for reading, and a write to it must be followed by `extend` */
 };
 
 /* A run of a buffer's extents, and what else a client needs to transfer without asking. */
@@ -55,14 +72,16 @@ struct wire_layout {
 	bool set;
 	uint64_t grant; /* changes whenever earlier layouts become void */
 	uint64_t length, capacity;
-	uint64_t from; /* where in the buffer the first extent starts */
+	/* If it is sparse, what no extent covers between the two is a hole. Else there is no gap.
+	 */
+	uint64_t from, to;
+	bool sparse;
 	bool writable;
 	bool fixed;      /* the length never changes */
 	bool may_shrink; /* a mapped file, which can lose pages under a transfer */
-	bool bounced; /* the one extent is a bounce buffer, and `copy` moves the data to and from it
-	               */
-	bool watched; /* its owner is to hear of each write */
-	uint32_t tag; /* for those writes to carry, or 0 if they cannot */
+	bool bounced;    /* the one extent is a bounce buffer, which `copy` fills and empties */
+	bool watched;    /* its owner is to hear of each write */
+	uint32_t tag;    /* for those writes to carry, or 0 if they cannot */
 	size_t extent_count;
 	struct wire_extent *extents; /* from malloc() */
 };
@@ -70,7 +89,7 @@ struct wire_layout {
 struct directory_entry {
 	uint64_t cookie; /* listing after it gives the entries that follow */
 	uint64_t node;
-	uint32_t type; /* S_IFREG, S_IFDIR or S_IFLNK */
+	uint32_t type; /* the type bits of its mode */
 	const char *name;
 };
 
@@ -91,10 +110,45 @@ struct lock_range {
 	uint64_t first, last; /* both included */
 	uint64_t owner;
 	uint32_t pid;
+	bool ofd; /* of a wait: the owner may be an open file description, which never deadlocks */
 };
 
 struct space {
 	uint64_t bytes, free_bytes, files, free_files;
+	bool tells_pool; /* an older peer does not */
+	uint64_t pool_size, pool_used;
+};
+
+/* One of a peer's sessions. */
+struct client_entry {
+	uint64_t number;
+	char address[64];
+	char host[65], program[32]; /* as it says; may be empty */
+	uint64_t pid;
+	bool may_write, connected;
+	uint64_t opens, locks;
+};
+
+struct client_list {
+	size_t count;
+	struct client_entry *items; /* from malloc() */
+};
+
+#define OPEN_ENTRY_LOCKS_MAX 8
+
+/* A file that a session has open. */
+struct open_entry {
+	uint64_t cookie; /* asking after it gives the entries that follow */
+	char *path;      /* from malloc() */
+	bool unlinked;
+	uint64_t bytes, readers, writers;
+	uint64_t lock_count;
+	struct lock_range locks[OPEN_ENTRY_LOCKS_MAX]; /* the first of them */
+};
+
+struct open_list {
+	size_t count;
+	struct open_entry *items; /* from malloc() */
 };
 
 struct named_attributes {
@@ -148,7 +202,19 @@ struct optional_space {
 	struct space value;
 };
 
+static inline uint32_t number_or(struct optional_number number, uint32_t otherwise)
+{
+	return number.set ? (uint32_t)number.value : otherwise;
+}
+
 static inline struct optional_number some_number(uint64_t value)
 {
 	return (struct optional_number){ true, value };
+}
+
+static inline void open_list_free(struct open_list list)
+{
+	for (size_t i = 0; i < list.count; i++)
+		free(list.items[i].path);
+	free(list.items);
 }

@@ -19,11 +19,12 @@ static const struct {
 	int code;
 	const char *name;
 } errors[] = {
-	ERROR(EACCES), ERROR(EAGAIN), ERROR(EBADF),        ERROR(EDEADLK),    ERROR(EEXIST),
-	ERROR(EFBIG),  ERROR(EILSEQ), ERROR(EINTR),        ERROR(EINVAL),     ERROR(EIO),
-	ERROR(EISDIR), ERROR(ELOOP),  ERROR(ENAMETOOLONG), ERROR(ENFILE),     ERROR(ENOENT),
-	ERROR(ENOLCK), ERROR(ENOMEM), ERROR(ENOSPC),       ERROR(ENOTDIR),    ERROR(ENOTEMPTY),
-	ERROR(EPERM),  ERROR(EPROTO), ERROR(ESTALE),       ERROR(EOPNOTSUPP), ERROR(EUSERS),
+	ERROR(EACCES), ERROR(EAGAIN),  ERROR(EBADF),        ERROR(EDEADLK),    ERROR(EEXIST),
+	ERROR(EFBIG),  ERROR(EILSEQ),  ERROR(EINTR),        ERROR(EINVAL),     ERROR(EIO),
+	ERROR(EISDIR), ERROR(ELOOP),   ERROR(ENAMETOOLONG), ERROR(ENFILE),     ERROR(ENOENT),
+	ERROR(ENOLCK), ERROR(ENOMEM),  ERROR(ENOSPC),       ERROR(ENOTDIR),    ERROR(ENOTEMPTY),
+	ERROR(EPERM),  ERROR(EPROTO),  ERROR(ESTALE),       ERROR(EOPNOTSUPP), ERROR(EUSERS),
+	ERROR(E2BIG),  ERROR(ENODATA), ERROR(ENXIO),        ERROR(ERANGE),
 };
 
 static const char *const lock_types[] = { "none", "shared", "exclusive" };
@@ -59,7 +60,7 @@ int wire_member_decode(const json_t *object, const char *name, uint64_t max, uin
 	return wire_number_decode(json_object_get(object, name), max, number);
 }
 
-static int item64(const json_t *array, size_t index, uint64_t *number)
+int wire_item_decode(const json_t *array, size_t index, uint64_t *number)
 {
 	return wire_number_decode(json_array_get(array, index), OFFSET_MAX, number);
 }
@@ -101,6 +102,64 @@ static json_t *numbers_encode(const uint64_t *numbers, size_t count)
 
 #define NUMBERS(...)                                                                               \
 	numbers_encode((uint64_t[]){ __VA_ARGS__ }, ARRAY_SIZE(((uint64_t[]){ __VA_ARGS__ })))
+
+json_t *wire_bytes_encode(struct byte_string bytes)
+{
+	char *text = malloc(HEX_SIZE(bytes.size));
+	json_t *json = NULL;
+
+	if (text) {
+		hex_encode(text, bytes.data, bytes.size);
+		json = wire_append(json_array(), json_string_nocheck(text));
+	}
+	free(text);
+	return json;
+}
+
+int wire_bytes_decode(const json_t *json, struct byte_string *bytes)
+{
+	const json_t *hex = json_array_get(json, 0);
+	size_t room = json_string_length(hex) / 2;
+	char *data = malloc(room + 1);
+	ssize_t size;
+	json_t *kept;
+
+	if (!data)
+		return -ENOMEM;
+	size = json_is_string(hex) ? hex_decode(data, room, json_string_value(hex)) : -1;
+	kept = size < 0 ? NULL : json_stringn_nocheck(data, (size_t)size);
+	free(data);
+	if (json_array_append_new((json_t *)json, kept))
+		return size < 0 ? -EPROTO : -ENOMEM;
+	*bytes = (struct byte_string){ json_string_value(kept), (size_t)size };
+	return 0;
+}
+
+json_t *wire_text_encode(const char *text)
+{
+	return json_string(text) ?: wire_bytes_encode((struct byte_string){ text, strlen(text) });
+}
+
+int wire_text_decode(const json_t *json, const char **text)
+{
+	struct byte_string bytes;
+	int status;
+
+	*text = json_string_value(json);
+	if (*text)
+		return 0;
+	status = wire_bytes_decode(json, &bytes);
+	if (status || strlen(bytes.data) != bytes.size || !text_check(bytes.data))
+		return status ?: -EPROTO;
+	*text = bytes.data;
+	return 0;
+}
+
+static int item_name(const json_t *array, size_t index, const char **name)
+{
+	return wire_text_decode(json_array_get(array, index), name) || name_check(*name) ? -EPROTO
+	                                                                                 : 0;
+}
 
 json_t *wire_blob_encode(const struct blob *blob)
 {
@@ -148,7 +207,8 @@ int wire_time_decode(const json_t *json, struct timespec *time)
 
 static bool known_type(uint32_t type)
 {
-	return type == S_IFREG || type == S_IFDIR || type == S_IFLNK;
+	return type == S_IFREG || type == S_IFDIR || type == S_IFLNK ||
+	       (!(type & ~S_IFMT) && is_special_type(type));
 }
 
 static bool same_time(struct timespec one, struct timespec other)
@@ -156,17 +216,20 @@ static bool same_time(struct timespec one, struct timespec other)
 	return one.tv_sec == other.tv_sec && one.tv_nsec == other.tv_nsec;
 }
 
-/* The times are half of the text, so the last ones are left out where they only repeat. */
+/* The times are half of the text, so the last items are left out where they say nothing new. */
 json_t *wire_attributes_encode(const struct attributes *from)
 {
-	uint64_t numbers[] = { from->node,       from->mode,        from->links,
-		               from->uid,        from->gid,         from->length,
-		               from->reserved,   TIME(from->atime), TIME(from->mtime),
-		               TIME(from->ctime) };
+	uint64_t numbers[] = { from->node,        from->mode,        from->links,
+		               from->uid,         from->gid,         from->length,
+		               from->reserved,    TIME(from->atime), TIME(from->mtime),
+		               TIME(from->ctime), from->device,      from->xattrs };
 	size_t count = ARRAY_SIZE(numbers);
 
-	if (same_time(from->ctime, from->mtime))
-		count -= same_time(from->mtime, from->atime) ? 4 : 2;
+	if (!from->device && !from->xattrs) {
+		count -= 2;
+		if (same_time(from->ctime, from->mtime))
+			count -= same_time(from->mtime, from->atime) ? 4 : 2;
+	}
 	return numbers_encode(numbers, count);
 }
 
@@ -179,15 +242,17 @@ static int item_time_or(const json_t *array, size_t index, struct timespec other
 
 int wire_attributes_decode(const json_t *json, struct attributes *to)
 {
-	if (item64(json, 0, &to->node) || item32(json, 1, &to->mode) ||
+	if (wire_item_decode(json, 0, &to->node) || item32(json, 1, &to->mode) ||
 	    item32(json, 2, &to->links) || item32(json, 3, &to->uid) || item32(json, 4, &to->gid) ||
-	    item64(json, 5, &to->length) || item64(json, 6, &to->reserved) ||
+	    wire_item_decode(json, 5, &to->length) || wire_item_decode(json, 6, &to->reserved) ||
 	    item_time(json, 7, &to->atime) || item_time_or(json, 9, to->atime, &to->mtime) ||
 	    item_time_or(json, 11, to->mtime, &to->ctime))
 		return -EPROTO;
-	if (!to->node || !known_type(to->mode & ~(uint32_t)ALLPERMS) || to->reserved < to->length)
+	to->device = to->xattrs = 0;
+	if (json_array_size(json) > 13 &&
+	    (item32(json, 13, &to->device) || item32(json, 14, &to->xattrs)))
 		return -EPROTO;
-	return 0;
+	return to->node && known_type(to->mode & ~(uint32_t)ALLPERMS) ? 0 : -EPROTO;
 }
 
 json_t *wire_extent_encode(const struct wire_extent *extent)
@@ -198,72 +263,10 @@ json_t *wire_extent_encode(const struct wire_extent *extent)
 
 int wire_extent_decode(const json_t *json, struct wire_extent *extent)
 {
-	if (item64(json, 0, &extent->size) || item_bits(json, 1, &extent->address) ||
+	if (wire_item_decode(json, 0, &extent->size) || item_bits(json, 1, &extent->address) ||
 	    !extent->size || extent->address > UINT64_MAX - extent->size)
 		return -EPROTO;
 	return wire_blob_decode(json_array_get(json, 2), &extent->key);
-}
-
-/* For "o*" in json_pack(): a flag that is not set is left out. */
-static json_t *flag(bool set)
-{
-	return set ? json_true() : NULL;
-}
-
-json_t *wire_layout_encode(const struct wire_layout *layout)
-{
-	json_t *extents = json_array();
-
-	for (size_t i = 0; i < layout->extent_count; i++)
-		extents = wire_append(extents, wire_extent_encode(&layout->extents[i]));
-	return json_pack("{sIsIsIsIso*so*so*so*so*so}", "grant", (json_int_t)layout->grant,
-	                 "length", (json_int_t)layout->length, "capacity",
-	                 (json_int_t)layout->capacity, "from", (json_int_t)layout->from, "writable",
-	                 flag(layout->writable), "fixed", flag(layout->fixed), "fragile",
-	                 flag(layout->may_shrink), "bounced", flag(layout->bounced), "tag",
-	                 layout->watched ? json_integer(layout->tag) : NULL, "extents", extents);
-}
-
-static int decode_extents(const json_t *array, struct wire_layout *layout)
-{
-	size_t count = json_array_size(array);
-	uint64_t room = layout->bounced ? BOUNCE_SIZE : layout->capacity - layout->from;
-
-	if (!json_is_array(array) || count > LAYOUT_EXTENTS_MAX)
-		return -EPROTO;
-	if (count && !(layout->extents = malloc(count * sizeof(*layout->extents))))
-		return -ENOMEM;
-	for (size_t i = 0; i < count; i++) {
-		struct wire_extent *extent = &layout->extents[layout->extent_count++];
-
-		if (wire_extent_decode(json_array_get(array, i), extent) || extent->size > room)
-			return -EPROTO;
-		room -= extent->size;
-	}
-	return layout->bounced && (count != 1 || room) ? -EPROTO : 0;
-}
-
-int wire_layout_decode(const json_t *json, struct wire_layout *layout)
-{
-	const json_t *tag = json_object_get(json, "tag");
-	uint64_t number = 0;
-
-	*layout = (struct wire_layout){
-		.set = true,
-		.writable = json_is_true(json_object_get(json, "writable")),
-		.fixed = json_is_true(json_object_get(json, "fixed")),
-		.may_shrink = json_is_true(json_object_get(json, "fragile")),
-		.bounced = json_is_true(json_object_get(json, "bounced")),
-		.watched = tag,
-	};
-	if ((tag && wire_number_decode(tag, UINT32_MAX, &number)) ||
-	    wire_member_decode(json, "grant", OFFSET_MAX, &layout->grant) ||
-	    wire_member_decode(json, "capacity", OFFSET_MAX, &layout->capacity) ||
-	    wire_member_decode(json, "length", layout->capacity, &layout->length) ||
-	    wire_member_decode(json, "from", layout->capacity, &layout->from))
-		return -EPROTO;
-	layout->tag = (uint32_t)number;
-	return decode_extents(json_object_get(json, "extents"), layout);
 }
 
 static json_t *encode_prefetched(const struct wire_lease *lease)
@@ -272,7 +275,7 @@ static json_t *encode_prefetched(const struct wire_lease *lease)
 
 	for (size_t i = 0; i < lease->prefetched_count; i++)
 		array = wire_append(
-			array, json_pack("[so]", lease->prefetched[i].name,
+			array, json_pack("[oo]", wire_text_encode(lease->prefetched[i].name),
 		                         wire_attributes_encode(&lease->prefetched[i].attributes)));
 	return array;
 }
@@ -286,17 +289,18 @@ bool wire_lease_encode(json_t *reply, const struct wire_lease *lease)
 	        wire_put(reply, "directory",
 	                 json_pack("[Io]", (json_int_t)lease->directory_links,
 	                           wire_time_encode(lease->directory_time)))) &&
-	       (!lease->names ||
-	        wire_put(reply, "census",
-	                 json_pack("[sI]", lease->names, (json_int_t)lease->names_next))) &&
+	       (!lease->names || wire_put(reply, "census",
+	                                  json_pack("[oI]", wire_text_encode(lease->names),
+	                                            (json_int_t)lease->names_next))) &&
 	       (!lease->prefetched_count || wire_put(reply, "ahead", encode_prefetched(lease)));
 }
 
 static int decode_names(const json_t *json, struct wire_lease *lease)
 {
-	const char *names = json_string_value(json_array_get(json, 0));
+	const char *names;
 
-	if (!names || item64(json, 1, &lease->names_next))
+	if (wire_text_decode(json_array_get(json, 0), &names) ||
+	    wire_item_decode(json, 1, &lease->names_next))
 		return -EPROTO;
 	for (const char *at = names; *at; at++) {
 		size_t size = strcspn(at, "/");
@@ -319,8 +323,7 @@ static int decode_prefetched(const json_t *array, struct wire_lease *lease)
 		struct named_attributes *entry = &lease->prefetched[lease->prefetched_count++];
 		const json_t *pair = json_array_get(array, i);
 
-		entry->name = json_string_value(json_array_get(pair, 0));
-		if (!entry->name || name_check(entry->name) ||
+		if (item_name(pair, 0, &entry->name) ||
 		    wire_attributes_decode(json_array_get(pair, 1), &entry->attributes) ||
 		    entry->attributes.node == ROOT_NODE)
 			return -EPROTO;
@@ -348,17 +351,17 @@ int wire_lease_decode(const json_t *reply, struct wire_lease *lease)
 
 json_t *wire_entry_encode(const struct directory_entry *entry)
 {
-	return json_pack("[IIIs]", (json_int_t)entry->cookie, (json_int_t)entry->node,
-	                 (json_int_t)entry->type, entry->name);
+	return json_pack("[IIIo]", (json_int_t)entry->cookie, (json_int_t)entry->node,
+	                 (json_int_t)entry->type, wire_text_encode(entry->name));
 }
 
 int wire_entry_decode(const json_t *json, struct directory_entry *entry)
 {
-	entry->name = json_string_value(json_array_get(json, 3));
 	/* Half the range, so that a client can put entries of its own first. */
 	if (wire_number_decode(json_array_get(json, 0), OFFSET_MAX / 2, &entry->cookie) ||
-	    item64(json, 1, &entry->node) || item32(json, 2, &entry->type) || !entry->cookie ||
-	    !entry->node || !known_type(entry->type) || !entry->name || name_check(entry->name))
+	    wire_item_decode(json, 1, &entry->node) || item32(json, 2, &entry->type) ||
+	    !entry->cookie || !entry->node || !known_type(entry->type) ||
+	    item_name(json, 3, &entry->name))
 		return -EPROTO;
 	return 0;
 }
@@ -374,9 +377,11 @@ int wire_lock_decode(const json_t *json, struct lock_range *lock)
 	const char *type = json_string_value(json_array_get(json, 0));
 
 	lock->flock = json_is_true(json_array_get(json, 1));
-	if (!type || item64(json, 2, &lock->first) || item64(json, 3, &lock->last) ||
-	    item_bits(json, 4, &lock->owner) || item32(json, 5, &lock->pid) ||
-	    lock->first > lock->last || (lock->flock && (lock->first || lock->last != OFFSET_MAX)))
+	lock->ofd = false;
+	if (!type || wire_item_decode(json, 2, &lock->first) ||
+	    wire_item_decode(json, 3, &lock->last) || item_bits(json, 4, &lock->owner) ||
+	    item32(json, 5, &lock->pid) || lock->first > lock->last ||
+	    (lock->flock && (lock->first || lock->last != OFFSET_MAX)))
 		return -EPROTO;
 	for (size_t i = 0; i < ARRAY_SIZE(lock_types); i++) {
 		if (!strcmp(type, lock_types[i])) {
@@ -389,14 +394,21 @@ int wire_lock_decode(const json_t *json, struct lock_range *lock)
 
 json_t *wire_space_encode(const struct space *space)
 {
-	return NUMBERS(space->bytes, space->free_bytes, space->files, space->free_files);
+	uint64_t numbers[] = { space->bytes,      space->free_bytes, space->files,
+		               space->free_files, space->pool_size,  space->pool_used };
+
+	return numbers_encode(numbers, ARRAY_SIZE(numbers) - (space->tells_pool ? 0 : 2));
 }
 
 int wire_space_decode(const json_t *json, struct space *space)
 {
-	if (item64(json, 0, &space->bytes) || item64(json, 1, &space->free_bytes) ||
-	    item64(json, 2, &space->files) || item64(json, 3, &space->free_files) ||
-	    space->free_bytes > space->bytes || space->free_files > space->files)
+	if (wire_item_decode(json, 0, &space->bytes) ||
+	    wire_item_decode(json, 1, &space->free_bytes) ||
+	    wire_item_decode(json, 2, &space->files) ||
+	    wire_item_decode(json, 3, &space->free_files) || space->free_bytes > space->bytes ||
+	    space->free_files > space->files)
 		return -EPROTO;
+	space->tells_pool = !wire_item_decode(json, 4, &space->pool_size) &&
+	                    !wire_item_decode(json, 5, &space->pool_used);
 	return 0;
 }

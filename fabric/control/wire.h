@@ -27,6 +27,17 @@ int wire_number_decode(const json_t *json, uint64_t max, uint64_t *number);
 /* The same for the member `name` of an object. */
 int wire_member_decode(const json_t *object, const char *name, uint64_t max, uint64_t *number);
 
+/* One up to OFFSET_MAX, from an array. */
+int wire_item_decode(const json_t *array, size_t index, uint64_t *number);
+
+/* Any bytes but NUL, as a string where they are UTF-8. */
+json_t *wire_text_encode(const char *text);
+int wire_text_decode(const json_t *json, const char **text);
+
+/* The decoder leaves the bytes inside `json`, with a NUL after them, for `bytes` to point at. */
+json_t *wire_bytes_encode(struct byte_string bytes);
+int wire_bytes_decode(const json_t *json, struct byte_string *bytes);
+
 json_t *wire_blob_encode(const struct blob *blob);
 int wire_blob_decode(const json_t *json, struct blob *blob);
 

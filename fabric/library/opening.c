@@ -73,7 +73,7 @@ static int open_once(struct dmafs_file *file, const struct place *place, int fla
 		return status ? status : -EEXIST;
 	peer_create(peer->peer,
 	            &(struct new_node){ place->parent, place->name, S_IFREG | (mode & ALLPERMS),
-	                                geteuid(), getegid(), NULL },
+	                                geteuid(), .gid = getegid() },
 	            flags, answer_expect(answer));
 	status = answer_await(peer, answer);
 	file->node = answer->result.attributes.node;

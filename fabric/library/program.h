@@ -28,3 +28,8 @@ bool library_is_fixed(struct dmafs_file *file);
 int library_reserve(struct dmafs_file *file, uint64_t size);
 /* Removes a file, which lives on while it is open. */
 int library_remove(struct dmafs_peer *peer, const char *path);
+
+/* As in fabric/client/clients.h. The caller frees the lists. */
+int library_list_clients(struct dmafs_peer *peer, uint64_t after, struct client_list *clients);
+int library_list_opens(struct dmafs_peer *peer, uint64_t client, uint64_t after,
+                       struct open_list *opens);

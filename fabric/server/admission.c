@@ -39,7 +39,7 @@ static void greet(void *context, struct stream *stream)
 {
 	const struct admission *admission = context;
 	union socket_address local = socket_local_address(stream_fd(stream));
-	struct greeting greeting = { .instance = admission->instance };
+	struct greeting greeting = { .version = PROTOCOL_VERSION, .instance = admission->instance };
 
 	for (size_t i = 0; i < network_count(admission->network); i++) {
 		struct transport *transport = network_choice(admission->network, i);
@@ -96,7 +96,7 @@ static int read_attach(const message_t *message, struct attach *attach, struct e
 {
 	if (!attach_decode(message, attach))
 		return 0;
-	if (attach->version != PROTOCOL_VERSION)
+	if (attach->version < PROTOCOL_VERSION_MIN || attach->version > PROTOCOL_VERSION)
 		return fail(error, -EPROTO, "the peer speaks protocol %d, and the client %" PRIu64,
 		            PROTOCOL_VERSION, attach->version);
 	return fail(error, -EPROTO, "the handshake is malformed");
@@ -116,7 +116,11 @@ static int attach_client(void *context, struct stream *stream, const message_t *
 	if (!status)
 		status = sessions_fence(admission->sessions, &attach, may_write, error);
 	if (!status)
-		status = check_descriptors(error) ?: open_endpoint(admission, stream, &attach, &endpoint, error) ?: check_descriptors(error);
+		status = check_descriptors(error);
+	if (!status)
+		status = open_endpoint(admission, stream, &attach, &endpoint, error);
+	if (!status)
+		status = check_descriptors(error);
 	if (!status) {
 		welcome.address = *endpoint_address(endpoint);
 		status = endpoint_export(endpoint, &admission->guard, admission->guard.memory,

@@ -200,6 +200,12 @@ void backing_set_bounced(struct backing *backing, const struct transport_info *t
 	snprintf(backing->bounced + used, sizeof(backing->bounced) - used, "+%s+", transport->name);
 }
 
+void backing_log_bounced(const struct log *log, const char *name, const struct error *why)
+{
+	log_print(log, LOG_WARNING, "buffer %s is served through a bounce buffer: %s", name,
+	          why->text);
+}
+
 /* Left to the kernel, which gives EFAULT where memcpy() would meet a missing page and crash. */
 int backing_copy(const struct backing *backing, uint64_t offset, void *bounce, size_t size,
                  bool write)

@@ -49,6 +49,7 @@ int backing_register(struct backing *backing, struct transport *transport, struc
 /* Whether clients of that transport must reach it through a bounce buffer. */
 bool backing_is_bounced(const struct backing *backing, const struct transport_info *transport);
 void backing_set_bounced(struct backing *backing, const struct transport_info *transport);
+void backing_log_bounced(const struct log *log, const char *name, const struct error *why);
 /* Copies between a bounce buffer and the memory. Gives -EIO if the memory is not there. */
 int backing_copy(const struct backing *backing, uint64_t offset, void *bounce, size_t size,
                  bool write);

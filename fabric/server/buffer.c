@@ -2,13 +2,13 @@
 
 #include "fabric/base/hash.h"
 #include "fabric/base/memory.h"
-#include "fabric/server/extents.h"
 
 #include <errno.h>
 #include <malloc.h>
 
 /* As much as one iteration of the loop zeroes. */
 #define ZERO_STEP (16 * MIB)
+#define ZERO_COST_MIN (32 * KIB) /* what a smaller piece counts for */
 /* Small buffers are taken one after another, for this long. */
 #define ZERO_TIME (200 * MICROSECOND)
 /* Memory goes back to the system this long after the last was freed. */
@@ -16,7 +16,7 @@
 
 struct buffers {
 	struct scheduler *scheduler;
-	struct pool *pool; /* or NULL */
+	struct pool *pool;
 	bool pinned;
 	struct buffer *open;    /* those that have users */
 	struct buffer *zeroing; /* those that need more than one step, in order */
@@ -37,14 +37,14 @@ struct buffer {
 	struct backing *backing; /* NULL if it is in the pool */
 	struct extents extents;
 	uint64_t length;
-	uint64_t allocated; /* fallocate keeps this much, whatever the length */
-	uint64_t reach;     /* no byte past this and the length has been open to writes */
+	uint64_t reach; /* no byte past this and the length has been open to writes */
 
 	enum buffer_state state;
 	struct buffer_change change;
-	bool discarded;     /* it only waits to be zeroed */
-	bool tail_dirty;    /* a failed write may have left bytes past the length */
-	uint64_t tail_from; /* what of the tail is still to be zeroed */
+	bool discarded;  /* it only waits to be zeroed */
+	bool tail_dirty; /* a failed write may have left bytes past the length */
+	bool shrunk;     /* so all memory past the length goes back */
+	uint64_t tail_from, preallocated_from; /* what is still to be zeroed starts here */
 	struct wait_queue waiters;
 	struct buffer_user *users, *appender;
 	struct generation generation;
@@ -67,12 +67,11 @@ struct buffer *buffer_create(struct buffers *buffers, struct backing *backing)
 	*buffer = (struct buffer){ .all = buffers,
 		                   .backing = backing,
 		                   .generation = { buffers->scheduler, .value = 1 } };
-	if (area && area->size &&
-	    extents_add(&buffer->extents, (struct span){ area, area->memory, area->size })) {
+	if (area && area->size && extents_init(&buffer->extents, area)) {
 		free(buffer);
 		return NULL;
 	}
-	buffer->length = buffer->extents.size;
+	buffer->length = buffer->extents.all.bytes;
 	return buffer;
 }
 
@@ -113,78 +112,64 @@ uint64_t buffer_length(const struct buffer *buffer)
 
 uint64_t buffer_capacity(const struct buffer *buffer)
 {
-	return buffer->extents.size;
+	return buffer->backing ? buffer->extents.all.bytes : INT64_MAX;
 }
 
 uint64_t buffer_reserved(const struct buffer *buffer)
 {
-	return roundup(MAX(buffer->length, buffer->allocated), page_size());
+	return buffer->backing ? roundup(buffer->length, page_size())
+	                       : buffer->extents.all.bytes - buffer->extents.preallocated.bytes;
 }
 
-struct span buffer_find(const struct buffer *buffer, uint64_t offset)
+const struct extents *buffer_extents(const struct buffer *buffer)
 {
-	return extents_find(&buffer->extents, offset);
+	return &buffer->extents;
 }
 
-bool buffer_can_grow(const struct buffer *buffer, uint64_t size)
+bool buffer_can_fill(const struct buffer *buffer, uint64_t from, uint64_t to)
 {
-	return size <= buffer->extents.size + (buffer->backing ? 0 : pool_free(buffer->all->pool));
+	if (buffer->backing)
+		return to <= buffer_capacity(buffer);
+	return extents_missing(&buffer->extents, from, to) <= pool_free(buffer->all->pool);
 }
 
-void buffer_grow(struct buffer *buffer, uint64_t size)
+void buffer_fill(struct buffer *buffer, uint64_t from, uint64_t to)
 {
-	struct extents *extents = &buffer->extents;
-	struct pool *pool = buffer->all->pool;
-
-	while (!buffer->backing && extents->size < size) {
-		struct span span = pool_take(pool, size - extents->size, extents_end(extents));
-
-		if (!span.size)
-			return;
-		if (extents_add(extents, span)) {
-			pool_give(pool, span);
-			return;
-		}
-	}
+	if (!buffer->backing)
+		extents_fill(&buffer->extents, buffer->all->pool, from, to);
 }
 
-void buffer_preallocate(struct buffer *buffer, uint64_t size)
+void buffer_prepare_write(struct buffer *buffer, uint64_t from, uint64_t to)
 {
-	struct pool *pool = buffer->all->pool;
-	uint64_t from;
-
-	buffer_grow(buffer, size);
-	from = buffer->extents.size;
-	buffer_grow(buffer, size + pool_preallocation(pool, size));
-	while (from < buffer->extents.size) {
-		struct span span = buffer_find(buffer, from);
-
-		pool_prefault(pool, span);
-		from += span.size;
-	}
-}
-
-void buffer_reserve(struct buffer *buffer, uint64_t size)
-{
-	buffer->allocated = MAX(buffer->allocated, size);
-}
-
-/* Gives back the pool memory that nothing needs. It must be zero. */
-static void trim(struct buffer *buffer)
-{
-	uint64_t keep = buffer_reserved(buffer);
-	struct buffer_user *user;
-
 	if (buffer->backing)
 		return;
-	DL_FOREACH(buffer->users, user)
-		keep = MAX(keep, roundup(user->reach, page_size()));
-	while (buffer->extents.size > keep) {
-		pool_give(buffer->all->pool,
-		          extents_cut(&buffer->extents, buffer->extents.size - keep));
-		buffers_tidy_later(buffer->all);
-	}
-	buffer->reach = MIN(buffer->reach, buffer->extents.size);
+	extents_fill_for_write(&buffer->extents, buffer->all->pool, from, to, buffer->length);
+	/* If this fails, the writer is told that they are preallocated, and commits them itself. */
+	extents_commit(&buffer->extents, from, MIN(to, buffer->length));
+}
+
+int buffer_reserve(struct buffer *buffer, uint64_t from, uint64_t to)
+{
+	if (!buffer_can_fill(buffer, from, to))
+		return -ENOSPC;
+	if (buffer->backing)
+		return 0;
+	buffer_fill(buffer, from, to);
+	return extents_missing(&buffer->extents, from, to)
+	               ? -ENOMEM
+	               : extents_commit(&buffer->extents, from, to);
+}
+
+/* Gives back the preallocated memory, if nobody can be using it. */
+static void trim(struct buffer *buffer)
+{
+	const struct buffer_user *user;
+
+	LL_SEARCH_SCALAR(buffer->users, user, pins, true);
+	if (user || buffer->state != BUFFER_IDLE || !buffer->extents.preallocated.count)
+		return;
+	buffers_tidy_later(buffer->all);
+	extents_release_preallocated(&buffer->extents, buffer->all->pool);
 }
 
 struct buffer *buffer_reclaim_for(const struct buffer *needy, bool recall)
@@ -192,8 +177,8 @@ struct buffer *buffer_reclaim_for(const struct buffer *needy, bool recall)
 	struct buffer *buffer, *awaited = NULL;
 
 	DL_FOREACH2(needy->all->open, buffer, open_next) {
-		if (buffer == needy || buffer->backing ||
-		    buffer->extents.size <= buffer_reserved(buffer))
+		if (!extents_are_preallocated(&buffer->extents, 0,
+		                              buffer == needy ? buffer->length : UINT64_MAX))
 			continue;
 		if (recall && buffer->state == BUFFER_IDLE)
 			buffer_change(buffer, (struct buffer_change){ 0 });
@@ -203,19 +188,43 @@ struct buffer *buffer_reclaim_for(const struct buffer *needy, bool recall)
 	return awaited;
 }
 
-/* Zeroes up to `*budget` bytes of the range, and moves its start. */
-static void zero_some(const struct buffer *buffer, uint64_t *from, uint64_t to, uint64_t *budget)
+/* Zeroes up to `*budget` bytes of the range, or also gives them back, and moves its start. */
+static void zero_some(struct buffer *buffer, uint64_t *from, uint64_t to, bool release,
+                      uint64_t *budget)
 {
-	while (*budget && *from < MIN(to, buffer->extents.size)) {
-		struct span span = buffer_find(buffer, *from);
-		uint64_t size = MIN(MIN(span.size, to - *from), *budget);
+	struct piece piece;
 
+	while (*budget && *from < to &&
+	       (piece = extents_next(&buffer->extents, *from)).offset < to) {
+		/* A step ends at a page's edge, so that no page falls between two. */
+		uint64_t end = MIN(to, roundup(piece.offset + *budget, page_size()));
+
+		piece.span.size = MIN(piece.span.size, end - piece.offset);
 		if (buffer->backing)
-			backing_zero(buffer->backing, span.memory, size, buffer->all->pinned);
-		else
-			memory_zero(span.memory, size, buffer->all->pinned);
-		*from += size;
-		*budget -= size;
+			backing_zero(buffer->backing, piece.span.memory, piece.span.size,
+			             buffer->all->pinned);
+		else if (!piece.preallocated || buffer->tail_dirty)
+			memory_zero(piece.span.memory, piece.span.size, buffer->all->pinned);
+		if (release && !buffer->backing) {
+			buffers_tidy_later(buffer->all);
+			extents_release(&buffer->extents, buffer->all->pool, piece);
+		}
+		*from = piece.offset + piece.span.size;
+		*budget -= MIN(*budget, MAX(piece.span.size, ZERO_COST_MIN));
+	}
+}
+
+/* A failed write may have left bytes in any preallocated page, even inside the length. */
+static void zero_preallocated(struct buffer *buffer, uint64_t *budget)
+{
+	struct extent range;
+
+	while (*budget &&
+	       (range = extent_map_next(&buffer->extents.preallocated, buffer->preallocated_from))
+	               .size) {
+		buffer->preallocated_from = range.offset;
+		zero_some(buffer, &buffer->preallocated_from, range.offset + range.size, true,
+		          budget);
 	}
 }
 
@@ -232,8 +241,11 @@ static void zero_step(struct buffer *buffer)
 {
 	uint64_t budget = ZERO_STEP;
 
-	zero_some(buffer, &buffer->change.zero_from, buffer->change.zero_to, &budget);
-	zero_some(buffer, &buffer->tail_from, buffer->reach, &budget);
+	zero_some(buffer, &buffer->change.zero_from, buffer->change.zero_to, buffer->change.punch,
+	          &budget);
+	zero_some(buffer, &buffer->tail_from, buffer->reach, buffer->shrunk, &budget);
+	if (buffer->tail_dirty)
+		zero_preallocated(buffer, &budget);
 	if (!budget) {
 		zero_later(buffer);
 		return;
@@ -271,15 +283,18 @@ static void start_zeroing(struct buffer *buffer)
 	if (!buffer->tail_dirty && buffer->state != BUFFER_ZEROING)
 		buffer->reach = 0;
 	buffer->state = BUFFER_ZEROING;
+	buffer->shrunk = false;
 	if (buffer->change.resize &&
 	    !(buffer->change.only_grow && before >= buffer->change.length)) {
 		buffer->length = buffer->change.length;
-		if (buffer->length <= before)
-			buffer->allocated = 0;
+		buffer->shrunk = buffer->length <= before && !buffer->backing;
 	}
 	/* Where no client can raise the length, what lies past it is the owner's business. */
 	buffer->reach = buffer_traits(buffer)->writable ? MAX(buffer->reach, before) : 0;
+	if (buffer->shrunk)
+		buffer->reach = UINT64_MAX;
 	buffer->tail_from = MIN(buffer->length, before);
+	buffer->preallocated_from = 0;
 	/* The reply to a removal need not wait for it. */
 	if (buffer->discarded)
 		zero_later(buffer);
@@ -331,12 +346,16 @@ void buffer_change(struct buffer *buffer, struct buffer_change change)
 	recall(buffer, BUFFER_RECALLING);
 }
 
-int buffer_extend(struct buffer *buffer, uint64_t length)
+int buffer_extend(struct buffer *buffer, uint64_t offset, uint64_t length)
 {
-	if (buffer->tail_dirty && length > buffer->length)
-		return -EAGAIN;
-	buffer->length = MAX(buffer->length, length);
-	return 0;
+	int status =
+		buffer->tail_dirty && length > buffer->length
+			? -EAGAIN
+			: extents_commit_write(&buffer->extents, offset, length, buffer->length);
+
+	if (!status)
+		buffer->length = MAX(buffer->length, length);
+	return status;
 }
 
 /* Any change zeroes the tail, so one that is under way will do. */
@@ -378,6 +397,7 @@ void buffer_remove_user(struct buffer *buffer, struct buffer_user *user)
 	DL_DELETE(buffer->users, user);
 	if (!buffer->users)
 		DL_DELETE2(buffer->all->open, buffer, open_prev, open_next);
+	trim(buffer);
 }
 
 struct buffer_user *buffer_users(const struct buffer *buffer)
@@ -385,9 +405,10 @@ struct buffer_user *buffer_users(const struct buffer *buffer)
 	return buffer->users;
 }
 
-void buffer_grant(struct buffer *buffer, struct buffer_user *user, uint64_t reach)
+void buffer_grant(struct buffer *buffer, struct buffer_user *user, uint64_t reach, bool pins)
 {
 	user->granted = true;
+	user->pins |= pins;
 	user->reach = MAX(user->reach, reach);
 	buffer->reach = MAX(buffer->reach, reach);
 }
@@ -395,18 +416,20 @@ void buffer_grant(struct buffer *buffer, struct buffer_user *user, uint64_t reac
 void buffer_end_writing(struct buffer *buffer, struct buffer_user *user)
 {
 	user->reach = 0;
-	if (buffer->state == BUFFER_IDLE)
-		trim(buffer);
+	user->pins = false;
+	trim(buffer);
 }
 
 void buffer_revoke(struct buffer *buffer, struct buffer_user *user, bool clean)
 {
-	bool dirty = !clean && user->reach > buffer->length;
+	bool dirty = !clean && (user->reach > buffer->length ||
+	                        extents_are_preallocated(&buffer->extents, 0, user->reach));
 
-	user->granted = false;
+	user->granted = user->pins = false;
 	user->reach = 0;
 	if (dirty)
 		buffer_scrub(buffer);
+	trim(buffer);
 	advance(buffer);
 }
 
@@ -446,7 +469,7 @@ static void on_tidy(void *context)
 /* Without a pool there is little to give back, and the heap may be another program's. */
 void buffers_tidy_later(struct buffers *buffers)
 {
-	if (buffers->pool)
+	if (pool_mapped(buffers->pool))
 		timer_start(&buffers->tidy, TIDY_DELAY);
 }
 

@@ -7,19 +7,19 @@
  *   idle -> recalling -> zeroing -> idle
  *
  * No client is granted the layout of a buffer that is not idle. In an idle one the bytes past the
- * length are zero, but for writes that are under way.
+ * length, and all preallocated ones, are zero, but for writes that are under way.
  */
 #pragma once
 
 #include "fabric/server/backing.h"
+#include "fabric/server/extents.h"
 #include "fabric/server/generation.h"
-#include "fabric/server/pool.h"
 #include "fabric/server/wait.h"
 
 struct buffers; /* all of one peer's, with its pool */
 struct buffer;
 
-/* Takes the pool, which may be NULL. `pinned`: some transport pins what it registers. */
+/* Takes the pool. `pinned`: some transport pins what it registers. */
 struct buffers *buffers_create(struct loop *loop, struct scheduler *scheduler, struct pool *pool,
                                bool pinned);
 /* Every buffer must have been discarded. */
@@ -43,25 +43,26 @@ void buffer_discard(struct buffer *buffer);
 struct backing *buffer_backing(const struct buffer *buffer);
 const struct buffer_traits *buffer_traits(const struct buffer *buffer);
 uint64_t buffer_length(const struct buffer *buffer);
-/* The memory that it has, and what of that it keeps when nobody is writing. */
+/* The greatest length that it can have. */
 uint64_t buffer_capacity(const struct buffer *buffer);
+/* The memory that it keeps when nobody is writing. */
 uint64_t buffer_reserved(const struct buffer *buffer);
-/* The memory that lies together from `offset` on, which must be below the capacity. */
-struct span buffer_find(const struct buffer *buffer, uint64_t offset);
+const struct extents *buffer_extents(const struct buffer *buffer);
 
-/* Memory from the pool */
+/* Memory from the pool. For a buffer that is not in it, these find all that it has, and add none.
+ */
 
-/* Whether the pool has enough to raise the capacity to `size`. */
-bool buffer_can_grow(const struct buffer *buffer, uint64_t size);
-/* Takes memory until the capacity is `size`, or the pool is empty. */
-void buffer_grow(struct buffer *buffer, uint64_t size);
-/* The same, and then more, so that a file that is being written seldom has to ask. */
-void buffer_preallocate(struct buffer *buffer, uint64_t size);
-/* Keeps `size` bytes of the capacity whatever the length, as for fallocate. */
-void buffer_reserve(struct buffer *buffer, uint64_t size);
+/* Whether the range has its memory, or the pool has enough. */
+bool buffer_can_fill(const struct buffer *buffer, uint64_t from, uint64_t to);
+/* Preallocates the range, for a user that cannot deal with holes. */
+void buffer_fill(struct buffer *buffer, uint64_t from, uint64_t to);
+/* Takes what memory it can for a write. What lies inside the length is committed at once. */
+void buffer_prepare_write(struct buffer *buffer, uint64_t from, uint64_t to);
+/* Commits memory for all of the range, as for fallocate. Gives -ENOSPC or -ENOMEM. */
+int buffer_reserve(struct buffer *buffer, uint64_t from, uint64_t to);
 /*
- * Finds another open buffer that is giving its preallocation back, or NULL. With `recall`, all that
- * have any start to.
+ * Finds an open buffer that is giving its preallocation back, or NULL. With `recall`, all that have
+ * any start to, and `needy` itself if some of its own lies inside the length.
  */
 struct buffer *buffer_reclaim_for(const struct buffer *needy, bool recall);
 
@@ -74,6 +75,7 @@ struct buffer_change {
 	bool only_grow; /* a write may pass `length` while the recall lasts */
 	uint64_t length;
 	uint64_t zero_from, zero_to;
+	bool punch; /* the whole pages of that range go back to the pool */
 };
 
 bool buffer_is_idle(const struct buffer *buffer);
@@ -81,8 +83,11 @@ bool buffer_is_idle(const struct buffer *buffer);
 struct wait_queue *buffer_waiters(struct buffer *buffer);
 /* For an idle buffer. The change has been made once it is idle again, which may be at once. */
 void buffer_change(struct buffer *buffer, struct buffer_change change);
-/* Raises the length, which needs no recall. -EAGAIN: the tail is about to be zeroed. */
-int buffer_extend(struct buffer *buffer, uint64_t length);
+/*
+ * The bytes from `offset` to `length` have been written. Commits them and raises the length, which
+ * needs no recall. -EAGAIN: the tail is about to be zeroed.
+ */
+int buffer_extend(struct buffer *buffer, uint64_t offset, uint64_t length);
 /* A write past the length has failed, so the tail has to be zeroed. */
 void buffer_scrub(struct buffer *buffer);
 /* Recalls it for good, whatever was under way. It is never idle again. */
@@ -96,6 +101,7 @@ struct buffer_user {
 	void (*recall)(struct buffer_user *user);
 	bool granted;   /* it has the layout, and may be transferring */
 	uint64_t reach; /* it may write up to here */
+	bool pins;      /* it may be using preallocated memory */
 	struct buffer_user *prev, *next;
 };
 
@@ -105,7 +111,7 @@ void buffer_remove_user(struct buffer *buffer, struct buffer_user *user);
 /* The first, or NULL. */
 struct buffer_user *buffer_users(const struct buffer *buffer);
 bool buffer_is_granted(const struct buffer *buffer);
-void buffer_grant(struct buffer *buffer, struct buffer_user *user, uint64_t reach);
+void buffer_grant(struct buffer *buffer, struct buffer_user *user, uint64_t reach, bool pins);
 /* The user no longer writes, so the buffer can give its preallocation back. */
 void buffer_end_writing(struct buffer *buffer, struct buffer_user *user);
 /* The user no longer has the layout. `clean`: it has left nothing past the length. */

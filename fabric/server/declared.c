@@ -2,6 +2,7 @@
 
 #include "fabric/base/hash.h"
 #include "fabric/base/text.h"
+#include "fabric/server/names.h"
 #include "fabric/server/open_file.h"
 #include "fabric/transport/network.h"
 
@@ -76,14 +77,14 @@ static void continue_withdrawal(struct wait_entry *entry)
 void declared_withdraw(struct declared_buffer *buffer)
 {
 	buffer->withdrawn = true;
-	node_remove(buffer->node);
+	entry_remove(node_names(buffer->node)->first);
 	buffer_retire(buffer->buffer);
 	continue_withdrawal(&buffer->withdrawal);
 }
 
 static int check_name(const struct declared *all, const char *name, struct error *error)
 {
-	int status = name_check(name);
+	int status = name_check(name) ?: text_check(name);
 
 	if (!status && node_child(tree_root(all->store->tree), name))
 		status = -EEXIST;
@@ -103,7 +104,7 @@ static struct declared_buffer *publish(struct declared *all, const char *name,
 
 	if (!buffer) {
 		if (node)
-			node_remove(node);
+			entry_remove(node_names(node)->first);
 		return NULL;
 	}
 	*buffer = (struct declared_buffer){ all, node, node_buffer(node),
@@ -118,9 +119,7 @@ static struct declared_buffer *publish(struct declared *all, const char *name,
 	}
 	for (size_t i = 0; i < network_count(all->network); i++)
 		if (backing_register(backing, network_choice(all->network, i), &why))
-			log_print(&all->store->loop->log, LOG_WARNING,
-			          "buffer %s is served through a bounce buffer: %s", name,
-			          why.text);
+			backing_log_bounced(&all->store->loop->log, name, &why);
 	backing_publish(backing);
 	return buffer;
 }
@@ -211,7 +210,7 @@ bool declared_is_idle(const struct declared_buffer *buffer)
 void declared_set_length(struct declared_buffer *buffer, uint64_t length)
 {
 	if (length >= buffer_length(buffer->buffer))
-		buffer_extend(buffer->buffer, length);
+		buffer_extend(buffer->buffer, 0, length);
 	else
 		buffer_change(buffer->buffer,
 		              (struct buffer_change){ .resize = true, .length = length });

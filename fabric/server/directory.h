@@ -10,30 +10,34 @@
 
 struct directory;
 
-/* Part of whatever has the name. Starts out zeroed; its owner frees `name` in the end. */
-struct directory_item {
-	char *name; /* stays when it is removed */
+/* One name of a node. The directory owns it, and sets the first group. */
+struct entry {
 	uint64_t cookie;
 	UT_hash_handle hh;
+
+	struct node *parent, *node;
+	struct entry *prev, *next; /* among the node's names */
+	char name[];
 };
 
 struct directory *directory_create(void);
-/* Its items must still exist, or have been removed. */
+/* Frees its entries too. */
 void directory_free(struct directory *directory);
 
 bool directory_is_empty(const struct directory *directory);
-struct directory_item *directory_find(const struct directory *directory, const char *name);
-/* The first item after `cookie`, or NULL. */
-struct directory_item *directory_next(const struct directory *directory, uint64_t cookie);
+struct entry *directory_find(const struct directory *directory, const char *name);
+/* The first entry after `cookie`, or NULL. */
+struct entry *directory_next(const struct directory *directory, uint64_t cookie);
 
-/* Makes room for one more item, so that a rename need not fail halfway. Removals keep that room. */
-int directory_reserve(struct directory *directory);
-/* Due after directory_reserve(). Takes `name`, which is from malloc() and must be free here. */
-int directory_add(struct directory *directory, struct directory_item *item, char *name);
-void directory_remove(struct directory *directory, struct directory_item *item);
+/* The name must be free. NULL: out of memory. */
+struct entry *directory_add(struct directory *directory, const char *name);
+/* Frees the entry. */
+void directory_remove(struct directory *directory, struct entry *entry);
+/* Makes it the last in the listing, under a new cookie, if there is memory for that. */
+void directory_move_to_end(struct directory *directory, struct entry *entry);
 
 /*
- * `item` has been looked up. Returns how many of the next ones are worth sending with it: some, if
+ * `entry` has been looked up. Returns how many of the next ones are worth sending with it: some, if
  * lookups are going down the listing, as in ls -l or rm.
  */
-unsigned directory_prefetch_count(struct directory *directory, const struct directory_item *item);
+unsigned directory_prefetch_count(struct directory *directory, const struct entry *entry);

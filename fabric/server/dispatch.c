@@ -1,7 +1,9 @@
 #include "fabric/server/dispatch.h"
 
 #include "fabric/base/hash.h"
+#include "fabric/server/catch_up.h"
 #include "fabric/server/lease_reply.h"
+#include "fabric/server/version_1.h"
 
 #include <errno.h>
 
@@ -36,6 +38,7 @@ static void outcome_init(struct outcome *outcome, const struct request *request)
 	outcome->reply.operation = request->operation;
 	outcome->reply.id = request->id;
 	outcome->scope = (struct lease_scope){ 0 };
+	outcome->scratch = NULL;
 	*outcome->advice.text = '\0';
 }
 
@@ -93,7 +96,13 @@ int serve_bye(struct task *task UNUSED, const struct bye_request *request UNUSED
 	return TASK_ENDS_SESSION;
 }
 
-/* Only a peer sends it. */
+/* Only a peer sends these two. */
+int serve_catch_up(struct task *task UNUSED, const struct catch_up_request *request UNUSED,
+                   struct catch_up_reply *reply UNUSED)
+{
+	return -EOPNOTSUPP;
+}
+
 int serve_recall(struct task *task UNUSED, const struct recall_request *request UNUSED,
                  struct recall_reply *reply UNUSED)
 {
@@ -157,11 +166,13 @@ static void run(struct task *task, const message_t *message)
 
 	outcome_init(&outcome, request);
 	task->outcome = &outcome;
-	if (task->caller->may_write || request->operation == OP_UNKNOWN ||
+	if (task->caller->client->shown.may_write || request->operation == OP_UNKNOWN ||
 	    request_right(request) == RIGHT_READ)
 		status = call_handler(task);
 	if (request->id)
 		lease_reply(task, tree_changes(tree) - changes);
+	if (task_is_version_1(task) && status <= 0)
+		status = version_1_reply(task, status);
 	task->outcome = NULL;
 
 	if (status == -EPROTO || status == TASK_ENDS_SESSION)
@@ -172,6 +183,7 @@ static void run(struct task *task, const message_t *message)
 	else
 		finish(task, &outcome, status);
 	reply_release(&outcome.reply);
+	free(outcome.scratch);
 }
 
 static void resume(struct wait_entry *entry)
@@ -200,6 +212,13 @@ void dispatcher_receive(struct dispatcher *dispatcher, const message_t *message)
 	run(task, message);
 }
 
+static void notify(struct caller *caller, const struct request *request)
+{
+	const struct dispatcher *dispatcher = CONTAINER_OF(caller, struct dispatcher, caller);
+
+	dispatcher->events->send(dispatcher->session, request_encode(request));
+}
+
 struct dispatcher *dispatcher_create(const struct dispatcher_settings *settings)
 {
 	struct dispatcher *dispatcher = malloc(sizeof(*dispatcher));
@@ -207,12 +226,16 @@ struct dispatcher *dispatcher_create(const struct dispatcher_settings *settings)
 	if (!dispatcher)
 		return NULL;
 	*dispatcher = (struct dispatcher){
-		.caller = { settings->store, settings->may_write, settings->files, settings->locks,
+		.caller = { settings->store, settings->client, settings->callers, notify,
+		            settings->files, settings->locks,
 		            .lease = leases_join(settings->store->leases) },
 		.events = settings->events,
 		.session = settings->session,
 	};
 	timer_init(&dispatcher->lease_timer, settings->store->loop, on_lease_timer, dispatcher);
+	catch_up_init(&dispatcher->caller);
+	lock_client_set_context(settings->locks, &dispatcher->caller);
+	DL_APPEND(settings->callers->first, &dispatcher->caller);
 	return dispatcher;
 }
 
@@ -224,5 +247,7 @@ void dispatcher_destroy(struct dispatcher *dispatcher)
 		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): freeing takes it off the list */
 		task_free(dispatcher->caller.tasks);
 	timer_stop(&dispatcher->lease_timer);
+	catch_up_end(&dispatcher->caller);
+	DL_DELETE(dispatcher->caller.all->first, &dispatcher->caller);
 	free(dispatcher);
 }

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "fabric/control/message.h"
-#include "fabric/server/open_file.h"
-#include "fabric/server/store.h"
+#include "fabric/server/task.h"
 
 struct dispatcher;
 
@@ -19,7 +18,8 @@ struct dispatcher_events {
 
 struct dispatcher_settings {
 	const struct store *store;
-	bool may_write;
+	const struct client_info *client;
+	struct callers *callers;
 	struct open_files *files;
 	struct lock_client *locks;
 	const struct dispatcher_events *events;

@@ -1,79 +1,164 @@
 #include "fabric/server/extents.h"
 
-#include <errno.h>
-#include <stdlib.h>
+#include "fabric/base/memory.h"
 
-struct extent {
-	uint64_t offset; /* in the buffer */
-	struct span span;
-};
-
-static struct span *last_span(const struct extents *extents)
+static uint64_t page_start(uint64_t offset)
 {
-	return extents->count ? &extents->items[extents->count - 1].span : NULL;
+	return offset - offset % page_size();
 }
 
-int extents_add(struct extents *extents, struct span span)
+static uint64_t page_end(uint64_t offset)
 {
-	struct span *last = last_span(extents);
-
-	if (last && last->area == span.area && last->memory + last->size == span.memory) {
-		last->size += span.size;
-	} else {
-		if (extents->count == extents->room) {
-			size_t room = 2 * extents->room + 1;
-			struct extent *items = reallocarray(extents->items, room, sizeof(*items));
-
-			if (!items)
-				return -ENOMEM;
-			extents->items = items;
-			extents->room = room;
-		}
-		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): no array, no room */
-		extents->items[extents->count++] = (struct extent){ extents->size, span };
-	}
-	extents->size += span.size;
-	return 0;
+	return roundup(offset, page_size());
 }
 
-struct span extents_cut(struct extents *extents, uint64_t size)
+static struct extent extent_of(uint64_t offset, struct span span)
 {
-	struct span *last = &extents->items[extents->count - 1].span;
-	uint64_t cut = MIN(last->size, size);
-
-	last->size -= cut;
-	extents->size -= cut;
-	extents->count -= !last->size;
-	return (struct span){ last->area, last->memory + last->size, cut };
+	return (struct extent){ offset, span.size, (uintptr_t)span.memory, (uintptr_t)span.area };
 }
 
-struct span extents_find(const struct extents *extents, uint64_t offset)
+int extents_init(struct extents *extents, struct area *area)
 {
-	size_t low = 0, high = extents->count;
-	const struct extent *found;
-
-	while (high - low > 1) {
-		size_t middle = low + (high - low) / 2;
-
-		if (extents->items[middle].offset <= offset)
-			low = middle;
-		else
-			high = middle;
-	}
-	found = &extents->items[low];
-	offset -= found->offset;
-	return (struct span){ found->span.area, found->span.memory + offset,
-		              found->span.size - offset };
-}
-
-const char *extents_end(const struct extents *extents)
-{
-	const struct span *last = last_span(extents);
-
-	return last ? last->memory + last->size : NULL;
+	return extent_map_add(&extents->all,
+	                      extent_of(0, (struct span){ area, area->memory, area->size }));
 }
 
 void extents_free(struct extents *extents)
 {
-	free(extents->items);
+	extent_map_clear(&extents->all);
+	extent_map_clear(&extents->preallocated);
+}
+
+struct piece extents_next(const struct extents *extents, uint64_t offset)
+{
+	struct extent extent = extent_map_next(&extents->all, offset);
+	struct extent spare = extent_map_next(&extents->preallocated, extent.offset);
+	bool preallocated = spare.offset == extent.offset;
+
+	return (struct piece){
+		extent.offset,
+		{ (struct area *)(uintptr_t)extent.key, (char *)(uintptr_t)extent.address,
+		  MIN(extent.size, preallocated ? spare.size : spare.offset - extent.offset) },
+		preallocated,
+	};
+}
+
+uint64_t extents_seek(const struct extents *extents, uint64_t from, uint64_t to, bool hole)
+{
+	struct piece piece;
+
+	if (hole)
+		return extent_map_gap(
+			&extents->all, from,
+			MIN(to, extent_map_next(&extents->preallocated, from).offset));
+	while ((piece = extents_next(extents, from)).offset < to && piece.preallocated)
+		from = piece.offset + piece.span.size;
+	return MIN(piece.offset, to);
+}
+
+uint64_t extents_missing(const struct extents *extents, uint64_t from, uint64_t to)
+{
+	if (from >= to)
+		return 0;
+	return page_end(to) - page_start(from) -
+	       extent_map_covered(&extents->all, page_start(from), page_end(to));
+}
+
+bool extents_are_preallocated(const struct extents *extents, uint64_t from, uint64_t to)
+{
+	return extent_map_next(&extents->preallocated, from).offset < to;
+}
+
+/* Where the memory before `offset` ends, so that what follows can join it. Or NULL. */
+static const char *memory_before(const struct extents *extents, uint64_t offset)
+{
+	struct extent last = extent_map_next(&extents->all, offset - 1);
+
+	return offset && last.offset < offset ? (const char *)(uintptr_t)last.address + 1 : NULL;
+}
+
+static bool add_preallocated(struct extents *extents, uint64_t offset, struct span span)
+{
+	if (extent_map_add(&extents->all, extent_of(offset, span)))
+		return false;
+	/* If this fails the pages count as committed, which costs only their memory. */
+	extent_map_add(&extents->preallocated, extent_of_range(offset, offset + span.size));
+	return true;
+}
+
+static void fill(struct extents *extents, struct pool *pool, uint64_t from, uint64_t to,
+                 bool prefault)
+{
+	while ((from = extent_map_gap(&extents->all, from, to)) < to) {
+		uint64_t size = MIN(to, extent_map_next(&extents->all, from).offset) - from;
+		struct span span = pool_take(pool, size, memory_before(extents, from));
+
+		if (!span.size)
+			return;
+		if (!add_preallocated(extents, from, span)) {
+			pool_give(pool, span);
+			return;
+		}
+		if (prefault)
+			pool_prefault(pool, span);
+	}
+}
+
+void extents_fill(struct extents *extents, struct pool *pool, uint64_t from, uint64_t to)
+{
+	if (from < to)
+		fill(extents, pool, page_start(from), page_end(to), false);
+}
+
+void extents_fill_for_write(struct extents *extents, struct pool *pool, uint64_t from, uint64_t to,
+                            uint64_t length)
+{
+	uint64_t more;
+
+	if (page_start(from) > extent_map_end(&extents->all))
+		extents->run_start = from;
+	extents_fill(extents, pool, from, to);
+	if (to < MAX(length, extents->run_start) || extents_missing(extents, from, to))
+		return;
+	/* After a gap the next may come soon, and what was preallocated in it is stranded. */
+	more = pool_preallocation(pool, to);
+	if (extents->run_start)
+		more = page_start(MIN(more - MIN(more, extents->preallocated.bytes),
+		                      from - MIN(from, extents->run_start)));
+	fill(extents, pool, page_end(to), page_end(MIN(to + more, INT64_MAX)), true);
+}
+
+int extents_commit(struct extents *extents, uint64_t from, uint64_t to)
+{
+	return from < to ? extent_map_remove(&extents->preallocated, page_start(from), page_end(to))
+	                 : 0;
+}
+
+int extents_commit_write(struct extents *extents, uint64_t from, uint64_t to, uint64_t length)
+{
+	if (page_start(from) > page_end(length))
+		extents->run_start = from;
+	return extents_commit(extents, from, to);
+}
+
+void extents_release(struct extents *extents, struct pool *pool, struct piece piece)
+{
+	uint64_t from = page_end(piece.offset), to = page_start(piece.offset + piece.span.size);
+
+	/* With no memory to cut an extent in two, its pages stay, and are zero. */
+	if (from >= to || extent_map_remove(&extents->preallocated, from, to) ||
+	    extent_map_remove(&extents->all, from, to))
+		return;
+	pool_give(pool, (struct span){ piece.span.area, piece.span.memory + (from - piece.offset),
+	                               to - from });
+	if (extents->run_start > extent_map_end(&extents->all))
+		extents->run_start = 0;
+}
+
+void extents_release_preallocated(struct extents *extents, struct pool *pool)
+{
+	while (extents->preallocated.count)
+		extents_release(
+			extents, pool,
+			extents_next(extents, extent_map_next(&extents->preallocated, 0).offset));
 }

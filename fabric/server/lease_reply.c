@@ -13,31 +13,33 @@ static bool is_stable(const struct node *node)
 	       (!node_buffer(node) || buffer_is_idle(node_buffer(node)));
 }
 
-static void add_prefetched(struct wire_lease *lease, const struct node *node)
+static void add_prefetched(struct wire_lease *lease, const struct entry *entry)
 {
-	uint64_t cookie;
-	unsigned count = node_prefetch_count(node, &cookie);
+	struct directory *directory = node_directory(entry->parent);
+	unsigned count = directory_prefetch_count(directory, entry);
 
 	lease->prefetched = count ? malloc(count * sizeof(*lease->prefetched)) : NULL;
 	for (; lease->prefetched && count; count--) {
-		const struct node *next = node_next_child(node_parent(node), &cookie);
-
-		if (is_stable(next))
+		entry = directory_next(directory, entry->cookie);
+		if (is_stable(entry->node))
 			lease->prefetched[lease->prefetched_count++] =
-				(struct named_attributes){ node_name(next), node_attributes(next) };
+				(struct named_attributes){ entry->name,
+				                           node_attributes(entry->node) };
 	}
 }
 
 /* Some more of a directory's names, for a client that keeps asking for missing ones. */
-static void add_names(struct wire_lease *lease, const struct node *directory, uint64_t after)
+static void add_names(struct wire_lease *lease, const struct directory *directory, uint64_t after)
 {
 	char *end = lease->names = calloc(1, NAMES_SIZE + NAME_MAX + 2);
-	const struct node *child;
+	const struct entry *entry;
 
-	while (end && end < lease->names + NAMES_SIZE &&
-	       (child = node_next_child(directory, &after)))
-		end = stpcpy(stpcpy(end, node_name(child)), "/");
-	lease->names_next = node_next_child(directory, &(uint64_t){ after }) ? after : 0;
+	while ((entry = directory_next(directory, after)) && end &&
+	       end < lease->names + NAMES_SIZE) {
+		end = stpcpy(stpcpy(end, entry->name), "/");
+		after = entry->cookie;
+	}
+	lease->names_next = entry ? after : 0;
 }
 
 void lease_reply(struct task *task, uint64_t changes)
@@ -60,8 +62,9 @@ void lease_reply(struct task *task, uint64_t changes)
 		lease->directory_time = directory.mtime;
 	}
 	if (scope->looked_up)
-		add_prefetched(lease, scope->node);
+		add_prefetched(lease, scope->looked_up);
 	if (scope->missed_in && node_can_be_leased(scope->missed_in) &&
 	    task->request.lookup.names_after.set)
-		add_names(lease, scope->missed_in, task->request.lookup.names_after.value);
+		add_names(lease, node_directory(scope->missed_in),
+		          task->request.lookup.names_after.value);
 }

@@ -13,6 +13,7 @@ struct locks {
 
 struct lock_client {
 	struct locks *locks;
+	void *context;
 	size_t count;
 	struct lock_waiter *waiters;
 };
@@ -58,6 +59,16 @@ struct lock_client *lock_client_create(struct locks *locks)
 void lock_client_destroy(struct lock_client *client)
 {
 	free(client);
+}
+
+void lock_client_set_context(struct lock_client *client, void *context)
+{
+	client->context = context;
+}
+
+size_t lock_client_count(const struct lock_client *client)
+{
+	return client->count;
 }
 
 static struct locked_file *find_file(const struct locks *locks, uint64_t node)
@@ -110,20 +121,48 @@ static bool overlap(const struct lock_range *one, const struct lock_range *other
 	return one->first <= other->last + gap && other->first <= one->last + gap;
 }
 
+static bool conflicts_with(const struct lock *lock, const struct lock_client *client,
+                           const struct lock_range *wanted)
+{
+	return wanted->type != LOCK_TYPE_NONE && lock->range.flock == wanted->flock &&
+	       !owned_by(lock, client, wanted) && overlap(&lock->range, wanted, 0) &&
+	       (wanted->type == LOCK_TYPE_EXCLUSIVE || lock->range.type == LOCK_TYPE_EXCLUSIVE);
+}
+
 static const struct lock *find_conflict(const struct lock_client *client, uint64_t node,
                                         const struct lock_range *wanted)
 {
 	const struct lock *lock;
 
-	if (wanted->type == LOCK_TYPE_NONE)
-		return NULL;
 	DL_FOREACH(first_lock(client, node), lock)
-		if (lock->range.flock == wanted->flock && !owned_by(lock, client, wanted) &&
-		    overlap(&lock->range, wanted, 0) &&
-		    (wanted->type == LOCK_TYPE_EXCLUSIVE ||
-		     lock->range.type == LOCK_TYPE_EXCLUSIVE))
-			return lock;
-	return NULL;
+		if (conflicts_with(lock, client, wanted))
+			break;
+	return lock;
+}
+
+void lock_visit_conflicts(const struct lock_client *client, uint64_t node,
+                          const struct lock_range *wanted,
+                          void (*visit)(void *holder, void *context), void *context)
+{
+	const struct lock *lock;
+
+	DL_FOREACH(first_lock(client, node), lock)
+		if (conflicts_with(lock, client, wanted))
+			visit(lock->client->context, context);
+}
+
+size_t lock_list(const struct lock_client *client, uint64_t node, struct lock_range *ranges,
+                 size_t room)
+{
+	const struct lock *lock;
+	size_t count = 0;
+
+	DL_FOREACH(first_lock(client, node), lock) {
+		if (lock->client == client && count < room)
+			ranges[count] = lock->range;
+		count += lock->client == client;
+	}
+	return count;
 }
 
 struct lock_range lock_test(const struct lock_client *client, uint64_t node,
@@ -269,9 +308,10 @@ static const struct lock *find_blocker(const struct lock *held)
 	const struct lock_waiter *waiter;
 
 	DL_FOREACH(client->waiters, waiter) {
-		const struct locked_file *file = owned_by(held, client, &waiter->range)
-		                                         ? find_file(client->locks, waiter->node)
-		                                         : NULL;
+		const struct locked_file *file =
+			!waiter->range.ofd && owned_by(held, client, &waiter->range)
+				? find_file(client->locks, waiter->node)
+				: NULL;
 
 		if (file && waiter->entry->queue == &file->waiters)
 			return find_conflict(client, waiter->node, &waiter->range);
@@ -284,7 +324,8 @@ int lock_wait(struct lock_client *client, uint64_t node, const struct lock_range
 {
 	const struct lock *blocker = find_conflict(client, node, wanted);
 
-	for (unsigned i = 0; !wanted->flock && blocker && i < DEADLOCK_STEPS_MAX; i++) {
+	for (unsigned i = 0; !wanted->flock && !wanted->ofd && blocker && i < DEADLOCK_STEPS_MAX;
+	     i++) {
 		blocker = find_blocker(blocker);
 		if (blocker && owned_by(blocker, client, wanted))
 			return -EDEADLK;

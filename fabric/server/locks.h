@@ -24,6 +24,17 @@ void locks_destroy(struct locks *locks);
 struct lock_client *lock_client_create(struct locks *locks);
 void lock_client_destroy(struct lock_client *client);
 
+/* For lock_visit_conflicts(). */
+void lock_client_set_context(struct lock_client *client, void *context);
+size_t lock_client_count(const struct lock_client *client);
+/* Returns how many locks it has on the file, and copies the first `room` of them. */
+size_t lock_list(const struct lock_client *client, uint64_t node, struct lock_range *ranges,
+                 size_t room);
+
+/* Calls `visit` with the context of the client of each lock that is in the way. */
+void lock_visit_conflicts(const struct lock_client *client, uint64_t node,
+                          const struct lock_range *wanted,
+                          void (*visit)(void *holder, void *context), void *context);
 /* Gives a lock that is in the way, with no owner, or one of LOCK_TYPE_NONE. */
 struct lock_range lock_test(const struct lock_client *client, uint64_t node,
                             const struct lock_range *wanted);
@@ -34,7 +45,10 @@ bool lock_is_held(const struct lock_client *client, uint64_t node, const struct 
 /* Drops all of the client's locks on the file. */
 void lock_release_all(struct lock_client *client, uint64_t node);
 
-/* After -EAGAIN: has `entry` woken when the file's locks change, or gives -EDEADLK. */
+/*
+ * After -EAGAIN: has `entry` woken when the file's locks change, or gives -EDEADLK.
+ * As in Linux, the wait of a flock or of an OFD lock is never part of a deadlock.
+ */
 int lock_wait(struct lock_client *client, uint64_t node, const struct lock_range *wanted,
               struct lock_waiter *waiter, struct wait_entry *entry);
 /* Due once it has been woken, or gives up. Safe if it does not wait. */

@@ -1,9 +1,7 @@
 #include "fabric/server/open_file.h"
 
-#include "fabric/base/bytes.h"
 #include "fabric/base/hash.h"
 #include "fabric/base/memory.h"
-#include "fabric/control/message.h"
 
 #include <errno.h>
 
@@ -11,6 +9,7 @@ struct open_files {
 	struct open_files_settings settings;
 	struct open_file *by_node;
 	size_t open_count;
+	uint64_t last_cookie;
 	struct endpoint *endpoint; /* or NULL */
 	bool takes_bounced;
 	struct area bounce; /* mapped on first use, and for one connection */
@@ -21,6 +20,7 @@ struct open_file {
 	struct node *node;
 	struct buffer *buffer;
 	struct buffer_user user;
+	uint64_t cookie;
 	uint32_t readers, writers;
 	uint64_t grant;     /* numbers the layout, while `user` is granted */
 	bool recalled;      /* the client has been asked to give that up */
@@ -132,7 +132,8 @@ struct open_file *open_file_open(struct open_files *files, struct node *node, bo
 		if (!file)
 			return NULL;
 		*file = (struct open_file){ files, node, node_buffer(node),
-			                    .user.recall = on_recall };
+			                    .user.recall = on_recall,
+			                    .cookie = ++files->last_cookie };
 		if (!hash_add(hh, files->by_node, &file->node, sizeof(void *), file)) {
 			free(file);
 			return NULL;
@@ -167,7 +168,7 @@ int open_file_close(struct open_file *file, bool write)
 	file->writers -= write;
 	file->readers -= !write;
 	file->files->open_count--;
-	if (!file->writers) {
+	if (write && !file->writers) {
 		open_file_release_append_lock(file);
 		buffer_end_writing(file->buffer, &file->user);
 	}
@@ -186,6 +187,39 @@ bool open_file_is_writable(const struct open_file *file)
 	return file->writers;
 }
 
+struct open_file *open_files_next(const struct open_files *files, const struct open_file *last,
+                                  uint64_t *cookie)
+{
+	struct open_file *file = last ? last->hh.next : files->by_node;
+
+	while (file && file->cookie <= *cookie)
+		file = file->hh.next;
+	if (file)
+		*cookie = file->cookie;
+	return file;
+}
+
+void open_file_count(const struct open_file *file, uint64_t *readers, uint64_t *writers)
+{
+	*readers = file->readers;
+	*writers = file->writers;
+}
+
+bool open_files_others_write(const struct open_files *files, const struct buffer *buffer)
+{
+	struct buffer_user *user;
+
+	DL_FOREACH(buffer_users(buffer), user)
+		if (file_of(user)->files != files && file_of(user)->writers)
+			return true;
+	return false;
+}
+
+uint64_t open_files_last_grant(const struct open_files *files)
+{
+	return *files->settings.last_grant;
+}
+
 /*
  * A reader is never told a key that can write. Where registrations pin memory, a client that has
  * the right to write gets the writing key for reading too, which spares a second registration.
@@ -198,49 +232,11 @@ static enum access access_for(const struct open_file *file)
 	return file->writers || (may_write && settings->pinned) ? ACCESS_WRITE : ACCESS_READ;
 }
 
-/* Adds the start of `span` to the layout: as much of it as one key covers. */
-static int add_extent(struct wire_layout *layout, struct endpoint *endpoint, struct span span,
-                      enum access access, struct error *error)
-{
-	size_t count = layout->extent_count;
-	struct wire_extent *extent = layout->extents;
-
-	/* The array doubles whenever the count reaches a power of two. */
-	if (!(count & (count - 1)) &&
-	    !(extent = reallocarray(extent, MAX(2 * count, 1), sizeof(*extent))))
-		return fail(error, -ENOMEM, "the peer is out of memory");
-	layout->extents = extent;
-	extent += layout->extent_count++;
-	extent->size = MIN(span.size, endpoint_key_span(endpoint, span.area, span.memory));
-	return endpoint_export(endpoint, span.area, span.memory, access, &extent->address,
-	                       &extent->key, error);
-}
-
-/* Lists extents from `*from` towards `to`, as many as one message takes, and moves `*from`. */
-static int list_extents(const struct open_file *file, uint64_t *from, uint64_t to,
-                        struct wire_layout *layout, struct error *error)
-{
-	size_t key_bytes = 0;
-
-	while (*from < to && layout->extent_count < LAYOUT_EXTENTS_MAX &&
-	       key_bytes < MESSAGE_SIZE_MAX / 2) {
-		struct span span = buffer_find(file->buffer, *from);
-		int status;
-
-		span.size = MIN(span.size, to - *from);
-		status = add_extent(layout, file->files->endpoint, span, access_for(file), error);
-		if (status)
-			return status;
-		key_bytes += HEX_SIZE(layout->extents[layout->extent_count - 1].key.size);
-		*from += layout->extents[layout->extent_count - 1].size;
-	}
-	return 0;
-}
-
 static int list_bounce_buffer(const struct open_file *file, struct wire_layout *layout,
                               struct error *error)
 {
 	struct open_files *files = file->files;
+	enum access access = files->settings.may_write ? ACCESS_WRITE : ACCESS_READ;
 	struct area *bounce = &files->bounce;
 
 	if (!files->takes_bounced)
@@ -254,9 +250,9 @@ static int list_bounce_buffer(const struct open_file *file, struct wire_layout *
 		return fail(error, -ENOMEM, "the peer is out of memory");
 	layout->bounced = true;
 	layout->extent_count = 0;
-	return add_extent(layout, files->endpoint,
-	                  (struct span){ bounce, bounce->memory, bounce->size },
-	                  files->settings.may_write ? ACCESS_WRITE : ACCESS_READ, error);
+	return layout_add(layout,
+	                  (struct piece){ .span = { bounce, bounce->memory, bounce->size } },
+	                  (struct layout_keys){ files->endpoint, access }, error);
 }
 
 bool open_files_bounce(const struct open_files *files, const struct node *node)
@@ -266,51 +262,64 @@ bool open_files_bounce(const struct open_files *files, const struct node *node)
 	                          endpoint_info(files->endpoint));
 }
 
-/* Fills in the extents, and sets `*end` to the offset that they reach. */
-static int list_memory(const struct open_file *file, uint64_t to, struct wire_layout *layout,
-                       uint64_t *end, struct error *error)
+static int list_memory(const struct open_file *file, struct layout_range range, uint64_t limit,
+                       struct wire_layout *layout, struct error *error)
 {
 	const struct open_files *files = file->files;
 
 	if (!open_files_bounce(files, file->node)) {
-		int status;
+		int status = layout_list(layout, buffer_extents(file->buffer), range, limit,
+		                         (struct layout_keys){ files->endpoint, access_for(file) },
+		                         error);
 
-		*end = layout->from;
-		status = list_extents(file, end, to, layout, error);
 		/* A provider that registers only on first use finds out only now that it cannot. */
 		if (status != -EFAULT || !node_is_declared(file->node))
 			return status;
 		backing_set_bounced(buffer_backing(file->buffer), endpoint_info(files->endpoint));
-		log_print(&files->settings.loop->log, LOG_WARNING,
-		          "buffer %s is served through a bounce buffer: %s", node_name(file->node),
-		          error->text);
+		backing_log_bounced(&files->settings.loop->log, node_name(file->node), error);
 	}
-	*end = to;
 	return list_bounce_buffer(file, layout, error);
 }
 
-int open_file_grant(struct open_file *file, uint64_t from, struct wire_layout *layout,
+/* How far a client that has been told this layout may write. */
+static uint64_t reach_of(const struct wire_layout *layout)
+{
+	const struct wire_extent *last =
+		layout->extent_count ? &layout->extents[layout->extent_count - 1] : NULL;
+
+	if (!layout->writable || !last)
+		return 0;
+	return layout->bounced ? layout->capacity : last->offset + last->size;
+}
+
+int open_file_grant(struct open_file *file, struct layout_range range, struct wire_layout *layout,
                     struct error *error)
 {
 	const struct buffer_traits *traits = buffer_traits(file->buffer);
+	const struct extents *extents = buffer_extents(file->buffer);
 	struct open_files *files = file->files;
+	bool sparse = files->settings.takes_holes && !node_is_declared(file->node);
+	uint64_t length = buffer_length(file->buffer);
+	uint64_t capacity = sparse ? OFFSET_MAX : extent_map_gap(&extents->all, length, OFFSET_MAX);
 	/* A reader is told nothing past the length, so that memory can go without a recall. */
-	uint64_t to = (file->writers ? buffer_capacity : buffer_length)(file->buffer), end;
+	uint64_t limit = file->writers ? capacity : length;
 	int status;
 
 	*layout = (struct wire_layout){
 		.set = true,
-		.length = buffer_length(file->buffer),
-		.capacity = buffer_capacity(file->buffer),
-		.from = file->user.granted ? MIN(from, to) : 0,
+		.sparse = sparse,
+		.length = length,
+		.capacity = capacity,
+		.from = sparse || file->user.granted ? MIN(range.from, limit) : 0,
 		.writable = file->writers,
 		.fixed = traits->fixed,
 		.may_shrink = traits->may_shrink,
 	};
+	layout->to = layout->from;
 	/* A request that waited can outlive its connection. Its client ignores grant 0. */
 	if (!files->endpoint)
 		return 0;
-	status = list_memory(file, to, layout, &end, error);
+	status = list_memory(file, range, limit, layout, error);
 	if (status) {
 		log_print(&files->settings.loop->log, LOG_ERR, "%s", error->text);
 		layout->set = false;
@@ -322,7 +331,8 @@ int open_file_grant(struct open_file *file, uint64_t from, struct wire_layout *l
 		layout->tag = traits->tag;
 	if (!file->user.granted)
 		file->grant = ++*files->settings.last_grant;
-	buffer_grant(file->buffer, &file->user, file->writers ? end : 0);
+	buffer_grant(file->buffer, &file->user, reach_of(layout),
+	             file->writers || (!sparse && extents_are_preallocated(extents, 0, length)));
 	layout->grant = file->grant;
 	return 0;
 }

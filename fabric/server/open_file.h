@@ -1,6 +1,7 @@
 /* The files that one session has open, and its grants: the layouts that it may be using. */
 #pragma once
 
+#include "fabric/server/layouts.h"
 #include "fabric/server/locks.h"
 #include "fabric/server/tree.h"
 
@@ -22,7 +23,8 @@ struct open_files_settings {
 	struct loop *loop;
 	struct lock_client *locks;
 	bool may_write;
-	bool pinned; /* as buffers_are_pinned() */
+	bool takes_holes; /* the client can use a sparse layout */
+	bool pinned;      /* as buffers_are_pinned() */
 	const struct open_files_events *events;
 	void *session;
 	uint64_t *last_grant; /* the whole peer's, so that no later session has the same number */
@@ -56,8 +58,21 @@ int open_file_close(struct open_file *file, bool write);
 struct node *open_file_node(const struct open_file *file);
 bool open_file_is_writable(const struct open_file *file);
 
-/* Grants the layout from `from` on. The caller frees its extents, even after a failure. */
-int open_file_grant(struct open_file *file, uint64_t from, struct wire_layout *layout,
+/* The one that was opened next after `*cookie`, which becomes its own. `last` is a hint, or NULL.
+ */
+struct open_file *open_files_next(const struct open_files *files, const struct open_file *last,
+                                  uint64_t *cookie);
+void open_file_count(const struct open_file *file, uint64_t *readers, uint64_t *writers);
+/* Whether another session has the buffer open for writing. */
+bool open_files_others_write(const struct open_files *files, const struct buffer *buffer);
+/* The number of the newest grant to any session. */
+uint64_t open_files_last_grant(const struct open_files *files);
+
+/*
+ * Grants that part of the layout. The caller frees its extents, even after a failure. If the client
+ * takes no holes, the file must have none inside its length.
+ */
+int open_file_grant(struct open_file *file, struct layout_range range, struct wire_layout *layout,
                     struct error *error);
 /* Whether the layout of that number is still good. */
 bool open_file_has_grant(const struct open_file *file, uint64_t grant);

@@ -12,8 +12,8 @@
 
 struct pool {
 	bool pinned;
-	uint64_t quota, used,
-		mapped;        /* bytes, in whole pages. Neither of the others passes `mapped` */
+	/* Bytes, in whole pages. Neither of the others passes `mapped`. */
+	uint64_t quota, used, mapped;
 	struct arena **arenas; /* oldest first */
 	size_t arena_count;
 	struct prefaulter prefaulter;
@@ -70,12 +70,12 @@ int pool_resize(struct pool *pool, uint64_t size)
 
 uint64_t pool_size(const struct pool *pool)
 {
-	return pool ? MAX(pool->quota, pool->used) : 0;
+	return MAX(pool->quota, pool->used);
 }
 
 uint64_t pool_free(const struct pool *pool)
 {
-	return pool ? pool_size(pool) - pool->used : 0;
+	return pool_size(pool) - pool->used;
 }
 
 uint64_t pool_mapped(const struct pool *pool)

@@ -67,7 +67,7 @@ int serve_sync(struct task *task, const struct sync_request *request,
 	if (open_file_is_writable(file))
 		buffer_notify(buffer, BUFFER_SYNCED);
 	fd = buffer_backing(buffer) ? backing_dirty_file(buffer_backing(buffer)) : -1;
-	if (fd < 0 || !task->caller->may_write)
+	if (fd < 0 || !task->caller->client->shown.may_write)
 		return 0;
 	fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
 	if (fd >= 0)

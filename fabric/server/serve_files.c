@@ -15,17 +15,17 @@ static int make_change(struct task *task, struct node *node, struct buffer_chang
 {
 	task->changed = node_id(node);
 	change.by_client = true;
-	node_modified(node);
+	node_written(node);
 	buffer_change(node_buffer(node), change);
 	return task_await_idle(task, node_buffer(node));
 }
 
-/* Parks the task if the pool is short of `size` for this buffer, and waiting may help. */
-static int await_room(struct task *task, struct buffer *buffer, uint64_t size)
+/* Parks the task if the pool is too short for that range, and waiting may help. */
+static int await_room(struct task *task, struct buffer *buffer, uint64_t from, uint64_t to)
 {
 	struct buffer *awaited;
 
-	if (buffer_backing(buffer) || buffer_can_grow(buffer, size))
+	if (buffer_backing(buffer) || buffer_can_fill(buffer, from, to))
 		return 0;
 	if (task_await_space(task))
 		return TASK_PARKED;
@@ -38,19 +38,44 @@ static int await_room(struct task *task, struct buffer *buffer, uint64_t size)
 	return task_park(task, buffer_waiters(awaited));
 }
 
-/* Raises the capacity to `size`, or leaves it as it is. Afterwards the node may be changed. */
-static int make_room(struct task *task, const struct node *node, uint64_t size)
+/* Commits memory for all of the range, or for none. Afterwards the node may be changed. */
+static int reserve(struct task *task, const struct node *node, uint64_t from, uint64_t to)
 {
 	struct buffer *buffer = node_buffer(node);
 
-	if (await_room(task, buffer, size))
+	if (await_room(task, buffer, from, to))
 		return TASK_PARKED;
-	if (!buffer_can_grow(buffer, size))
+	if (!buffer_can_fill(buffer, from, to))
 		return -ENOSPC;
-	if (task_await_leases(task, node))
-		return TASK_PARKED;
-	buffer_grow(buffer, size);
-	return size <= buffer_capacity(buffer) ? 0 : -ENOMEM;
+	return task_await_leases(task, node) ?: buffer_reserve(buffer, from, to);
+}
+
+/*
+ * A client of protocol 1 takes a file to have memory up to its length. A reader borrows it. What a
+ * writer gets stays, since it writes there without telling us where.
+ */
+static int fill_holes(struct task *task, struct node *node, bool write)
+{
+	struct buffer *buffer = node_buffer(node);
+	const struct extents *extents = buffer_extents(buffer);
+	uint64_t length = buffer_length(buffer);
+	int status;
+
+	if (!task_is_version_1(task) || buffer_backing(buffer) ||
+	    (write ? extents_seek(extents, 0, length, true) == length
+	           : !extents_missing(extents, 0, length)))
+		return 0;
+	status = write ? reserve(task, node, 0, length) : await_room(task, buffer, 0, length);
+	if (write && !status)
+		node_resized(node);
+	if (!status && buffer_can_fill(buffer, 0, length))
+		buffer_fill(buffer, 0, length);
+	if (status == TASK_PARKED || (!status && !extents_missing(extents, 0, length)))
+		return status;
+	return task_refuse(
+		task, -ENOSPC,
+		"%s has holes, and the pool has no room to fill them: upgrade this client",
+		node_name(node));
 }
 
 static int refuse_fixed(struct task *task, const struct node *node)
@@ -70,17 +95,36 @@ static int refuse_shrunk(struct task *task, const struct node *node)
 int file_resize(struct task *task, struct node *node, uint64_t length)
 {
 	struct buffer *buffer = node_buffer(node);
-	uint64_t limit = buffer_backing(buffer)
-	                         ? buffer_capacity(buffer)
-	                         : pool_size(buffers_pool(task->caller->store->buffers));
+	bool dense = task_is_version_1(task) && !buffer_backing(buffer) &&
+	             length > buffer_length(buffer);
+	int status;
 
 	if (task->changed == node_id(node))
 		return task_await_idle(task, buffer);
 	if (buffer_traits(buffer)->fixed)
 		return length == buffer_length(buffer) ? 0 : refuse_fixed(task, node);
-	if (length > limit)
+	if (length > (dense ? pool_size(buffers_pool(task->caller->store->buffers))
+	                    : buffer_capacity(buffer)))
 		return -EFBIG;
-	return task_await_idle(task, buffer) ?: make_room(task, node, length) ?: make_change(task, node, (struct buffer_change){ .resize = true, .length = length });
+	status = task_await_idle(task, buffer) ?: reserve(task, node, 0, dense ? length : 0);
+	if (status)
+		return status;
+	return make_change(task, node, (struct buffer_change){ .resize = true, .length = length });
+}
+
+int file_recall_writers(struct task *task, struct node *node)
+{
+	struct buffer *buffer = node_buffer(node);
+
+	if (task->last_grant)
+		return task_await_idle(task, buffer);
+	if (!open_files_others_write(task->caller->files, buffer))
+		return 0;
+	if (task_await_idle(task, buffer))
+		return TASK_PARKED;
+	task->last_grant = open_files_last_grant(task->caller->files);
+	buffer_change(buffer, (struct buffer_change){ 0 });
+	return task_await_idle(task, buffer);
 }
 
 static int check_open(struct task *task, const struct node *node,
@@ -88,15 +132,32 @@ static int check_open(struct task *task, const struct node *node,
 {
 	const struct buffer *buffer = node_buffer(node);
 
+	if (is_special_type(node_mode(node)))
+		return -ENXIO;
 	if (!buffer)
 		return S_ISDIR(node_mode(node)) ? -EISDIR : -ELOOP;
 	if ((request->write || request->truncate) &&
-	    (!task->caller->may_write || !buffer_traits(buffer)->writable))
+	    (!task->caller->client->shown.may_write || !buffer_traits(buffer)->writable))
 		return -EACCES;
 	if (open_files_count(task->caller->files) >= OPENS_MAX)
 		return task_refuse(task, -ENFILE, "a mount may have %d files of a peer open",
 		                   OPENS_MAX);
 	return 0;
+}
+
+static int prepare_open(struct task *task, struct node *node, const struct open_request *request)
+{
+	const struct open_file *earlier = open_file_find(task->caller->files, node);
+	int status = refuse_shrunk(task, node);
+
+	if (!status && request->truncate)
+		status = file_resize(task, node, 0);
+	if (!status)
+		status = task_await_idle(task, node_buffer(node));
+	if (status)
+		return status;
+	return fill_holes(task, node,
+	                  request->write || (earlier && open_file_is_writable(earlier)));
 }
 
 int file_open(struct task *task, struct node *node, const struct open_request *request,
@@ -108,16 +169,17 @@ int file_open(struct task *task, struct node *node, const struct open_request *r
 
 	/* A new session takes its client's open files over, and the next request relies on it. */
 	if (!status && !request->again)
-		status = refuse_shrunk(task, node) ?: (request->truncate ? file_resize(task, node, 0) : 0) ?: task_await_idle(task, buffer);
+		status = prepare_open(task, node, request);
 	if (status)
 		return status;
 	file = open_file_open(task->caller->files, node, request->write);
 	if (!file || request->again)
 		return file ? 0 : -ENOMEM;
 
-	if (request->write && !buffer_capacity(buffer))
-		buffer_preallocate(buffer, 0);
-	status = open_file_grant(file, 0, &reply->layout, &task->outcome->advice);
+	if (request->write && !buffer_length(buffer) && !buffer_extents(buffer)->all.count)
+		buffer_prepare_write(buffer, 0, 0);
+	status = open_file_grant(file, (struct layout_range){ .read_ahead = true }, &reply->layout,
+	                         &task->outcome->advice);
 	if (status)
 		open_file_close(file, request->write);
 	/* Most files never leave their first generation. */
@@ -147,19 +209,42 @@ int serve_close(struct task *task, const struct close_request *request,
 }
 
 /* Takes as much room as there is for a write, unless none of the write would fit. */
-static int reserve(struct task *task, struct buffer *buffer, uint64_t offset, uint64_t size)
+static int prepare_write(struct task *task, struct node *node, uint64_t offset, uint64_t size)
 {
-	if (!size || offset + size <= buffer_capacity(buffer))
+	struct buffer *buffer = node_buffer(node);
+	uint64_t length = buffer_length(buffer), to = MIN(offset + size, OFFSET_MAX);
+	uint64_t from = task_is_version_1(task) ? MIN(offset, length) : offset;
+	bool fills_hole = extents_seek(buffer_extents(buffer), from, to, true) < MIN(to, length);
+
+	if (!size || buffer_backing(buffer) ||
+	    (!fills_hole && !extents_missing(buffer_extents(buffer), from, to)))
 		return 0;
-	if (await_room(task, buffer, offset + size))
+	if (await_room(task, buffer, from, to) || (fills_hole && task_await_leases(task, node)))
 		return TASK_PARKED;
-	if (buffer_can_grow(buffer, offset + 1))
-		buffer_preallocate(buffer, offset + size);
+	if (buffer_can_fill(buffer, from, offset + 1))
+		buffer_prepare_write(buffer, from, to);
+	if (fills_hole)
+		node_resized(node);
 	return 0;
+}
+
+/* A client that lacks an extent which was already there is likely to lack the next ones too. */
+static struct layout_range range_of(const struct map_request *request, const struct buffer *buffer)
+{
+	uint64_t length = buffer_length(buffer);
+	struct layout_range range = { request->from, request->to, false };
+
+	if (request->append)
+		range = (struct layout_range){ MAX(request->from, length), length + request->size,
+			                       false };
+	range.read_ahead = extents_next(buffer_extents(buffer), range.from).offset == range.from;
+	return range;
 }
 
 int serve_map(struct task *task, const struct map_request *request, struct map_reply *reply)
 {
+	struct layout_range range;
+	struct node *node;
 	struct open_file *file;
 	struct buffer *buffer;
 	int status = task_file(task, &file);
@@ -173,14 +258,16 @@ int serve_map(struct task *task, const struct map_request *request, struct map_r
 		return TASK_PARKED;
 	if (request->append && open_file_await_append_lock(file))
 		return task_park(task, buffer_waiters(buffer));
-	status = refuse_shrunk(task, open_file_node(file));
+	node = open_file_node(file);
+	range = task_is_version_1(task) ? (struct layout_range){ .from = request->from }
+	                                : range_of(request, buffer);
+	status = refuse_shrunk(task, node) ?: fill_holes(task, node, open_file_is_writable(file));
 	if (!status)
-		status = reserve(task, buffer,
-		                 request->append ? buffer_length(buffer) : request->offset,
-		                 request->size);
+		status = prepare_write(task, node,
+		                       request->append ? buffer_length(buffer) : request->offset,
+		                       request->size);
 	if (!status)
-		status = open_file_grant(file, request->from, &reply->layout,
-		                         &task->outcome->advice);
+		status = open_file_grant(file, range, &reply->layout, &task->outcome->advice);
 	if (!status && request->append)
 		open_file_take_append_lock(file);
 	return status;
@@ -196,8 +283,11 @@ int serve_copy(struct task *task, const struct copy_request *request,
                struct copy_reply *reply UNUSED)
 {
 	struct open_file *file;
+	int status = granted_file(task, request->grant, &file);
 
-	return granted_file(task, request->grant, &file) ?: refuse_shrunk(task, open_file_node(file)) ?: open_file_copy(file, request->offset, request->size, request->write);
+	if (!status)
+		status = refuse_shrunk(task, open_file_node(file));
+	return status ?: open_file_copy(file, request->offset, request->size, request->write);
 }
 
 int serve_extend(struct task *task, const struct extend_request *request,
@@ -221,11 +311,11 @@ int serve_extend(struct task *task, const struct extend_request *request,
 		return -EINVAL;
 	grows = request->length > buffer_length(buffer_of(file));
 	/* On -EAGAIN the client makes the write again, once the tail is clean. */
-	status = buffer_extend(buffer_of(file), request->length);
+	status = buffer_extend(buffer_of(file), request->offset, request->length);
 	if (status)
 		return status;
 	if (request->length)
-		node_modified(node);
+		node_written(node);
 	/* The write's own tag came before its bytes were inside the length. */
 	if (grows)
 		buffer_notify(buffer_of(file), BUFFER_WRITTEN);
@@ -263,21 +353,20 @@ static int allocate(struct task *task, struct node *node, const struct allocate_
 		                                  end > buffer_length(buffer),
 		                        .only_grow = true,
 		                        .length = end };
-	bool reserves = request->reserve || change.resize;
+	bool reserves = request->reserve || change.resize, dense = task_is_version_1(task);
 	int status;
 
 	if (change.resize && buffer_traits(buffer)->fixed)
 		return refuse_fixed(task, node);
-	status = make_room(task, node, reserves ? end : 0);
+	status = reserve(task, node, dense ? 0 : request->offset, reserves ? end : 0);
 	if (status)
 		return status;
-	if (reserves) {
-		buffer_reserve(buffer, end);
+	if (reserves)
 		node_changed(node);
-	}
 	if (request->zero) {
 		change.zero_from = request->offset;
-		change.zero_to = MIN(end, buffer_length(buffer));
+		change.punch = !reserves && !dense && !buffer_backing(buffer);
+		change.zero_to = change.punch ? end : MIN(end, buffer_length(buffer));
 	}
 	return request->zero || change.resize
 	               ? make_change(task, node, change) ?: refuse_shrunk(task, node)

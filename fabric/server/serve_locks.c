@@ -1,20 +1,21 @@
 /* The handler for flock and fcntl locks. */
-#include "fabric/server/task.h"
+#include "fabric/server/catch_up.h"
 
 #include <errno.h>
 
 static int take_or_wait(struct task *task, const struct lock_request *request)
 {
 	struct lock_client *client = task->caller->locks;
-	int status = lock_set(client, request->node, &request->lock.value);
+	struct lock_range wanted = request->lock.value;
+	int status = lock_set(client, request->node, &wanted);
 
 	if (status == -ENOLCK)
 		return task_refuse(task, status,
 		                   "a file, and a mount on one peer, may have %d locks", LOCKS_MAX);
 	if (status != -EAGAIN || !request->wait)
 		return status;
-	status = lock_wait(client, request->node, &request->lock.value, &task->lock_waiter,
-	                   &task->wait);
+	wanted.ofd = request->ofd;
+	status = lock_wait(client, request->node, &wanted, &task->lock_waiter, &task->wait);
 	if (status || task->caller->task_count > CANCELLABLE_TASKS_MAX)
 		return status ?: -ENOLCK;
 	task->cancellable = true;
@@ -31,6 +32,8 @@ int serve_lock(struct task *task, const struct lock_request *request, struct loc
 	lock_wait_end(&task->lock_waiter);
 	if (status)
 		return status;
+	if ((request->test || !request->wait) && catch_up_await(task, wanted))
+		return TASK_PARKED;
 	if (request->test) {
 		reply->lock =
 			(struct optional_lock){ true, lock_test(client, request->node, wanted) };

@@ -1,6 +1,6 @@
-/* The handlers for names and attributes. */
+/* The handlers for names. */
 #include "fabric/base/text.h"
-#include "fabric/server/declared.h"
+#include "fabric/server/names.h"
 #include "fabric/server/serve_files.h"
 
 #include <errno.h>
@@ -13,6 +13,7 @@
 /* A name in a directory, and the node that has it, if any. */
 struct place {
 	struct node *parent, *node;
+	struct entry *entry;
 };
 
 static int find_place(const struct task *task, uint64_t parent, const char *name,
@@ -23,24 +24,18 @@ static int find_place(const struct task *task, uint64_t parent, const char *name
 	*place = (struct place){ .parent = tree_find(task->caller->store->tree, parent) };
 	if (!place->parent)
 		return -ESTALE;
-	status = S_ISDIR(node_mode(place->parent)) ? name_check(name) : -ENOTDIR;
-	if (!status)
-		place->node = node_child(place->parent, name);
+	if (!node_directory(place->parent))
+		return -ENOTDIR;
+	status = name ? name_check(name) : 0;
+	if (name && !status)
+		place->entry = directory_find(node_directory(place->parent), name);
+	place->node = place->entry ? place->entry->node : NULL;
 	return status;
 }
 
 static int find_existing(const struct task *task, const char *name, struct place *place)
 {
 	return find_place(task, task->request.node, name, place) ?: place->node ? 0 : -ENOENT;
-}
-
-/* The last step of a handler whose reply has the node's attributes. */
-static int describe(struct task *task, const struct node *node)
-{
-	task->outcome->reply.attributes = node_attributes(node);
-	task->outcome->scope.node = node;
-	task->outcome->scope.complete = true;
-	return 0;
 }
 
 int serve_lookup(struct task *task, const struct lookup_request *request,
@@ -55,66 +50,8 @@ int serve_lookup(struct task *task, const struct lookup_request *request,
 	if (status)
 		return status;
 	reply->bounced = open_files_bounce(task->caller->files, place.node);
-	task->outcome->scope.looked_up = true;
-	return describe(task, place.node);
-}
-
-int serve_stat(struct task *task, const struct stat_request *request UNUSED,
-               struct stat_reply *reply UNUSED)
-{
-	struct node *node;
-
-	return task_node(task, &node) ?: describe(task, node);
-}
-
-static uint32_t number_or(struct optional_number number, uint32_t otherwise)
-{
-	return number.set ? (uint32_t)number.value : otherwise;
-}
-
-static void apply_time(const struct optional_time *wanted, struct timespec *time)
-{
-	if (wanted->now)
-		clock_gettime(CLOCK_REALTIME, time);
-	else if (wanted->set)
-		*time = wanted->value;
-}
-
-static void apply_attributes(struct node *node, const struct set_request *request)
-{
-	struct attributes attributes = node_attributes(node);
-
-	attributes.mode = number_or(request->mode, attributes.mode);
-	attributes.uid = number_or(request->uid, attributes.uid);
-	attributes.gid = number_or(request->gid, attributes.gid);
-	apply_time(&request->atime, &attributes.atime);
-	apply_time(&request->mtime, &attributes.mtime);
-	if (request->drop_set_id)
-		attributes.mode &= ~set_id_bits(attributes.mode);
-	node_set_attributes(node, &attributes);
-}
-
-int serve_set(struct task *task, const struct set_request *request, struct set_reply *reply UNUSED)
-{
-	struct node *node;
-	int status = task_node(task, &node);
-
-	if (status)
-		return status;
-	if (request->mode.value > ALLPERMS ||
-	    MAX(request->uid.value, request->gid.value) > UINT32_MAX)
-		return -EPROTO;
-	if (node_buffer(node) && !buffer_traits(node_buffer(node))->writable)
-		return -EACCES;
-	if (request->length.set)
-		status = node_buffer(node) ? file_resize(task, node, request->length.value)
-		                           : -EINVAL;
-	if (!status)
-		status = task_await_leases(task, node);
-	if (status)
-		return status;
-	apply_attributes(node, request);
-	return describe(task, node);
+	task->outcome->scope.looked_up = place.entry;
+	return task_describe(task, place.node);
 }
 
 int serve_list(struct task *task, const struct list_request *request, struct list_reply *reply)
@@ -122,7 +59,8 @@ int serve_list(struct task *task, const struct list_request *request, struct lis
 	struct entry_list *entries = &reply->entries;
 	uint64_t cookie = request->after;
 	size_t name_bytes = 0;
-	struct node *node, *child;
+	const struct entry *entry;
+	struct node *node;
 	int status = task_node(task, &node);
 
 	if (status || !S_ISDIR(node_mode(node)))
@@ -130,14 +68,15 @@ int serve_list(struct task *task, const struct list_request *request, struct lis
 	entries->items = malloc(LIST_ENTRIES_MAX * sizeof(*entries->items));
 	if (!entries->items)
 		return -ENOMEM;
-	while ((child = node_next_child(node, &cookie)) && entries->count < LIST_ENTRIES_MAX &&
-	       name_bytes < LIST_NAME_BYTES_MAX) {
+	while ((entry = directory_next(node_directory(node), cookie)) &&
+	       entries->count < LIST_ENTRIES_MAX && name_bytes < LIST_NAME_BYTES_MAX) {
+		cookie = entry->cookie;
 		entries->items[entries->count++] =
-			(struct directory_entry){ cookie, node_id(child), node_mode(child) & S_IFMT,
-			                          node_name(child) };
-		name_bytes += strlen(node_name(child));
+			(struct directory_entry){ cookie, node_id(entry->node),
+			                          node_mode(entry->node) & S_IFMT, entry->name };
+		name_bytes += strlen(entry->name);
 	}
-	reply->more = child;
+	reply->more = entry;
 	reply->parent = node_id(node_parent(node) ?: node);
 	return 0;
 }
@@ -157,15 +96,17 @@ int serve_readlink(struct task *task, const struct readlink_request *request UNU
 static int make_node(struct task *task, const struct make_request *request, struct place *place)
 {
 	struct attributes parent = node_attributes(place->parent);
-	struct new_entry entry = { request->name, (uint32_t)request->mode,
+	struct new_entry entry = { request->name,
+		                   (uint32_t)request->mode,
 		                   number_or(request->uid, OWNER_UNSET),
 		                   number_or(request->gid, OWNER_UNSET),
-		                   .target = request->target };
+		                   .target = request->target,
+		                   .device = (uint32_t)request->device };
 	int status;
 
 	if (request->open && open_files_count(task->caller->files) >= OPENS_MAX)
 		return -ENFILE;
-	if (request->open && !S_ISREG(entry.mode))
+	if (request->open ? !S_ISREG(entry.mode) : request->unnamed)
 		return -EINVAL;
 	status = node_check_create(place->parent, &entry, &task->outcome->advice)
 	                 ?: task_await_leases(task, NULL);
@@ -175,8 +116,10 @@ static int make_node(struct task *task, const struct make_request *request, stru
 		entry.gid = parent.gid;
 		entry.mode |= S_ISDIR(entry.mode) ? S_ISGID : 0;
 	}
-	task->outcome->scope.changed_directory = place->parent;
-	place->node = node_create(place->parent, &entry);
+	if (!request->unnamed)
+		task->outcome->scope.changed_directory = place->parent;
+	place->node = request->unnamed ? node_new(node_tree(place->parent), &entry)
+	                               : node_create(place->parent, &entry);
 	return place->node ? 0 : -ENOMEM;
 }
 
@@ -192,16 +135,17 @@ static bool may_open_existing(const struct make_request *request, const struct n
 int serve_make(struct task *task, const struct make_request *request, struct make_reply *reply)
 {
 	struct open_request open = { .write = request->write,
-		                     .truncate = request->truncate,
+		                     .truncate = request->truncate && !request->unnamed,
 		                     .again = request->again };
 	struct open_reply opened = { 0 };
 	struct place place;
-	int status = find_place(task, request->node, request->name, &place);
+	int status =
+		find_place(task, request->node, request->unnamed ? NULL : request->name, &place);
 
 	if (status)
 		return status;
 	if (request->mode > (S_IFMT | ALLPERMS) ||
-	    MAX(request->uid.value, request->gid.value) > UINT32_MAX)
+	    MAX(MAX(request->uid.value, request->gid.value), request->device) > UINT32_MAX)
 		return -EPROTO;
 	if (!place.node)
 		status = make_node(task, request, &place);
@@ -211,7 +155,15 @@ int serve_make(struct task *task, const struct make_request *request, struct mak
 		status = file_open(task, place.node, &open, &opened);
 	reply->layout = opened.layout;
 	reply->generation = opened.generation;
-	return status ?: describe(task, place.node);
+	if (!status)
+		task_describe(task, place.node);
+	/* Only its opens keep a file that has no name, and no lease can be had on it. */
+	if (request->unnamed && place.node) {
+		node_names(place.node)->linkable = true;
+		task->outcome->scope = (struct lease_scope){ 0 };
+		node_put(place.node);
+	}
+	return status;
 }
 
 static int refuse_declared(struct task *task, const struct node *node)
@@ -219,15 +171,41 @@ static int refuse_declared(struct task *task, const struct node *node)
 	if (!node_is_declared(node))
 		return 0;
 	return task_refuse(task, -EPERM,
-	                   "%s was declared by the peer, and cannot be removed or renamed",
+	                   "%s was declared by the peer, and cannot be removed, renamed or linked",
 	                   node_name(node));
+}
+
+int serve_link(struct task *task, const struct link_request *request, struct link_reply *reply)
+{
+	struct tree *tree = task->caller->store->tree;
+	/* This comes first, because it may free a removed node. */
+	int status = tree_check_room(tree, NULL, &task->outcome->advice);
+	struct node *node;
+	struct place to;
+
+	if (!status)
+		status = task_node(task, &node)
+		                 ?: find_place(task, request->to_node, request->to_name, &to);
+	if (status || to.node)
+		return status ?: -EEXIST;
+	if (node_directory(node))
+		return -EPERM;
+	if (!node_names(node)->count && !node_names(node)->linkable)
+		return -ENOENT;
+	status = refuse_declared(task, node) ?: task_await_leases(task, NULL);
+	if (!status)
+		status = node_link(node, to.parent, request->to_name);
+	reply->attributes = node_attributes(node);
+	return status;
 }
 
 static int check_removable(struct task *task, const struct node *node, bool as_directory)
 {
 	if (S_ISDIR(node_mode(node)) != as_directory)
 		return as_directory ? -ENOTDIR : -EISDIR;
-	return as_directory && !node_is_empty(node) ? -ENOTEMPTY : refuse_declared(task, node);
+	return as_directory && !directory_is_empty(node_directory(node))
+	               ? -ENOTEMPTY
+	               : refuse_declared(task, node);
 }
 
 int serve_remove(struct task *task, const struct remove_request *request,
@@ -241,21 +219,27 @@ int serve_remove(struct task *task, const struct remove_request *request,
 		                 ?: task_await_leases(task, NULL);
 	if (status)
 		return status;
-	node_remove(place.node);
-	task->outcome->scope =
-		(struct lease_scope){ .complete = true, .changed_directory = place.parent };
+	/* The reply does not describe a node that lives on under another name. */
+	task->outcome->scope = (struct lease_scope){ .complete = node_names(place.node)->count == 1,
+		                                     .changed_directory = place.parent };
+	entry_remove(place.entry);
 	return 0;
 }
 
-static int check_rename(struct task *task, const struct node *node, const struct place *to)
+static int check_move(struct task *task, const struct node *node, const struct node *parent)
 {
-	int status = refuse_declared(task, node);
+	return refuse_declared(task, node) ?: node_check_move(node, parent, &task->outcome->advice);
+}
 
-	for (const struct node *above = to->parent; above && !status; above = node_parent(above))
-		status = above == node ? -EINVAL : 0;
-	if (!status && to->node)
-		status = check_removable(task, to->node, S_ISDIR(node_mode(node)));
-	return status ?: node_check_move(node, to->parent, &task->outcome->advice);
+static int check_rename(struct task *task, const struct place *from, const struct place *to)
+{
+	int status = check_move(task, from->node, to->parent);
+
+	if (status || !to->node)
+		return status;
+	return task->request.rename.exchange
+	               ? check_move(task, to->node, from->parent)
+	               : check_removable(task, to->node, node_directory(from->node));
 }
 
 int serve_rename(struct task *task, const struct rename_request *request,
@@ -270,37 +254,15 @@ int serve_rename(struct task *task, const struct rename_request *request,
 		return status;
 	if (to.node && request->exclusive)
 		return -EEXIST;
+	if (!to.node && request->exchange)
+		return -ENOENT;
 	reply->moved = node_id(from.node);
+	reply->exchanged = request->exchange ? node_id(to.node) : 0;
 	if (to.node == from.node)
 		return 0;
-	status = check_rename(task, from.node, &to) ?: task_await_leases(task, NULL);
-	return status ?: node_move(from.node, to.parent, request->to_name);
-}
-
-static struct optional_space space_of(const struct store *store)
-{
-	const struct pool *pool = buffers_pool(store->buffers);
-	uint64_t files = MAX(tree_count(store->tree), pool ? tree_limit(store->tree) : 0);
-	struct space space = { pool_size(pool), pool_free(pool), files,
-		               files - tree_count(store->tree) };
-
-	declared_add_space(store->declared, &space);
-	return (struct optional_space){ true, space };
-}
-
-/* A heartbeat brings the figures for df, so that a mount's root has them without waiting. */
-int serve_ping(struct task *task, const struct ping_request *request UNUSED,
-               struct ping_reply *reply)
-{
-	reply->space = space_of(task->caller->store);
-	return 0;
-}
-
-int serve_space(struct task *task, const struct space_request *request UNUSED,
-                struct space_reply *reply)
-{
-	if (task_await_space(task))
-		return TASK_PARKED;
-	reply->space = space_of(task->caller->store);
+	status = check_rename(task, &from, &to) ?: task_await_leases(task, NULL);
+	if (status || !request->exchange)
+		return status ?: entry_move(from.entry, to.parent, request->to_name);
+	entries_exchange(from.entry, to.entry);
 	return 0;
 }

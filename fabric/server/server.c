@@ -53,7 +53,7 @@ static int make_store(struct store *store, struct network *network, uint64_t poo
 {
 	uint64_t available = memory_available(), random;
 	bool pinned = pins_memory(network);
-	struct pool *pool = NULL;
+	struct pool *pool;
 
 	if (random_fill(&random, sizeof(random)))
 		return fail(error, -EIO, "cannot get random bytes: %m");
@@ -62,7 +62,8 @@ static int make_store(struct store *store, struct network *network, uint64_t poo
 		            "a pool of %" PRIu64 " MiB is more than the %" PRIu64
 		            " MiB of memory available",
 		            pool_bytes / MIB, available / MIB);
-	if (pool_bytes && !(pool = pool_create(pool_bytes, pinned)))
+	pool = pool_create(pool_bytes, pinned);
+	if (!pool)
 		return fail(error, -ENOMEM, "cannot get memory for a pool of %" PRIu64 " MiB: %m",
 		            pool_bytes / MIB);
 

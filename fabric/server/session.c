@@ -14,21 +14,20 @@ struct sessions {
 	const struct store *store;
 	uint64_t timeout;
 	struct session *by_client;
-	uint64_t last_grant;
+	struct callers callers;
+	uint64_t last_grant, last_number;
 };
 
 struct session {
 	struct sessions *all;
 	char client[CLIENT_ID_LENGTH + 1];
-	struct address_text remote;
-	bool may_write;
-	uint64_t attempt, timeout, last_heard;
+	struct client_info info;
+	uint64_t attempt, last_heard;
 	struct timer expiry;
 	struct channel channel;    /* its stream is NULL between connections */
 	struct endpoint *endpoint; /* likewise */
 	bool paused;
-	bool proven; /* a new message has come on this connection, so its first transfer has worked
-	              */
+	bool proven; /* a new message has come on this connection, so its first transfer worked */
 	bool replaying; /* what comes now may be old messages, which do not wait for that */
 	struct timer accept_check;
 
@@ -52,7 +51,7 @@ static void disconnect(void *context, const char *why)
 		return;
 	if (why)
 		log_print(log_of(session), LOG_NOTICE, "client %s is cut off: %s",
-		          session->remote.text, why);
+		          session->info.shown.address, why);
 	endpoint_close(session->endpoint);
 	stream_close(session->channel.stream);
 	session->endpoint = NULL;
@@ -66,8 +65,8 @@ static void end(void *context, const char *why)
 	struct session *session = context;
 
 	if (why)
-		log_print(log_of(session), LOG_INFO, "client %s is gone: %s", session->remote.text,
-		          why);
+		log_print(log_of(session), LOG_INFO, "client %s is gone: %s",
+		          session->info.shown.address, why);
 	disconnect(session, NULL);
 	dispatcher_destroy(session->dispatcher);
 	open_files_destroy(session->files);
@@ -82,7 +81,7 @@ static void end(void *context, const char *why)
 /* The client gives up first, when a heartbeat has gone unanswered for its timeout. */
 static uint64_t silence_allowed(const struct session *session)
 {
-	return session->timeout + heartbeat_interval(session->timeout);
+	return session->info.timeout + heartbeat_interval(session->info.timeout);
 }
 
 static void on_expiry(void *context)
@@ -149,8 +148,8 @@ static uint64_t grace(const void *context)
 	uint64_t shortest = all->timeout;
 
 	for (const struct session *session = all->by_client; session; session = session->hh.next)
-		if (session->may_write)
-			shortest = MIN(shortest, session->timeout);
+		if (session->info.shown.may_write)
+			shortest = MIN(shortest, session->info.timeout);
 	return shortest / 3;
 }
 
@@ -163,22 +162,30 @@ static bool create_parts(struct session *session)
 
 	session->locks = lock_client_create(store->locks);
 	session->files = open_files_create(&(struct open_files_settings){
-		store->loop, session->locks, session->may_write, buffers_are_pinned(store->buffers),
-		&file_events, session, &session->all->last_grant });
-	session->dispatcher = dispatcher_create(
-		&(struct dispatcher_settings){ store, session->may_write, session->files,
-	                                       session->locks, &request_events, session });
-	return session->locks && session->files && session->dispatcher;
+		store->loop, session->locks, session->info.shown.may_write,
+		session->info.version > 1, buffers_are_pinned(store->buffers), &file_events,
+		session, &session->all->last_grant });
+	if (!session->locks || !session->files)
+		return false;
+	session->dispatcher = dispatcher_create(&(struct dispatcher_settings){
+		store, &session->info, &session->all->callers, session->files, session->locks,
+		&request_events, session });
+	return session->dispatcher;
 }
 
-static struct session *create(struct sessions *all, const char *client, bool may_write)
+static struct session *create(struct sessions *all, const struct attach *attach, bool may_write)
 {
 	struct session *session = malloc(sizeof(*session));
 
 	if (!session)
 		return NULL;
-	*session = (struct session){ .all = all, .may_write = may_write };
-	snprintf(session->client, sizeof(session->client), "%s", client);
+	*session = (struct session){ .all = all, .info.version = attach->version };
+	session->info.shown = (struct client_entry){ ++all->last_number, .pid = attach->pid,
+		                                     .may_write = may_write };
+	snprintf(session->client, sizeof(session->client), "%s", attach->client);
+	snprintf(session->info.shown.host, sizeof(session->info.shown.host), "%s", attach->host);
+	snprintf(session->info.shown.program, sizeof(session->info.shown.program), "%s",
+	         attach->program);
 	timer_init(&session->expiry, all->store->loop, on_expiry, session);
 	timer_init(&session->accept_check, all->store->loop, on_accept_check, session);
 	if (create_parts(session) &&
@@ -242,10 +249,11 @@ int sessions_fence(struct sessions *sessions, const struct attach *attach, bool 
 
 	if (!session)
 		return make_room(sessions, error);
-	if (session->may_write != may_write || attach->attempt <= session->attempt)
+	if (session->info.shown.may_write != may_write || attach->attempt <= session->attempt)
 		return fail(error, -EPROTO, "the handshake is out of date");
 	disconnect(session, "it has connected again");
-	if (!attach->resume.set || !channel_can_resume(&session->channel, attach->resume.value))
+	if (!attach->resume.set || attach->version != session->info.version ||
+	    !channel_can_resume(&session->channel, attach->resume.value))
 		end(session, "it has started afresh");
 	return 0;
 }
@@ -257,20 +265,21 @@ int sessions_attach(struct sessions *sessions, const struct attach *attach, bool
 	static const struct stream_handler handler = { on_message, on_ended };
 	union socket_address remote = socket_remote_address(stream_fd(stream));
 	struct session *kept = find(sessions, attach->client);
-	struct session *session = kept ?: create(sessions, attach->client, may_write);
+	struct session *session = kept ?: create(sessions, attach, may_write);
 
 	if (!session)
 		return fail(error, -ENOMEM, "the peer is out of memory");
-	session->remote = socket_address_format(&remote);
+	snprintf(session->info.shown.address, sizeof(session->info.shown.address), "%.63s",
+	         socket_address_format(&remote).text);
 	session->attempt = attach->attempt;
-	session->timeout = attach->timeout;
+	session->info.timeout = attach->timeout;
 	session->endpoint = endpoint;
 	session->proven = false;
 	session->replaying = attach->attempt > 1;
 	timer_start(&session->accept_check, ACCEPT_CHECK_INTERVAL);
 	note_heard(session);
 	open_files_connect(session->files, endpoint, attach->takes_bounced);
-	log_print(log_of(session), LOG_INFO, "client %s is %s on %s%s", session->remote.text,
+	log_print(log_of(session), LOG_INFO, "client %s is %s on %s%s", session->info.shown.address,
 	          kept ? "back" : "connected", attach->provider, may_write ? "" : ", to read only");
 
 	welcome->root = node_attributes(tree_root(sessions->store->tree));

@@ -45,6 +45,14 @@ int task_await_space(struct task *task)
 	return queue ? task_park(task, queue) : 0;
 }
 
+int task_describe(struct task *task, const struct node *node)
+{
+	task->outcome->reply.attributes = node_attributes(node);
+	task->outcome->scope.node = node;
+	task->outcome->scope.complete = true;
+	return 0;
+}
+
 int task_node(const struct task *task, struct node **node)
 {
 	*node = tree_find(task->caller->store->tree, task->request.node);

@@ -19,10 +19,34 @@
 #define TASK_PARKED 1
 #define TASK_ENDS_SESSION 2
 
+/* Who is at the other end of a session. */
+struct client_info {
+	uint64_t version, timeout;
+	struct client_entry
+		shown; /* but for its state and its counts. Each session has a higher number */
+};
+
+/* How far a session has shown that it has told us of its closes. The marks are the peer's. */
+struct catch_up {
+	uint64_t asked, answered;
+	uint64_t deadline; /* after which it counts as silent, until it answers */
+	struct timer timer;
+	struct wait_queue waiters;
+};
+
+/* What the callers of one peer share. Starts out zeroed. */
+struct callers {
+	struct caller *first; /* in the order of their numbers */
+	uint64_t last_mark;
+};
+
 /* The session whose request it is. */
 struct caller {
 	const struct store *store;
-	bool may_write;
+	const struct client_info *client;
+	struct callers *all;
+	/* Sends its client a request that gets no reply. */
+	void (*notify)(struct caller *caller, const struct request *request);
 	struct open_files *files;
 	struct lock_client *locks;
 	struct lease_client lease;
@@ -31,12 +55,14 @@ struct caller {
 	/* Its changes that wait for others' leases to end, at `leases_end`. */
 	struct wait_queue lease_waiters;
 	uint64_t leases_end;
+	struct catch_up catch_up;
+	struct caller *prev, *next;
 };
 
 /* What a handler has looked at or changed. Its reply gets a lease only if it describes all that. */
 struct lease_scope {
-	bool complete; /* there was nothing else */
-	bool looked_up;
+	bool complete;                                           /* there was nothing else */
+	const struct entry *looked_up;                           /* or NULL */
 	const struct node *node, *changed_directory, *missed_in; /* or NULL */
 };
 
@@ -44,6 +70,7 @@ struct lease_scope {
 struct outcome {
 	struct reply reply;
 	struct lease_scope scope;
+	char *scratch;       /* from malloc(), for the reply to point into; or NULL */
 	struct error advice; /* for the client's log, with a failure. Empty at first */
 };
 
@@ -60,6 +87,8 @@ struct task {
 	bool freed_removed;      /* see task_await_space() */
 	uint64_t zeroing_mark;   /* likewise */
 	unsigned reclaim_rounds; /* of taking preallocated memory back from other files */
+	uint64_t last_grant;     /* when a change of mtime began to recall the file's writers */
+	uint64_t catch_up_mark;
 	struct lock_waiter lock_waiter;
 	struct job *job;
 	int job_status;
@@ -87,8 +116,17 @@ int task_await_leases(struct task *task, const struct node *node);
 /* Waits, once, for memory that is on its way back to the pool. */
 int task_await_space(struct task *task);
 
+/* Whether its client speaks protocol 1, and so knows of no holes, special files or raw names. */
+static inline bool task_is_version_1(const struct task *task)
+{
+	return task->caller->client->version == 1;
+}
+
 /* Returns `status`, and has the reply carry advice for the client's log. */
 #define task_refuse(task, status, ...) fail(&(task)->outcome->advice, status, __VA_ARGS__)
+
+/* The last step of a handler whose reply has the node's attributes. Returns 0. */
+int task_describe(struct task *task, const struct node *node);
 
 /* Both find the request's `node`. They give -ESTALE, and the second -EBADF if it is not open. */
 int task_node(const struct task *task, struct node **node);

@@ -1,10 +1,7 @@
 #include "fabric/server/tree.h"
 
-#include "fabric/server/directory.h"
-
 #include <errno.h>
 #include <inttypes.h>
-#include <limits.h>
 
 #define NODES_AT_LEAST (1U << 20)
 #define LINK_BYTES_MAX (256 * MIB) /* in all symbolic links */
@@ -14,7 +11,8 @@
 struct tree {
 	struct buffers *buffers;
 	struct node *root, *nodes; /* by id */
-	uint64_t next_id, link_bytes, changes;
+	uint64_t next_id, link_bytes, xattr_bytes, changes;
+	uint64_t further_names;                 /* beyond each node's first */
 	struct node *removed, *removed_earlier; /* since `free_timer` last ran, and before */
 	struct timer free_timer;
 };
@@ -25,18 +23,23 @@ struct node {
 	uint32_t mode, uid, gid;
 	unsigned references;
 	struct timespec atime, mtime, ctime;
-	struct node *parent;
-	struct directory_item item; /* in the parent */
+	uint64_t outdated_grant;
+	struct node_names names;
+	struct xattrs xattrs;
 	union {
 		struct buffer *buffer;
 		char *target;
 		struct directory *directory;
+		uint32_t device;
 	};
-	uint32_t subdirectories;
-	uint32_t height; /* of a directory: at least the number of levels of directories below it */
 	struct node *next_removed;
 	UT_hash_handle hh;
 };
+
+struct tree *node_tree(const struct node *node)
+{
+	return node->tree;
+}
 
 uint64_t node_id(const struct node *node)
 {
@@ -50,17 +53,22 @@ uint32_t node_mode(const struct node *node)
 
 const char *node_name(const struct node *node)
 {
-	return node->item.name;
+	return node->names.first ? node->names.first->name : node->names.last_path ?: "a file with no name";
 }
 
 struct node *node_parent(const struct node *node)
 {
-	return node->parent;
+	return node->names.first ? node->names.first->parent : NULL;
 }
 
 struct buffer *node_buffer(const struct node *node)
 {
 	return S_ISREG(node->mode) ? node->buffer : NULL;
+}
+
+struct directory *node_directory(const struct node *node)
+{
+	return S_ISDIR(node->mode) ? node->directory : NULL;
 }
 
 const char *node_target(const struct node *node)
@@ -78,10 +86,15 @@ bool node_can_be_leased(const struct node *node)
 	return node->id != ROOT_NODE && !node_is_declared(node);
 }
 
+void node_resized(struct node *node)
+{
+	node->tree->changes += node_can_be_leased(node);
+}
+
 void node_changed(struct node *node)
 {
 	clock_gettime(CLOCK_REALTIME, &node->ctime);
-	node->tree->changes += node_can_be_leased(node);
+	node_resized(node);
 }
 
 void node_modified(struct node *node)
@@ -90,23 +103,42 @@ void node_modified(struct node *node)
 	node->mtime = node->ctime;
 }
 
+void node_written(struct node *node)
+{
+	node_remove_xattr(node, "security.capability");
+	node_modified(node);
+}
+
+void node_outdate_writes(struct node *node, uint64_t grant)
+{
+	node->outdated_grant = MAX(node->outdated_grant, grant);
+}
+
+bool node_is_outdated_write(const struct node *node, uint64_t grant)
+{
+	return grant && grant <= node->outdated_grant;
+}
+
 struct attributes node_attributes(const struct node *node)
 {
 	struct attributes attributes = {
 		.node = node->id,
 		.mode = node->mode,
-		.links = node->parent ? 1 : 0,
+		.links = node->names.count,
 		.uid = node->uid,
 		.gid = node->gid,
 		.atime = node->atime,
 		.mtime = node->mtime,
 		.ctime = node->ctime,
+		.xattrs = node->xattrs.count,
 	};
 
 	if (S_ISDIR(node->mode)) {
-		attributes.links = 2 + node->subdirectories;
+		attributes.links = 2 + node->names.subdirectories;
 	} else if (S_ISLNK(node->mode)) {
-		attributes.length = attributes.reserved = strlen(node->target);
+		attributes.length = strlen(node->target);
+	} else if (is_special_type(node->mode)) {
+		attributes.device = node->device;
 	} else {
 		attributes.length = buffer_length(node->buffer);
 		attributes.reserved = buffer_reserved(node->buffer);
@@ -129,34 +161,32 @@ void node_set_attributes(struct node *node, const struct attributes *attributes)
 	node_changed(node);
 }
 
-static struct node *node_of(struct directory_item *item)
+const struct xattrs *node_xattrs(const struct node *node)
 {
-	return item ? CONTAINER_OF(item, struct node, item) : NULL;
+	return &node->xattrs;
 }
 
-bool node_is_empty(const struct node *parent)
+/* `before` is what its extended attributes took, and `status` that of changing them. */
+static int note_xattrs(struct node *node, uint64_t before, int status)
 {
-	return directory_is_empty(parent->directory);
+	node->tree->xattr_bytes += node->xattrs.bytes - before;
+	if (!status)
+		node_changed(node);
+	return status;
 }
 
-struct node *node_child(const struct node *parent, const char *name)
+int node_set_xattr(struct node *node, const char *name, struct byte_string value)
 {
-	return node_of(directory_find(parent->directory, name));
+	uint64_t before = node->xattrs.bytes, room = XATTR_BYTES_MAX - node->tree->xattr_bytes;
+
+	return note_xattrs(node, before, xattrs_set(&node->xattrs, name, value, room));
 }
 
-struct node *node_next_child(const struct node *parent, uint64_t *cookie)
+int node_remove_xattr(struct node *node, const char *name)
 {
-	struct directory_item *item = directory_next(parent->directory, *cookie);
+	uint64_t before = node->xattrs.bytes;
 
-	if (item)
-		*cookie = item->cookie;
-	return node_of(item);
-}
-
-unsigned node_prefetch_count(const struct node *node, uint64_t *cookie)
-{
-	*cookie = node->item.cookie;
-	return directory_prefetch_count(node->parent->directory, &node->item);
+	return note_xattrs(node, before, xattrs_remove(&node->xattrs, name));
 }
 
 static bool make_body(struct node *node, const struct new_entry *entry)
@@ -165,6 +195,10 @@ static bool make_body(struct node *node, const struct new_entry *entry)
 		return (node->directory = directory_create());
 	if (S_ISREG(node->mode))
 		return (node->buffer = buffer_create(node->tree->buffers, entry->backing));
+	if (is_special_type(node->mode)) {
+		node->device = S_ISCHR(node->mode) || S_ISBLK(node->mode) ? entry->device : 0;
+		return true;
+	}
 	node->target = strdup(entry->target);
 	node->tree->link_bytes += node->target ? strlen(node->target) : 0;
 	return node->target;
@@ -179,21 +213,22 @@ static void node_free(struct node *node)
 	} else if (S_ISLNK(node->mode)) {
 		node->tree->link_bytes -= strlen(node->target);
 		free(node->target);
-	} else if (node->directory) {
+	} else if (S_ISDIR(node->mode)) {
 		directory_free(node->directory);
 	}
-	free(node->item.name);
+	node->tree->xattr_bytes -= node->xattrs.bytes;
+	xattrs_free(&node->xattrs);
+	free(node->names.last_path);
 	free(node);
 }
 
-/* Makes a node that has no name. */
-static struct node *node_new(struct tree *tree, uint64_t id, const struct new_entry *entry)
+static struct node *make_node(struct tree *tree, uint64_t id, const struct new_entry *entry)
 {
 	struct node *node = malloc(sizeof(*node));
 
 	if (node)
 		*node = (struct node){ tree,       id,         entry->mode,
-			               entry->uid, entry->gid, .references = 0 };
+			               entry->uid, entry->gid, .references = 1 };
 	if (!node || !make_body(node, entry)) {
 		backing_free(entry->backing);
 		free(node);
@@ -207,6 +242,11 @@ static struct node *node_new(struct tree *tree, uint64_t id, const struct new_en
 	return NULL;
 }
 
+struct node *node_new(struct tree *tree, const struct new_entry *entry)
+{
+	return make_node(tree, tree->next_id++, entry);
+}
+
 void node_get(struct node *node)
 {
 	node->references++;
@@ -214,133 +254,47 @@ void node_get(struct node *node)
 
 void node_put(struct node *node)
 {
-	if (--node->references || node->parent)
+	if (--node->references || node->names.count)
 		return;
 	buffers_tidy_later(node->tree->buffers);
 	node_free(node);
 }
 
-static void leave_parent(struct node *node)
+void node_put_later(struct node *node)
 {
-	struct node *parent = node->parent;
-
-	directory_remove(parent->directory, &node->item);
-	if (S_ISDIR(node->mode) && !--parent->subdirectories)
-		parent->height = 0;
-	node_modified(parent);
-	node_changed(node);
-	node->parent = NULL;
-	if (S_ISREG(node->mode) && !node_is_declared(node))
-		generation_next(buffer_generation(node->buffer));
+	LL_PREPEND2(node->tree->removed, node, next_removed);
+	timer_ensure(&node->tree->free_timer, FREE_DELAY);
 }
 
-/* Gives the node this name, which must be free, in place of any that it has. */
-static int enter_parent(struct node *node, struct node *parent, const char *name)
+struct node_names *node_names(const struct node *node)
 {
-	char *copy = directory_reserve(parent->directory) ? NULL : strdup(name);
-
-	if (!copy)
-		return -ENOMEM;
-	if (node->parent)
-		leave_parent(node);
-	if (directory_add(parent->directory, &node->item, copy))
-		return -ENOMEM;
-	node->parent = parent;
-	node_modified(parent);
-	if (!S_ISDIR(node->mode))
-		return 0;
-	parent->subdirectories++;
-	for (; node->parent && node->parent->height <= node->height; node = node->parent)
-		node->parent->height = node->height + 1;
-	return 0;
+	return (struct node_names *)&node->names;
 }
 
-static int check_depth(const struct node *parent, uint32_t height, struct error *advice)
+void node_add_name(struct node *node, struct entry *entry)
 {
-	for (; parent; parent = parent->parent)
-		height++;
-	return height <= DEPTH_MAX
-	               ? 0
-	               : fail(advice, -ENAMETOOLONG, "directories may be %d deep", DEPTH_MAX);
+	entry->node = node;
+	DL_APPEND(node->names.first, entry);
+	node->tree->further_names += node->names.count++ > 0;
 }
 
-int node_check_create(struct node *parent, const struct new_entry *entry, struct error *advice)
+void node_drop_name(struct entry *entry)
 {
-	struct tree *tree = parent->tree;
+	struct node *node = entry->node;
 
-	if (!buffers_pool(tree->buffers))
-		return fail(advice, -EPERM,
-		            "cannot create %s: start the peer with --pool SIZE to allow it",
-		            entry->name);
+	DL_DELETE(node->names.first, entry);
+	node->tree->further_names -= --node->names.count > 0;
+	entry->node = NULL;
+}
+
+int tree_check_room(struct tree *tree, const char *target, struct error *advice)
+{
 	if (tree_count(tree) >= tree_limit(tree) || tree->link_bytes >= LINK_BYTES_MAX)
 		tree_free_removed(tree);
 	if (tree_count(tree) >= tree_limit(tree))
 		return fail(advice, -ENOSPC, "the peer has its limit of %" PRIu64 " files",
 		            tree_limit(tree));
-	switch (entry->mode & S_IFMT) {
-	case S_IFREG:
-		return 0;
-	case S_IFDIR:
-		return check_depth(parent, 0, advice);
-	case S_IFLNK:
-		if (!entry->target || !*entry->target || strlen(entry->target) >= PATH_MAX)
-			return -EINVAL;
-		return tree->link_bytes < LINK_BYTES_MAX ? 0 : -ENOSPC;
-	default:
-		return -EPERM;
-	}
-}
-
-struct node *node_create(struct node *parent, const struct new_entry *entry)
-{
-	struct node *node = node_new(parent->tree, parent->tree->next_id++, entry);
-
-	if (!node || !enter_parent(node, parent, entry->name))
-		return node;
-	node_free(node);
-	return NULL;
-}
-
-/*
- * A mount looks a name up and opens it in two steps. A program that replaces a file atomically
- * expects its readers never to miss it, and O_CREAT must not fail for a removal in between. So the
- * freeing of a file or link is deferred.
- */
-void node_remove(struct node *node)
-{
-	struct tree *tree = node->tree;
-
-	leave_parent(node);
-	node_get(node);
-	if (S_ISDIR(node->mode) || node_is_declared(node)) {
-		node_put(node);
-		return;
-	}
-	LL_PREPEND2(tree->removed, node, next_removed);
-	timer_ensure(&tree->free_timer, FREE_DELAY);
-}
-
-int node_check_move(const struct node *node, const struct node *parent, struct error *advice)
-{
-	return S_ISDIR(node->mode) ? check_depth(parent, node->height, advice) : 0;
-}
-
-int node_move(struct node *node, struct node *parent, const char *name)
-{
-	struct node *replaced = node_child(parent, name);
-	uint64_t generation = 0;
-	int status;
-
-	if (replaced && S_ISREG(replaced->mode))
-		generation = buffer_generation(replaced->buffer)->value + 1;
-	if (replaced)
-		node_remove(replaced);
-	status = enter_parent(node, parent, name);
-	/* Renaming a new file over the old is how many programs publish, so the count goes on in
-	 * it. */
-	if (S_ISREG(node->mode))
-		generation_raise(buffer_generation(node->buffer), generation);
-	return status;
+	return target && tree->link_bytes >= LINK_BYTES_MAX ? -ENOSPC : 0;
 }
 
 static void on_free_timer(void *context)
@@ -377,9 +331,9 @@ struct tree *tree_create(struct loop *loop, struct buffers *buffers, uint64_t fi
 	*tree = (struct tree){ .buffers = buffers, .next_id = first_id };
 	timer_init(&tree->free_timer, loop, on_free_timer, tree);
 	tree->root =
-		node_new(tree, ROOT_NODE,
-	                 &(struct new_entry){
-				 .mode = S_IFDIR | 0755, .uid = OWNER_UNSET, .gid = OWNER_UNSET });
+		make_node(tree, ROOT_NODE,
+	                  &(struct new_entry){
+				  .mode = S_IFDIR | 0755, .uid = OWNER_UNSET, .gid = OWNER_UNSET });
 	if (tree->root)
 		return tree;
 	free(tree);
@@ -390,13 +344,6 @@ void tree_destroy(struct tree *tree)
 {
 	if (!tree)
 		return;
-	/* A directory's table is reached through its children, so those go second. */
-	for (struct node *node = tree->nodes; node; node = node->hh.next) {
-		if (S_ISDIR(node->mode)) {
-			directory_free(node->directory);
-			node->directory = NULL;
-		}
-	}
 	while (tree->nodes)
 		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): freeing takes it off the list */
 		node_free(tree->nodes);
@@ -419,12 +366,17 @@ struct node *tree_find(const struct tree *tree, uint64_t id)
 
 uint64_t tree_count(const struct tree *tree)
 {
-	return HASH_COUNT(tree->nodes) - 1;
+	return HASH_COUNT(tree->nodes) - 1 + tree->further_names;
 }
 
 uint64_t tree_limit(const struct tree *tree)
 {
 	return MAX(NODES_AT_LEAST, pool_size(buffers_pool(tree->buffers)) / (4 * KIB));
+}
+
+bool tree_has_pool(const struct tree *tree)
+{
+	return pool_size(buffers_pool(tree->buffers));
 }
 
 uint64_t tree_changes(const struct tree *tree)

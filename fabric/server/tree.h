@@ -1,10 +1,13 @@
-/* A peer's files, directories and symbolic links: their names, attributes and lifetimes. */
+/* A peer's nodes: their attributes, their contents and their lifetimes. names.h gives them names.
+ */
 #pragma once
 
 #include "fabric/control/types.h"
 #include "fabric/server/buffer.h"
+#include "fabric/server/directory.h"
+#include "fabric/server/xattrs.h"
 
-#define DEPTH_MAX 1024
+#define XATTR_BYTES_MAX (256 * MIB) /* of all nodes */
 
 struct tree;
 struct node;
@@ -16,9 +19,10 @@ void tree_destroy(struct tree *tree);
 
 struct node *tree_root(const struct tree *tree);
 struct node *tree_find(const struct tree *tree, uint64_t id);
-/* How many nodes there are beside the root, and how many there may be. */
+/* How many nodes and further names there are beside the root, and how many there may be. */
 uint64_t tree_count(const struct tree *tree);
 uint64_t tree_limit(const struct tree *tree);
+bool tree_has_pool(const struct tree *tree);
 /* A count of the changes to nodes that can be leased. */
 uint64_t tree_changes(const struct tree *tree);
 
@@ -28,36 +32,50 @@ uint64_t tree_changes(const struct tree *tree);
  */
 bool tree_free_removed(struct tree *tree);
 
+/* Whether there is room for one more node or name, or also for that target. May set `advice`. */
+int tree_check_room(struct tree *tree, const char *target, struct error *advice);
+
 struct new_entry {
 	const char *name; /* valid, and free in the parent */
 	uint32_t mode, uid, gid;
 	const char *target;      /* of a symbolic link */
 	struct backing *backing; /* of a declared file, which takes it even if this fails */
+	uint32_t device;
 };
 
-/* Whether the limits allow the entry. May set `advice`. */
-int node_check_create(struct node *parent, const struct new_entry *entry, struct error *advice);
-/* NULL: out of memory. */
-struct node *node_create(struct node *parent, const struct new_entry *entry);
-/* Takes its name. A directory must be empty. */
-void node_remove(struct node *node);
-/* Whether the node may go under `parent`. May set `advice`. */
-int node_check_move(const struct node *node, const struct node *parent, struct error *advice);
-/* Gives the node this name, and removes any other that has it. */
-int node_move(struct node *node, struct node *parent, const char *name);
-
+/* Makes a node with no name, and with one reference for the caller. NULL: out of memory. */
+struct node *node_new(struct tree *tree, const struct new_entry *entry);
 /* A reference keeps a node that has no name. */
 void node_get(struct node *node);
 void node_put(struct node *node);
+/* The same, after the delay of tree_free_removed(). Due only once, when its last name has gone. */
+void node_put_later(struct node *node);
 
+/* What names.c keeps for each node. */
+struct node_names {
+	struct entry *first;
+	uint32_t count;
+	bool linkable;   /* it was made with no name, and has never had one */
+	char *last_path; /* from malloc(), if it was open when it lost its last name */
+	uint32_t subdirectories;
+	uint32_t height; /* of a directory: at least the number of levels of directories below it */
+};
+
+struct node_names *node_names(const struct node *node);
+/* These set the entry's `node`, and keep the counts. */
+void node_add_name(struct node *node, struct entry *entry);
+void node_drop_name(struct entry *entry);
+
+struct tree *node_tree(const struct node *node);
 uint64_t node_id(const struct node *node);
 uint32_t node_mode(const struct node *node);
-/* Its last name, if it has been removed. */
+/* One of its names, for a message. */
 const char *node_name(const struct node *node);
-/* NULL for the root, and once removed. */
+/* The directory of its first name. NULL for the root, and once removed. */
 struct node *node_parent(const struct node *node);
-/* These two are NULL for a node of another type. */
+/* These three are NULL for a node of another type. */
 struct buffer *node_buffer(const struct node *node);
+struct directory *node_directory(const struct node *node);
 const char *node_target(const struct node *node);
 /* Whether it is a file that the peer declared, which clients cannot remove. */
 bool node_is_declared(const struct node *node);
@@ -67,14 +85,18 @@ bool node_can_be_leased(const struct node *node);
 struct attributes node_attributes(const struct node *node);
 /* Takes the permissions, owner, atime and mtime of `attributes`. */
 void node_set_attributes(struct node *node, const struct attributes *attributes);
+/* Its memory has changed, but no time. */
+void node_resized(struct node *node);
 /* Set ctime, or mtime and ctime, to now. */
 void node_changed(struct node *node);
 void node_modified(struct node *node);
+/* The same for a change of a file's bytes, which also takes its file capabilities away. */
+void node_written(struct node *node);
+/* Its mtime has been set after all writes under grants up to that one, so they leave it alone. */
+void node_outdate_writes(struct node *node, uint64_t grant);
+bool node_is_outdated_write(const struct node *node, uint64_t grant);
 
-/* For a directory. */
-bool node_is_empty(const struct node *parent);
-struct node *node_child(const struct node *parent, const char *name);
-/* The first child after `*cookie`, which becomes that child's. Or NULL. */
-struct node *node_next_child(const struct node *parent, uint64_t *cookie);
-/* As directory_prefetch_count(). They follow `*cookie`, which becomes the node's. */
-unsigned node_prefetch_count(const struct node *node, uint64_t *cookie);
+const struct xattrs *node_xattrs(const struct node *node);
+/* As in xattrs.h. They set ctime. */
+int node_set_xattr(struct node *node, const char *name, struct byte_string value);
+int node_remove_xattr(struct node *node, const char *name);

@@ -47,7 +47,7 @@ static void require_echo(const json_t *sent, json_t *echo)
 
 static bool is_file_type(uint32_t mode)
 {
-	return S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode);
+	return S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode) || is_special_type(mode);
 }
 
 static bool is_time(struct timespec time)
@@ -91,7 +91,7 @@ static void check_metadata(const json_t *json)
 	}
 	if (decoded(wire_attributes_decode(json, &file))) {
 		REQUIRE(file.node && is_file_type(file.mode) && file.mode <= (S_IFMT | ALLPERMS));
-		REQUIRE(file.length <= file.reserved && file.reserved <= OFFSET_MAX);
+		REQUIRE(MAX(file.length, file.reserved) <= OFFSET_MAX);
 		REQUIRE(is_time(file.atime) && is_time(file.mtime) && is_time(file.ctime));
 		require_echo(json, wire_attributes_encode(&file));
 	}
@@ -118,6 +118,11 @@ static void check_ranges(const json_t *json)
 		REQUIRE(MAX(layout.length, layout.from) <= layout.capacity);
 		REQUIRE(layout.capacity <= OFFSET_MAX);
 		REQUIRE(layout.extent_count <= LAYOUT_EXTENTS_MAX);
+		for (size_t i = 0, end = 0; i < layout.extent_count; i++) {
+			REQUIRE(layout.extents[i].offset >= end);
+			end = layout.extents[i].offset + layout.extents[i].size;
+			REQUIRE(layout.bounced || end <= layout.to);
+		}
 		require_echo(json, wire_layout_encode(&layout));
 	}
 	free(layout.extents);
@@ -129,6 +134,15 @@ static void check_ranges(const json_t *json)
 		REQUIRE(space.free_bytes <= space.bytes && space.free_files <= space.files);
 		require_echo(json, wire_space_encode(&space));
 	}
+}
+
+/* A decoder of bytes leaves them in the JSON. */
+static void on_copy(const json_t *json, void (*check)(const json_t *json))
+{
+	json_t *copy = json_deep_copy(json);
+
+	check(copy);
+	json_decref(copy);
 }
 
 /* `level` is 1 for the message itself. */
@@ -145,7 +159,7 @@ static void check_value(json_t *json, int level)
 	if (json_is_string(json))
 		REQUIRE(strlen(json_string_value(json)) == json_string_length(json));
 	check_scalars(json);
-	check_metadata(json);
+	on_copy(json, check_metadata);
 	check_ranges(json);
 	json_array_foreach(json, index, value)
 		check_value(value, level + 1);
@@ -194,7 +208,7 @@ bool fuzz_message(const uint8_t *data, size_t size)
 	if (!message)
 		return false;
 	REQUIRE(json_is_object(message) && size <= MESSAGE_SIZE_MAX);
-	check_whole(message);
+	on_copy(message, check_whole);
 	line = message_encode(message);
 	/* A real number can grow when it is written out, from 1e9 to 1000000000.0. */
 	REQUIRE(line || size > MESSAGE_SIZE_MAX / 8);

@@ -39,9 +39,8 @@ static struct waiter *prepare(struct job *job)
 static struct request grant(enum operation operation, uint64_t number, uint64_t length,
                             uint64_t capacity)
 {
-	struct wire_extent extent = { bounced ? BOUNCE_SIZE : capacity,
-		                      bounced ? BOUNCE_AT : 0,
-		                      { .size = 1 } };
+	struct wire_extent extent = { bounced ? BOUNCE_SIZE : capacity, bounced ? BOUNCE_AT : 0,
+		                      .key.size = 1 };
 	struct wire_layout layout = { true,
 		                      number,
 		                      length,

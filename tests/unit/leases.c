@@ -98,13 +98,15 @@ static int cached(struct test_client *client, const char *name)
 static void join(struct test_client *client)
 {
 	static const struct dispatcher_events events = { on_reply, on_pause, on_end };
+	static const struct client_info info = { PROTOCOL_VERSION, .shown.may_write = true };
+	static struct callers callers;
 
 	*client = (struct test_client){ .lease = lease_create(),
 		                        .locks = lock_client_create(store.locks) };
 	client->files = open_files_create(&(struct open_files_settings){
 		.loop = &loop, .locks = client->locks, .may_write = true });
 	client->dispatcher = dispatcher_create(&(struct dispatcher_settings){
-		&store, true, client->files, client->locks, &events, client });
+		&store, &info, &callers, client->files, client->locks, &events, client });
 }
 
 static void leave(struct test_client *client)

@@ -202,7 +202,7 @@ static int attach(struct session *session, struct error *error)
 	if (status)
 		return status;
 	stream_send(session->stream,
-	            json_pack("{sisssisIssso}", "dmafs", PROTOCOL_VERSION, "client",
+	            json_pack("{sisssisIssso}", "dmafs", PROTOCOL_VERSION_MIN, "client",
 	                      session->client, "attempt", session->attempt, "timeout",
 	                      (json_int_t)(MAX(route->timeout, SESSION_TIMEOUT_MIN) / MILLISECOND),
 	                      "provider", transport_info(transport)->name, "address",

@@ -200,7 +200,8 @@ void fake_reply(const struct request *request, struct reply *reply)
 
 void fake_recall(uint64_t node, uint64_t grant)
 {
-	fake.peer->link->settings.events->recall(fake.peer, node, grant);
+	fake.peer->link->settings.events->request(
+		fake.peer, &(struct request){ OP_RECALL, .recall = { node, grant } });
 }
 
 void fake_complete(size_t index, int status)

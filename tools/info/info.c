@@ -1,9 +1,8 @@
 /* dmafs info */
-#include "fabric/library/program.h"
-#include "fs/description.h"
 #include "tools/commands.h"
 #include "tools/common/link.h"
 #include "tools/common/mount_table.h"
+#include "tools/info/output.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -27,34 +26,17 @@ static int describe_mountpoint(const struct config *config, struct error *error)
 	return status;
 }
 
-/* Lines go out as they come. JSON is gathered, so that it is printed whole or not at all. */
-struct output {
-	json_t *all, *buffers; /* NULL for lines */
-	bool short_of_memory;
-};
-
-static void put_facts(struct output *output, const struct section *section)
-{
-	if (output->all)
-		output->short_of_memory |=
-			json_object_update_new(output->all, encode_section(section));
-	else
-		write_lines(stdout, "", section);
-}
-
 static void put_space(struct output *output, const struct space *space)
 {
-	const struct section section = { .facts = {
-						 { "size", FACT_GAUGE, .number = space->bytes },
-						 { "free", FACT_GAUGE,
-		                                   .number = space->free_bytes },
-					 } };
+	struct section section = { .facts = {
+					   { "size", FACT_GAUGE, .number = space->bytes },
+					   { "free", FACT_GAUGE, .number = space->free_bytes } } };
 
-	if (output->all)
-		output->short_of_memory |=
-			json_object_set_new(output->all, "space", encode_section(&section));
-	else
-		write_lines(stdout, "space.", &section);
+	output_group(output, "space", &section);
+	section.facts[0].number = space->pool_size;
+	section.facts[1] = (struct fact){ "used", FACT_GAUGE, .number = space->pool_used };
+	if (space->tells_pool)
+		output_group(output, "pool", &section);
 }
 
 static void put_buffer(struct output *output, const char *name, const struct attributes *attributes,
@@ -71,11 +53,7 @@ static void put_buffer(struct output *output, const char *name, const struct att
 	};
 
 	snprintf(mode, sizeof(mode), "%04o", attributes->mode & ALLPERMS);
-	if (output->all)
-		output->short_of_memory |=
-			json_array_append_new(output->buffers, encode_section(&section));
-	else
-		write_lines(stdout, "buffer.", &section);
+	output_item(output, "buffers", "buffer", &section);
 }
 
 static int put_listed(struct output *output, struct dmafs_peer *peer, const struct listing *listing)
@@ -109,10 +87,11 @@ static int put_peer(struct output *output, struct dmafs_peer *peer)
 		return status;
 	library_describe(peer, &known, &transport);
 	section = describe_transport(&transport);
-	put_facts(output, &section);
-	put_facts(output, &(struct section){ .facts = { { "address", FACT_TEXT,
-	                                                  .text = known.address.text } } });
+	output_facts(output, &section);
+	output_facts(output, &(struct section){ .facts = { { "address", FACT_TEXT,
+	                                                     .text = known.address.text } } });
 	put_space(output, &space);
+	output_list(output, "buffers");
 	for (uint64_t after = 0; more && !status;) {
 		struct listing *listing;
 
@@ -124,7 +103,7 @@ static int put_peer(struct output *output, struct dmafs_peer *peer)
 		after = more ? listing->entries[listing->count - 1].cookie : 0;
 		free(listing);
 	}
-	return status;
+	return status ?: output_clients(output, peer);
 }
 
 static int visit_peer(const struct config *config, struct output *output, struct error *error)
@@ -147,23 +126,18 @@ static int visit_peer(const struct config *config, struct output *output, struct
 
 static int describe_peer(const struct config *config, struct error *error)
 {
-	struct output output = { 0 };
+	bool short_of_memory = false;
+	struct output output = { &short_of_memory, .object = config->json ? json_object() : NULL };
 	int status;
 
-	if (config->json) {
-		output = (struct output){ json_object(), json_array(), false };
-		output.short_of_memory = !output.all;
-	}
+	if (config->json && !output.object)
+		return fail(error, -ENOMEM, "out of memory");
 	status = visit_peer(config, &output, error);
-	if (!status && config->json) {
-		if (output.short_of_memory ||
-		    json_object_set(output.all, "buffers", output.buffers))
-			status = fail(error, -ENOMEM, "out of memory");
-		else if (!json_dumpf(output.all, stdout, JSON_COMPACT))
-			putchar('\n');
-	}
-	json_decref(output.all);
-	json_decref(output.buffers);
+	if (!status && short_of_memory)
+		status = fail(error, -ENOMEM, "out of memory");
+	if (!status && config->json && !json_dumpf(output.object, stdout, JSON_COMPACT))
+		putchar('\n');
+	json_decref(output.object);
 	return status;
 }
 

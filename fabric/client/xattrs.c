@@ -1,0 +1,68 @@
+#include "fabric/client/xattrs.h"
+
+#include "fabric/client/lease.h"
+
+#include <errno.h>
+#include <linux/limits.h>
+#include <sys/xattr.h>
+
+/* Most nodes have none, and their attributes say so. */
+static bool has_none(struct peer *peer, uint64_t node)
+{
+	struct attributes known;
+
+	return peer->status.protocol > 1 && !lease_stat(peer->lease, node, clock_now(), &known) &&
+	       !known.xattrs;
+}
+
+static int finish_read(void *context UNUSED, const struct call_end *end, struct result *result)
+{
+	bool lists = end->request->operation == OP_LISTXATTR;
+	struct byte_string bytes;
+
+	if (result->status)
+		return 0;
+	bytes = lists ? end->reply->listxattr.names : end->reply->getxattr.value;
+	result->data = bytes.data;
+	result->size = bytes.size;
+	return bytes.size > XATTR_SIZE_MAX || (lists && bytes.size && bytes.data[bytes.size - 1])
+	               ? -EPROTO
+	               : 0;
+}
+
+void peer_get_xattr(struct peer *peer, uint64_t node, const char *name, struct waiter *waiter)
+{
+	if (has_none(peer, node))
+		waiter_fail(waiter, -ENODATA);
+	else
+		call_start(peer, &(struct request){ OP_GETXATTR, .getxattr = { node, name } },
+		           &(struct call_options){ .waiter = waiter, .finish = finish_read });
+}
+
+void peer_list_xattrs(struct peer *peer, uint64_t node, struct waiter *waiter)
+{
+	if (has_none(peer, node))
+		waiter_finish(waiter, &(struct result){ .data = "" });
+	else
+		call_start(peer, &(struct request){ OP_LISTXATTR, .listxattr = { node } },
+		           &(struct call_options){ .waiter = waiter, .finish = finish_read });
+}
+
+void peer_set_xattr(struct peer *peer, uint64_t node, const char *name, struct byte_string value,
+                    int flags, struct waiter *waiter)
+{
+	struct setxattr_request set = { node, name, value, flags & XATTR_CREATE,
+		                        flags & XATTR_REPLACE };
+
+	if (value.size > XATTR_SIZE_MAX)
+		waiter_fail(waiter, -E2BIG);
+	else
+		call_start(peer, &(struct request){ OP_SETXATTR, .setxattr = set },
+		           &(struct call_options){ .waiter = waiter });
+}
+
+void peer_remove_xattr(struct peer *peer, uint64_t node, const char *name, struct waiter *waiter)
+{
+	call_start(peer, &(struct request){ OP_REMOVEXATTR, .removexattr = { node, name } },
+	           &(struct call_options){ .waiter = waiter });
+}

@@ -1,0 +1,57 @@
+#include "fabric/server/layouts.h"
+
+#include "fabric/base/bytes.h"
+#include "fabric/control/message.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+int layout_add(struct wire_layout *layout, struct piece piece, struct layout_keys keys,
+               struct error *error)
+{
+	size_t count = layout->extent_count;
+	struct wire_extent *extent = layout->extents;
+	struct span span = piece.span;
+
+	/* The array doubles whenever the count reaches a power of two. */
+	if (!(count & (count - 1)) &&
+	    !(extent = reallocarray(extent, MAX(2 * count, 1), sizeof(*extent))))
+		return fail(error, -ENOMEM, "the peer is out of memory");
+	layout->extents = extent;
+	extent += layout->extent_count++;
+	extent->offset = piece.offset;
+	extent->preallocated = piece.preallocated;
+	extent->size = MIN(span.size, endpoint_key_span(keys.endpoint, span.area, span.memory));
+	return endpoint_export(keys.endpoint, span.area, span.memory, keys.access, &extent->address,
+	                       &extent->key, error);
+}
+
+int layout_list(struct wire_layout *layout, const struct extents *extents,
+                struct layout_range range, uint64_t limit, struct layout_keys keys,
+                struct error *error)
+{
+	bool hides_preallocated = layout->sparse && !layout->writable;
+	uint64_t at = layout->from;
+	size_t key_bytes = 0;
+	struct piece piece;
+
+	while ((piece = extents_next(extents, at)).offset < limit &&
+	       (piece.offset == at || piece.offset < range.to || range.read_ahead) &&
+	       layout->extent_count < LAYOUT_EXTENTS_MAX && key_bytes < MESSAGE_SIZE_MAX / 2) {
+		const struct wire_extent *added;
+		int status;
+
+		piece.span.size = MIN(piece.span.size, limit - piece.offset);
+		at = piece.offset + piece.span.size;
+		if (piece.preallocated && hides_preallocated)
+			continue;
+		status = layout_add(layout, piece, keys, error);
+		if (status)
+			return status;
+		added = &layout->extents[layout->extent_count - 1];
+		key_bytes += HEX_SIZE(added->key.size);
+		at = added->offset + added->size;
+	}
+	layout->to = MIN(piece.offset, limit);
+	return 0;
+}
