@@ -4,6 +4,7 @@
  * for one operation, because mappings are not coherent between mounts.
  */
 #include <err.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/magic.h>
@@ -18,6 +19,7 @@
 #include <unistd.h>
 
 #include "fabric/base/util.h"
+#include "tests/src/holes.h"
 
 #define MAX_MOUNTS 4
 #define FILES 3
@@ -25,13 +27,15 @@
 #define PAGE 4096
 
 static const char usage[] =
-	"usage: exerciser [-s SEED] [-n OPERATIONS | -t SECONDS] [-m MAX_KIB] [-kr] DIRECTORY...\n"
+	"usage: exerciser [-s SEED] [-n OPERATIONS | -t SECONDS] [-m MAX_KIB] [-dkr] DIRECTORY...\n"
 	"Each DIRECTORY, of up to 4, is the same directory seen through a mount.\n"
+	"-d allows data in place of holes, as does -k, which is for declared buffers.\n"
 	"-r reopens a file whenever another mount has used it, as cache=open requires.";
 
 struct file {
 	char name[16];
 	uint8_t *bytes; /* zero from length on */
+	uint8_t *pages;
 	size_t length;
 	int descriptors[MAX_MOUNTS];
 	int readers[MAX_MOUNTS]; /* read-only, which is what cache=open caches */
@@ -41,7 +45,7 @@ struct file {
 struct run {
 	uint64_t seed, random, done;
 	size_t max_length, mounts;
-	bool keep_files, reopen_on_switch, can_zero_range;
+	bool dense, keep_files, reopen_on_switch, can_zero_range;
 	int directories[MAX_MOUNTS];
 	struct file files[FILES];
 	uint8_t *scratch;
@@ -121,10 +125,14 @@ static size_t inside(const struct run *run)
 	return run->offset < length ? MIN(run->size, length - run->offset) : 0;
 }
 
-static void model_resize(struct file *file, size_t length)
+static void model_resize(const struct run *run, size_t length)
 {
-	if (length < file->length)
+	struct file *file = run->file;
+
+	if (length < file->length) {
 		memset(file->bytes + length, 0, file->length - length);
+		pages_punch(file->pages, length, roundup(run->max_length, getpagesize()));
+	}
 	file->length = length;
 }
 
@@ -138,6 +146,7 @@ static const uint8_t *model_write(struct run *run)
 
 		memcpy(bytes + i, &word, MIN(sizeof(word), run->size - i));
 	}
+	pages_write(run->file->pages, run->offset, run->offset + run->size);
 	run->file->length = MAX(run->file->length, run->offset + run->size);
 	return bytes;
 }
@@ -202,7 +211,7 @@ static void do_append(struct run *run)
 static void do_truncate(struct run *run)
 {
 	must(run, "ftruncate", ftruncate(run->fd, (off_t)run->offset));
-	model_resize(run->file, run->offset);
+	model_resize(run, run->offset);
 }
 
 static void do_fallocate(struct run *run)
@@ -217,6 +226,11 @@ static void do_fallocate(struct run *run)
 	must(run, "fallocate", fallocate(run->fd, mode, (off_t)run->offset, (off_t)run->size));
 	if (mode & (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE))
 		memset(run->file->bytes + run->offset, 0, run->size);
+	if (mode & FALLOC_FL_PUNCH_HOLE)
+		pages_punch(run->file->pages, run->offset, run->offset + run->size);
+	else
+		pages_doubt(run->file->pages, mode & FALLOC_FL_ZERO_RANGE ? HOLE | DATA : HOLE,
+		            run->offset, run->offset + run->size);
 	if (!(mode & FALLOC_FL_KEEP_SIZE))
 		run->file->length = MAX(run->file->length, run->offset + run->size);
 }
@@ -234,6 +248,18 @@ static void do_seek_end(struct run *run)
 	expect(run, "lseek", lseek(run->fd, 0, SEEK_END), run->file->length);
 }
 
+static void do_seek_hole_or_data(struct run *run)
+{
+	bool data = below(run, 2);
+	off_t found = lseek(run->fd, (off_t)run->offset, data ? SEEK_DATA : SEEK_HOLE);
+
+	if (found < 0 && errno != ENXIO)
+		fail(run, "lseek: %m");
+	if (!pages_allow_seek(run->file->pages, run->file->length, run->dense ? DATA : DATA | HOLE,
+	                      data ? DATA : HOLE, run->offset, found))
+		fail(run, "SEEK_%s gave %jd", data ? "DATA" : "HOLE", (intmax_t)found);
+}
+
 static void use_mapping(struct run *run, int flags, bool writes)
 {
 	size_t skip = run->offset % PAGE, start = run->offset - skip, mapped;
@@ -249,6 +275,7 @@ static void use_mapping(struct run *run, int flags, bool writes)
 	if (map == MAP_FAILED)
 		fail(run, "mmap: %m");
 	expect_bytes(run, map, start, mapped);
+	pages_doubt(run->file->pages, HOLE, start, start + mapped);
 	if (writes && flags == MAP_SHARED)
 		memcpy(map + skip, model_write(run), run->size);
 	else if (writes)
@@ -286,13 +313,14 @@ static void do_reopen(struct run *run)
 static void do_open_truncating(struct run *run)
 {
 	reopen(run, run->mount, O_TRUNC);
-	model_resize(run->file, 0);
+	model_resize(run, 0);
 }
 
 static void create_file(struct run *run)
 {
 	reopen(run, run->mount, run->keep_files ? O_TRUNC : O_CREAT | O_EXCL);
-	model_resize(run->file, 0);
+	model_resize(run, 0);
+	memset(run->file->pages, HOLE, pages_for(run->max_length));
 	for (size_t mount = 0; mount < run->mounts; mount++)
 		if (mount != run->mount)
 			reopen(run, mount, 0);
@@ -324,6 +352,7 @@ static const struct operation {
 	{ "fallocate", 10, do_fallocate },
 	{ "stat", 2, do_stat },
 	{ "seek-end", 2, do_seek_end },
+	{ "seek-hole-or-data", 10, do_seek_hole_or_data },
 	{ "map-read", 5, do_map_read },
 	{ "map-write", 6, do_map_write },
 	{ "map-private", 2, do_map_private },
@@ -382,7 +411,8 @@ static void set_up(struct run *run, char **paths)
 		snprintf(file->name, sizeof(file->name), "exercise-%d", (int)(file - run->files));
 		memset(file->descriptors, -1, sizeof(file->descriptors));
 		file->bytes = calloc(1, run->max_length + PAGE);
-		if (!file->bytes || !run->scratch)
+		file->pages = malloc(page_of(run->max_length) + 1);
+		if (!file->bytes || !file->pages || !run->scratch)
 			err(1, "the model");
 		prepare(run, "create", file, 0);
 		create_file(run);
@@ -400,6 +430,7 @@ static void finish(struct run *run)
 		for (size_t mount = 0; mount < run->mounts; mount++)
 			close_file(run, mount);
 		free(file->bytes);
+		free(file->pages);
 	}
 	free(run->scratch);
 }
@@ -420,7 +451,7 @@ int main(int argc, char **argv)
 	uint64_t count = 10000, deadline = 0;
 	int flag;
 
-	while ((flag = getopt(argc, argv, "s:n:t:m:kr")) != -1) {
+	while ((flag = getopt(argc, argv, "s:n:t:m:dkr")) != -1) {
 		if (flag == 's')
 			run.seed = number(optarg);
 		else if (flag == 'n')
@@ -429,8 +460,10 @@ int main(int argc, char **argv)
 			deadline = clock_now() + number(optarg) * SECOND;
 		else if (flag == 'm')
 			run.max_length = number(optarg) * KIB;
+		else if (flag == 'd')
+			run.dense = true;
 		else if (flag == 'k')
-			run.keep_files = true;
+			run.dense = run.keep_files = true;
 		else if (flag == 'r')
 			run.reopen_on_switch = true;
 		else
