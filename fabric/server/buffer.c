@@ -275,6 +275,12 @@ static void on_zero_step(void *context)
 		timer_ensure(&buffers->zero_step, 0);
 }
 
+void buffers_finish_zeroing(struct buffers *buffers)
+{
+	while (buffers->zeroing)
+		on_zero_step(buffers);
+}
+
 static void start_zeroing(struct buffer *buffer)
 {
 	uint64_t before = buffer->length;

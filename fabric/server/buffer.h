@@ -33,6 +33,8 @@ void buffers_tidy_later(struct buffers *buffers);
 uint64_t buffers_zeroing_mark(const struct buffers *buffers);
 /* The queue to wait in until that has ended, or NULL if it has. */
 struct wait_queue *buffers_zeroing_queue(struct buffers *buffers, uint64_t mark);
+/* Does all that is left of it now, however long that holds up the loop. */
+void buffers_finish_zeroing(struct buffers *buffers);
 
 /* In the pool if `backing` is NULL. It takes the backing only if it succeeds. */
 struct buffer *buffer_create(struct buffers *buffers, struct backing *backing);

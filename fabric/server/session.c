@@ -300,6 +300,12 @@ struct sessions *sessions_create(const struct store *store, uint64_t timeout)
 	return sessions;
 }
 
+void sessions_disconnect(struct sessions *sessions)
+{
+	for (struct session *session = sessions->by_client; session; session = session->hh.next)
+		disconnect(session, NULL);
+}
+
 void sessions_destroy(struct sessions *sessions)
 {
 	while (sessions && sessions->by_client)

@@ -18,6 +18,8 @@ struct session;
 struct sessions *sessions_create(const struct store *store, uint64_t timeout);
 /* Ends them all. */
 void sessions_destroy(struct sessions *sessions);
+/* Ends every connection, so that no write can still land. The clients may resume their sessions. */
+void sessions_disconnect(struct sessions *sessions);
 
 /*
  * Ends the connection that the same client had before, so that none of its earlier writes can still

@@ -161,6 +161,12 @@ void node_set_attributes(struct node *node, const struct attributes *attributes)
 	node_changed(node);
 }
 
+void node_restore_attributes(struct node *node, const struct attributes *attributes)
+{
+	node_set_attributes(node, attributes);
+	node->ctime = attributes->ctime;
+}
+
 const struct xattrs *node_xattrs(const struct node *node)
 {
 	return &node->xattrs;

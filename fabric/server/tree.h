@@ -85,6 +85,8 @@ bool node_can_be_leased(const struct node *node);
 struct attributes node_attributes(const struct node *node);
 /* Takes the permissions, owner, atime and mtime of `attributes`. */
 void node_set_attributes(struct node *node, const struct attributes *attributes);
+/* The same, and takes ctime too. */
+void node_restore_attributes(struct node *node, const struct attributes *attributes);
 /* Its memory has changed, but no time. */
 void node_resized(struct node *node);
 /* Set ctime, or mtime and ctime, to now. */
