@@ -17,6 +17,7 @@ import suite_client
 import suite_commands
 import suite_compare
 import suite_copy
+import suite_extents
 import suite_files
 import suite_io
 import suite_scale
@@ -31,6 +32,7 @@ SUITES: dict[str, Callable[[Workspace, ExitStack], list[report.Target]]] = {
     "copy": suite_copy.run,
     "scale": suite_scale.run,
     "files": suite_files.run,
+    "extents": suite_extents.run,
     options.COMPARE: suite_compare.run,
 }
 WORKLOADS_OF: dict[str, Collection[str]] = {

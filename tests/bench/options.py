@@ -26,6 +26,7 @@ class Options:
     peers: int
     files: list[int]
     large_rounds: int
+    extents: list[int]
     mount_options: str
     build: Path
     against: Path | None
@@ -105,6 +106,8 @@ def parse(suites: Collection[str], contenders: Collection[str],
     flag("--peers", _count, "64", "N", "the larger number of peers in the scale suite")
     flag("--files", _two_counts, "10000,100000", "N,M", "numbers of small files")
     flag("--large-rounds", _count, "3", "N", "rounds with the larger number of files")
+    flag("--extents", _two_counts, "250000,1000000", "N,M",
+         "numbers of extents in a sparse file, each of which takes a page of memory")
     flag("--mount-options", str, "", "K=V,...", "further options for dmafs mount")
     flag("--build", Path, "build", "DIR", "where make left the programs")
     parser.add_argument("--against", type=Path, metavar="DIR",
