@@ -112,6 +112,7 @@ int dmafs_open(struct dmafs_peer *peer, const char *path, int flags, unsigned mo
 int dmafs_close(struct dmafs_file *file);
 
 int dmafs_file_get_length(struct dmafs_file *file, uint64_t *length);
+/* As ftruncate(). In a pool it reserves no memory, so a later write can give -ENOSPC. */
 int dmafs_file_set_length(struct dmafs_file *file, uint64_t length);
 /* As fsync(): tells the owner and those who wait, and writes a peer's mapped file back. */
 int dmafs_sync(struct dmafs_file *file);
