@@ -49,6 +49,7 @@ struct config {
 	char **argv;
 	const char *file; /* the value of -c, or NULL */
 	char *ready_file; /* or NULL */
+	char *keep;       /* the directory of the saved pool, or NULL */
 	uint64_t after;   /* of wait, if has_after */
 	bool has_after;
 	bool json;

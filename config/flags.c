@@ -154,6 +154,8 @@ const struct flag command_flags[] = {
 	  "expose a file, read-only unless rw; may repeat" },
 	{ "pool", 0, "SIZE", FOR_SERVE, PASS_REST, apply_as_option,
 	  "let mounts create files, up to SIZE in all" },
+	{ "keep", 0, "DIRECTORY", FOR_SERVE, PASS_REST, apply_as_option,
+	  "save the pool there at exit, and load it at start" },
 	{ "ready-file", 0, "PATH", FOR_SERVE, PASS_REST, apply_as_option,
 	  "write HOST:PORT there once serving" },
 	{ "foreground", 'f', NULL, FOR_MOUNT, PASS_REST, apply_switch,

@@ -108,6 +108,8 @@ static const struct option_row mount_options[] = {
 };
 
 static const struct option_row serve_options[] = {
+	{ "keep", &option_path, offsetof(struct config, keep), NULL,
+	  "the directory that holds the pool between runs" },
 	{ "ready_file", &option_path, offsetof(struct config, ready_file), NULL,
 	  "write HOST:PORT there once serving" },
 	{ 0 },

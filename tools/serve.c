@@ -1,5 +1,6 @@
 /* dmafs serve */
 #include "fabric/base/memory.h"
+#include "fabric/server/keep.h"
 #include "fabric/server/server.h"
 #include "fabric/transport/transport.h"
 #include "tools/commands.h"
@@ -9,12 +10,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 struct service {
 	struct daemon daemon;
 	struct server *server;
+	struct keep *keep; /* or NULL */
 	struct reload reload;
 };
 
@@ -37,28 +40,80 @@ static int write_ready_file(const char *path, const char *address, struct error 
 
 static int apply_reload(struct reload *reload, struct config *next, struct error *error)
 {
-	return reload_buffers(reload, CONTAINER_OF(reload, struct service, reload)->server, next,
-	                      error);
+	struct service *service = CONTAINER_OF(reload, struct service, reload);
+
+	return reload_server(reload, service->server, &service->keep, next, error);
 }
 
-static int serve(struct service *service, const struct config *config, struct error *error)
+static int load(const struct service *service, struct error *error)
+{
+	int status;
+
+	daemon_needs_time();
+	status = server_load(service->server, service->keep, error);
+	/* As with a mistake in the INI file, another start would not mend it. */
+	if (status == -EBADMSG || status == -ENOSPC || status == -EEXIST)
+		return EXIT_WRONG_CALL;
+	return status ?: keep_begin(service->keep, error);
+}
+
+/* Returns whether the peer may end. */
+static bool save(const struct service *service)
+{
+	struct error error;
+
+	if (!service->keep)
+		return true;
+	daemon_needs_time();
+	if (!server_save(service->server, service->keep, &error))
+		return true;
+	log_print(&program_log, LOG_ERR, "%s", error.text);
+	log_print(&program_log, LOG_ERR,
+	          "still serving, so that nothing is lost: mend that and send SIGTERM again, or "
+	          "send SIGKILL to end without saving");
+	return false;
+}
+
+static void log_dropped(const struct service *service)
+{
+	const struct config *running = reload_running(&service->reload);
+
+	if (!service->keep)
+		server_log_dropped(service->server);
+	for (size_t i = 0; i < running->buffer_count; i++)
+		if (!running->buffers[i].file && running->buffers[i].writable)
+			log_print(&program_log, LOG_NOTICE, "dropped the contents of buffer %s",
+			          running->buffers[i].name);
+}
+
+static int start(const struct service *service, const struct config *config, struct error *error)
 {
 	struct server *server = service->server;
 	int status = 0;
 
 	for (size_t i = 0; i < config->buffer_count && !status; i++)
 		status = declared_add(server_declared(server), &config->buffers[i], error);
-	if (!status && config->ready_file)
-		status = write_ready_file(config->ready_file, server_address(server), error);
-	if (status)
+	if (!status && service->keep)
+		status = load(service, error);
+	if (status || !config->ready_file)
 		return status;
-	log_print(&program_log, LOG_INFO, "serving on %s", server_address(server));
+	status = write_ready_file(config->ready_file, server_address(server), error);
+	if (status && service->keep)
+		keep_cancel(service->keep);
+	return status;
+}
+
+static void serve(struct service *service, const struct config *config)
+{
+	log_print(&program_log, LOG_INFO, "serving on %s", server_address(service->server));
 	daemon_ready(&service->daemon, reload_run, &service->reload);
-	loop_run(&service->daemon.loop);
+	do
+		loop_run(&service->daemon.loop);
+	while (!save(service));
 	daemon_stopping(&service->daemon);
+	log_dropped(service);
 	if (config->ready_file)
 		unlink(config->ready_file);
-	return 0;
 }
 
 /* A file that is missing is reported when it is declared. */
@@ -90,10 +145,18 @@ int command_serve(const struct config *config, struct error *error)
 	status = daemon_init(&service.daemon, error);
 	if (status)
 		return status;
-	status = server_create(&service.daemon.loop, &config->fabric, &settings, &service.server,
-	                       error);
+	/* A limit on the size of files is to fail a save, not to end the peer. */
+	signal(SIGXFSZ, SIG_IGN);
+	if (config->keep)
+		status = keep_open(config->keep, &program_log, &service.keep, error);
 	if (!status)
-		status = serve(&service, config, error);
+		status = server_create(&service.daemon.loop, &config->fabric, &settings,
+		                       &service.server, error);
+	if (!status)
+		status = start(&service, config, error);
+	if (!status)
+		serve(&service, config);
+	keep_close(service.keep);
 	server_destroy(service.server);
 	reload_destroy(&service.reload);
 	daemon_destroy(&service.daemon);

@@ -1,6 +1,7 @@
 #include "fabric/server/declared.h"
 
 #include "fabric/base/hash.h"
+#include "fabric/base/memory.h"
 #include "fabric/base/text.h"
 #include "fabric/server/names.h"
 #include "fabric/server/open_file.h"
@@ -14,7 +15,8 @@
 struct declared {
 	const struct store *store;
 	struct network *network;
-	uint64_t memory_left;
+	uint64_t memory;    /* that was available at the start */
+	uint64_t allocated; /* by all buffers */
 	struct declared_buffer *by_node, *by_tag;
 	uint32_t last_tag;
 	struct timer file_check;
@@ -24,7 +26,7 @@ struct declared_buffer {
 	struct declared *all;
 	struct node *node; /* which it has a reference to */
 	struct buffer *buffer;
-	uint64_t allocated; /* of memory_left */
+	uint64_t allocated;
 	uint32_t tag;
 	bool is_user_memory, withdrawn, shrunk;
 	struct wait_entry withdrawal;
@@ -56,7 +58,7 @@ static void forget(struct declared_buffer *buffer)
 		HASH_DELETE(by_node, all->by_node, buffer);
 	if (buffer->by_tag.tbl)
 		HASH_DELETE(by_tag, all->by_tag, buffer);
-	all->memory_left += buffer->allocated;
+	all->allocated -= buffer->allocated;
 	node_put(buffer->node);
 	free(buffer);
 }
@@ -138,19 +140,28 @@ static int add(struct declared *all, const char *name, struct backing *backing, 
 	            status ? error->text : "out of memory");
 }
 
+/* Pages are touched on first use, so a peer that took too much would be killed later. */
+uint64_t declared_memory_left(const struct declared *declared)
+{
+	uint64_t promised = declared->allocated + pool_size(buffers_pool(declared->store->buffers));
+	uint64_t available = memory_available(), total = MAX(declared->memory, available);
+
+	return MIN(available, total - MIN(total, promised));
+}
+
 int declared_add(struct declared *declared, const struct buffer_settings *settings,
                  struct error *error)
 {
 	int status = check_name(declared, settings->name, error);
+	uint64_t left = declared_memory_left(declared);
 	struct declared_buffer *added = NULL;
 	struct backing *backing = NULL;
 
-	/* Pages are touched on first use, so a peer that took too much would be killed later. */
-	if (!status && settings->size > declared->memory_left)
+	if (!status && settings->size > left)
 		status =
 			fail(error, -ENOMEM,
 		             "%" PRIu64 " MiB is more than the %" PRIu64 " MiB of memory available",
-		             settings->size / MIB, declared->memory_left / MIB);
+		             settings->size / MIB, left / MIB);
 	if (!status && settings->file)
 		backing = backing_map_file(settings->file, settings->writable, &status, error);
 	else if (!status)
@@ -159,7 +170,7 @@ int declared_add(struct declared *declared, const struct buffer_settings *settin
 	if (!added)
 		return status;
 	added->allocated = settings->size;
-	declared->memory_left -= settings->size;
+	declared->allocated += settings->size;
 	if (settings->file)
 		timer_ensure(&declared->file_check, FILE_CHECK_INTERVAL);
 	return 0;
@@ -266,9 +277,7 @@ struct declared *declared_create(const struct store *store, struct network *netw
 	struct declared *all = malloc(sizeof(*all));
 
 	if (all) {
-		*all = (struct declared){ .store = store,
-			                  .network = network,
-			                  .memory_left = memory };
+		*all = (struct declared){ .store = store, .network = network, .memory = memory };
 		timer_init(&all->file_check, store->loop, check_files, all);
 	}
 	return all;

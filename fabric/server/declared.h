@@ -9,13 +9,15 @@
 struct network;
 struct declared_buffer;
 
-/* For the server. `memory` is how much the buffers may allocate in all. */
+/* For the server. `memory` is how much the buffers and the pool may have in all. */
 struct declared *declared_create(const struct store *store, struct network *network,
                                  uint64_t memory);
 /* Withdraws programs' memory, so that ending the sessions zeroes none of it. */
 void declared_withdraw_user_memory(struct declared *declared);
 /* Due after the sessions have ended. It leaves the buffers to the tree. */
 void declared_destroy(struct declared *declared);
+/* How much more a new buffer or the pool may take. */
+uint64_t declared_memory_left(const struct declared *declared);
 /* Adds their capacity, and what the writable ones have left of it. */
 void declared_add_space(const struct declared *declared, struct space *space);
 /* For transport_listen(). */

@@ -3,8 +3,10 @@
 
 #include "fabric/base/memory.h"
 #include "fabric/server/admission.h"
+#include "fabric/server/keep.h"
 #include "fabric/server/leases.h"
 #include "fabric/server/locks.h"
+#include "fabric/server/save.h"
 #include "fabric/server/tree.h"
 #include "fabric/transport/pinning.h"
 
@@ -19,6 +21,9 @@ struct server {
 	struct listener *listener;
 	struct network *network;
 	struct sessions *sessions;
+	struct pool *pool;  /* which store.buffers owns */
+	uint64_t pool_size; /* as it was asked for */
+	uint64_t copies; /* registrations of writable memory: those who only read get their own */
 };
 
 static int open_network(struct server *server, const struct fabric_settings *fabric,
@@ -26,11 +31,10 @@ static int open_network(struct server *server, const struct fabric_settings *fab
 {
 	union socket_address address = listener_address(server->listener);
 	struct loop *loop = server->store.loop;
-	/* Those who may only read get a registration of their own. */
-	uint64_t copies = settings->read_key_file ? 2 : 1;
 	struct pinning pinning = {
-		.buffers = settings->declared_read_only + copies * settings->declared_writable,
-		.pool = copies * roundup(settings->pool, page_size()),
+		.buffers =
+			settings->declared_read_only + server->copies * settings->declared_writable,
+		.pool = server->copies * roundup(settings->pool, page_size()),
 		.connections = 1,
 	};
 	int status =
@@ -48,30 +52,39 @@ static bool pins_memory(const struct network *network)
 	return false;
 }
 
-static int make_store(struct store *store, struct network *network, uint64_t pool_bytes,
-                      struct error *error)
+static int refuse_pool(uint64_t size, uint64_t available, struct error *error)
+{
+	return fail(error, -ENOMEM,
+	            "a pool of %" PRIu64 " MiB is more than the %" PRIu64
+	            " MiB of memory available",
+	            size / MIB, available / MIB);
+}
+
+static int cannot_map_pool(uint64_t size, struct error *error)
+{
+	return fail(error, -ENOMEM, "cannot get memory for a pool of %" PRIu64 " MiB: %m",
+	            size / MIB);
+}
+
+static int make_store(struct server *server, struct error *error)
 {
 	uint64_t available = memory_available(), random;
-	bool pinned = pins_memory(network);
-	struct pool *pool;
+	bool pinned = pins_memory(server->network);
+	struct store *store = &server->store;
 
 	if (random_fill(&random, sizeof(random)))
 		return fail(error, -EIO, "cannot get random bytes: %m");
-	if (pool_bytes > available)
-		return fail(error, -ENOMEM,
-		            "a pool of %" PRIu64 " MiB is more than the %" PRIu64
-		            " MiB of memory available",
-		            pool_bytes / MIB, available / MIB);
-	pool = pool_create(pool_bytes, pinned);
-	if (!pool)
-		return fail(error, -ENOMEM, "cannot get memory for a pool of %" PRIu64 " MiB: %m",
-		            pool_bytes / MIB);
+	if (server->pool_size > available)
+		return refuse_pool(server->pool_size, available, error);
+	server->pool = pool_create(server->pool_size, pinned);
+	if (!server->pool)
+		return cannot_map_pool(server->pool_size, error);
 
 	store->scheduler = scheduler_create(store->loop);
-	store->buffers = buffers_create(store->loop, store->scheduler, pool, pinned);
+	store->buffers = buffers_create(store->loop, store->scheduler, server->pool, pinned);
 	/* From a random start, so that a node of an earlier run is never taken for one of ours. */
 	store->tree = tree_create(store->loop, store->buffers, (random >> 2) + UINT32_MAX);
-	store->declared = declared_create(store, network, available - pool_bytes);
+	store->declared = declared_create(store, server->network, available);
 	store->leases = leases_create();
 	store->locks = locks_create(store->scheduler);
 	if (store->scheduler && store->buffers && store->tree && store->declared && store->leases &&
@@ -98,7 +111,7 @@ static int start(struct server *server, const struct fabric_settings *fabric,
 	if (!status)
 		status = open_network(server, fabric, settings, error);
 	if (!status)
-		status = make_store(&server->store, server->network, settings->pool, error);
+		status = make_store(server, error);
 	if (status)
 		return status;
 	server->sessions = sessions_create(&server->store, fabric->timeout);
@@ -117,6 +130,8 @@ int server_create(struct loop *loop, const struct fabric_settings *fabric,
 	if (!server)
 		return fail(error, -ENOMEM, "out of memory");
 	server->store.loop = loop;
+	server->pool_size = settings->pool;
+	server->copies = settings->read_key_file ? 2 : 1;
 	status = start(server, fabric, settings, error);
 	if (status)
 		server_destroy(server);
@@ -146,6 +161,64 @@ void server_destroy(struct server *server)
 struct declared *server_declared(const struct server *server)
 {
 	return server->store.declared;
+}
+
+static void log_resized(const struct server *server)
+{
+	const struct log *log = &server->store.loop->log;
+	uint64_t wanted = roundup(server->pool_size, page_size());
+
+	if (pool_size(server->pool) > wanted)
+		log_print(log, LOG_NOTICE,
+		          "the pool has %" PRIu64 " KiB in use, and shrinks to %" PRIu64
+		          " KiB as files are removed",
+		          pool_size(server->pool) / KIB, wanted / KIB);
+	else
+		log_print(log, LOG_INFO, "the pool now has %" PRIu64 " KiB", wanted / KIB);
+}
+
+int server_resize_pool(struct server *server, uint64_t size, struct error *error)
+{
+	uint64_t wanted = roundup(size, page_size());
+	uint64_t available = pool_size(server->pool) + declared_memory_left(server->store.declared);
+	/* What the pool has once had stays claimed of the memlock limit. */
+	uint64_t to_pin = server->copies * (wanted - MIN(wanted, pool_mapped(server->pool)));
+
+	if (size == server->pool_size)
+		return 0;
+	if (size > available)
+		return refuse_pool(size, available, error);
+	if (pinning_check_growth(server->network, to_pin, error))
+		return fail(error, -ENOMEM, "a pool of %" PRIu64 " MiB %s", size / MIB,
+		            error->text);
+	if (pool_resize(server->pool, size))
+		return cannot_map_pool(size, error);
+	pinning_grow(server->network, to_pin);
+	server->pool_size = size;
+	log_resized(server);
+	return 0;
+}
+
+int server_load(struct server *server, struct keep *keep, struct error *error)
+{
+	return keep_load(keep, &server->store, error);
+}
+
+int server_save(struct server *server, struct keep *keep, struct error *error)
+{
+	sessions_disconnect(server->sessions);
+	/* Or a truncate or a punch would be saved half done. */
+	buffers_finish_zeroing(server->store.buffers);
+	return keep_save(keep, &server->store, error);
+}
+
+void server_log_dropped(const struct server *server)
+{
+	struct pool_totals totals = save_totals(server->store.tree);
+
+	if (totals.files)
+		log_print(&server->store.loop->log, LOG_NOTICE,
+		          "dropped the pool's %s: --keep DIRECTORY saves a pool", totals.text);
 }
 
 const char *server_address(const struct server *server)

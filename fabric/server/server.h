@@ -5,6 +5,7 @@
 #include "fabric/base/loop.h"
 #include "fabric/server/declared.h"
 
+struct keep;
 struct server;
 
 /* Listens, and serves once the loop runs. Keeps no pointer into the settings. */
@@ -15,6 +16,18 @@ void server_destroy(struct server *server);
 
 /* Its declared buffers, to add to and withdraw from. */
 struct declared *server_declared(const struct server *server);
+
+/*
+ * Changes nothing if it fails. A pool that holds more than `size` shrinks to that as files go.
+ */
+int server_resize_pool(struct server *server, uint64_t size, struct error *error);
+
+/* As keep_load(). Due after the buffers are declared, and before the loop runs. */
+int server_load(struct server *server, struct keep *keep, struct error *error);
+/* Ends every connection first. If the loop runs again, the clients resume their sessions. */
+int server_save(struct server *server, struct keep *keep, struct error *error);
+/* Logs what the pool holds, if anything, for a peer that ends without saving it. */
+void server_log_dropped(const struct server *server);
 
 /* HOST:PORT, with the port that was picked. */
 const char *server_address(const struct server *server);

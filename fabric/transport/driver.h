@@ -18,6 +18,8 @@ struct pin_budget {
 	uint64_t each_card; /* what will be registered with each transport */
 	size_t connections; /* that each must have room for */
 	uint64_t left;      /* for further cards, and for a target's endpoints */
+	uint64_t limit;     /* that `left` is a part of */
+	size_t cards;       /* the transports that share it */
 };
 
 struct transport {

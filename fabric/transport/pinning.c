@@ -51,13 +51,14 @@ static void start_budget(struct network *network, const struct pinning *pinning,
 	struct pin_budget *budget = network_budget(network);
 
 	*budget = (struct pin_budget){ pinning->buffers + pinning->pool + pinning->staging,
-		                       pinning->connections, limit };
+		                       pinning->connections, limit, limit, .cards = 0 };
 	for (size_t i = 0; i < network_count(network); i++) {
 		struct transport *transport = network_choice(network, i);
 
 		if (transport->info.endpoint_pinned) {
 			transport->budget = budget;
 			budget->left -= budget->each_card;
+			budget->cards++;
 		}
 	}
 }
@@ -96,6 +97,34 @@ int pinning_claim(struct network *network, const struct pinning *pinning, const 
 	return 0;
 }
 
+int pinning_check_growth(struct network *network, uint64_t size, struct error *error)
+{
+	const struct pin_budget *budget = network_budget(network);
+	uint64_t need = budget->limit - budget->left + budget->cards * size;
+	uint64_t limit = memory_lock_limit();
+
+	if (!size || !budget->cards)
+		return 0;
+	for (size_t i = 0; i < network_count(network); i++)
+		need += budget->connections * network_choice(network, i)->info.endpoint_pinned;
+	if (need <= limit)
+		return 0;
+	return fail(error, -ENOMEM,
+	            "needs a memlock limit (ulimit -l) of %" PRIu64
+	            " KiB, and the peer has %" PRIu64 " KiB",
+	            howmany(need, KIB), limit / KIB);
+}
+
+void pinning_grow(struct network *network, uint64_t size)
+{
+	struct pin_budget *budget = network_budget(network);
+	uint64_t taken = budget->limit - budget->left + budget->cards * size;
+
+	budget->each_card += size;
+	budget->limit = MAX(budget->limit, memory_lock_limit());
+	budget->left = budget->limit - taken;
+}
+
 int pinning_add_card(struct transport *card, struct pin_budget *budget, struct error *error)
 {
 	uint64_t need = budget->each_card + budget->connections * card->info.endpoint_pinned;
@@ -106,6 +135,7 @@ int pinning_add_card(struct transport *card, struct pin_budget *budget, struct e
 		            "%s too",
 		            card->info.name, howmany(need - budget->left, KIB), card->info.domain);
 	budget->left -= budget->each_card;
+	budget->cards++;
 	card->budget = budget;
 	return 0;
 }

@@ -23,3 +23,12 @@ uint64_t pinning_room(const struct network *network, size_t connections);
  */
 int pinning_claim(struct network *network, const struct pinning *pinning, const struct log *log,
                   struct error *error);
+
+/*
+ * Whether `size` more can be registered with every card, beside the present connections and a new
+ * one. The limit is read again, so that prlimit(1) can make room. The error is worded to follow
+ * the name of what grows.
+ */
+int pinning_check_growth(struct network *network, uint64_t size, struct error *error);
+/* Claims what that has allowed. */
+void pinning_grow(struct network *network, uint64_t size);

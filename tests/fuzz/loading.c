@@ -133,6 +133,7 @@ char *loading_describe(const struct config *config, bool *faithful)
 		fprintf(out, "data_ports=%u-%u\n", server->data_ports.first,
 		        server->data_ports.last);
 	put_path(&description, "read_key_file=", server->read_key_file);
+	put_path(&description, "keep=", config->keep);
 	put_path(&description, "ready_file=", config->ready_file);
 	put_members(&description, config);
 	REQUIRE(!fclose(out));

@@ -174,3 +174,8 @@ void daemon_stopping(const struct daemon *daemon)
 	if (daemon->reload)
 		notify(SERVICE_STOPPING);
 }
+
+void daemon_needs_time(void)
+{
+	notify(SERVICE_NEEDS_TIME);
+}

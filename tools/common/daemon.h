@@ -29,6 +29,8 @@ void daemon_destroy(struct daemon *daemon);
 void daemon_ready(struct daemon *daemon, void (*reload)(void *context), void *context);
 /* Tells the service manager. Call it when the loop has ended, before the slow work of closing. */
 void daemon_stopping(const struct daemon *daemon);
+/* Asks the service manager not to kill it for being slow to start or to stop. */
+void daemon_needs_time(void);
 
 /*
  * Returns only in a child. The parent waits, and exits with 0 when the child calls

@@ -10,6 +10,9 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+/* For any pool to be saved or loaded, and for an operator to mend a save that has failed. */
+#define MORE_TIME (24 * 3600 * SECOND)
+
 static int send_datagram(const char *path, const char *text)
 {
 	/* A busy manager is worth a short wait, but a stuck one must not stop the loop. */
@@ -46,6 +49,9 @@ void notify_manager(enum service_state state, const struct log *log)
 	if (state == SERVICE_RELOADING)
 		snprintf(text, sizeof(text), "RELOADING=1\nMONOTONIC_USEC=%" PRIu64,
 		         clock_now() / MICROSECOND);
+	else if (state == SERVICE_NEEDS_TIME)
+		snprintf(text, sizeof(text), "EXTEND_TIMEOUT_USEC=%" PRIu64,
+		         MORE_TIME / MICROSECOND);
 	else
 		snprintf(text, sizeof(text), "%s=1", state == SERVICE_READY ? "READY" : "STOPPING");
 	status = send_datagram(path, text);

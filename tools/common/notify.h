@@ -7,6 +7,7 @@ enum service_state {
 	SERVICE_READY,
 	SERVICE_RELOADING,
 	SERVICE_STOPPING,
+	SERVICE_NEEDS_TIME, /* to start or to stop */
 };
 
 /* Does nothing without $NOTIFY_SOCKET. A failure is only logged. */

@@ -61,6 +61,7 @@ _dmafs() {
 		awk -v flag="$prev" '$2 == flag || $3 == flag { print $1 }') in
 	KEY=*) _dmafs_option ;;
 	*FILE* | *PATH*) cur=${cur#*=} && _filedir ;;
+	DIRECTORY) _filedir -d ;;
 	?*) ;;
 	*)
 		if [[ $cur == -* ]]; then

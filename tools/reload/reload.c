@@ -33,7 +33,6 @@ static const struct fixed_setting {
 	{ "auto_unmount", COMMAND_MOUNT, VALUE(mount.auto_unmount) },
 	{ "a flag of mount(8)", COMMAND_MOUNT, TEXT(mount.kernel_flags) },
 	{ "listen", COMMAND_SERVE, VALUE(server.listen) },
-	{ "pool", COMMAND_SERVE, VALUE(server.pool) },
 	{ "read_key_file", COMMAND_SERVE, TEXT(server.read_key_file) },
 	{ "data_ports", COMMAND_SERVE, VALUE(server.data_ports) },
 	{ "ready_file", COMMAND_SERVE, TEXT(ready_file) },

@@ -5,6 +5,7 @@
 
 struct client;
 struct fs;
+struct keep;
 struct server;
 
 struct reload {
@@ -34,5 +35,6 @@ bool same_text(const char *one, const char *other);
 /* The two kinds of `apply`. Each leaves in `next` what then runs. */
 int reload_peers(const struct reload *reload, struct fs *fs, struct client *client,
                  const struct config *next, struct error *error);
-int reload_buffers(const struct reload *reload, struct server *server, struct config *next,
-                   struct error *error);
+/* `*keep` is NULL while the pool is not to be saved. */
+int reload_server(const struct reload *reload, struct server *server, struct keep **keep,
+                  struct config *next, struct error *error);

@@ -1,6 +1,7 @@
 /* What a reload does to a peer. A buffer whose settings have changed stays, with its contents. */
 #include "tools/reload/reload.h"
 
+#include "fabric/server/keep.h"
 #include "fabric/server/server.h"
 #include "tools/common/daemon.h"
 
@@ -27,8 +28,8 @@ static void withdraw_new(struct server *server, const struct config *running,
 }
 
 /* Puts what runs in place of what the file says, for the next reload to compare with. */
-static int keep(const struct buffer_settings *old, struct buffer_settings *next,
-                struct error *error)
+static int retain(const struct buffer_settings *old, struct buffer_settings *next,
+                  struct error *error)
 {
 	if (old->size == next->size && old->writable == next->writable &&
 	    same_text(old->file, next->file))
@@ -44,16 +45,13 @@ static int keep(const struct buffer_settings *old, struct buffer_settings *next,
 	return old->file && !next->file ? fail(error, -ENOMEM, "out of memory") : 0;
 }
 
-int reload_buffers(const struct reload *reload, struct server *server, struct config *next,
-                   struct error *error)
+static int add_buffers(struct server *server, const struct config *running, struct config *next,
+                       struct error *error)
 {
-	const struct config *running = reload_running(reload);
-
-	/* Only this can fail, and it can be undone unseen, since the loop does not run. */
 	for (size_t i = 0; i < next->buffer_count; i++) {
 		struct buffer_settings *buffer = &next->buffers[i];
 		const struct buffer_settings *old = find(running, buffer->name);
-		int status = old ? keep(old, buffer, error)
+		int status = old ? retain(old, buffer, error)
 		                 : declared_add(server_declared(server), buffer, error);
 
 		if (status) {
@@ -61,6 +59,12 @@ int reload_buffers(const struct reload *reload, struct server *server, struct co
 			return status;
 		}
 	}
+	return 0;
+}
+
+static void finish_buffers(struct server *server, const struct config *running,
+                           const struct config *next)
+{
 	for (size_t i = 0; i < running->buffer_count; i++) {
 		const struct buffer_settings *buffer = &running->buffers[i];
 
@@ -74,5 +78,49 @@ int reload_buffers(const struct reload *reload, struct server *server, struct co
 		if (!find(running, next->buffers[i].name))
 			log_print(&program_log, LOG_INFO, "buffer %s is added",
 			          next->buffers[i].name);
+}
+
+/* Leaves `*moved` NULL unless `path` names another directory than that of `keep`. */
+static int open_new_keep(const struct keep *keep, const char *old_path, const char *path,
+                         struct keep **moved, struct error *error)
+{
+	if (!path || same_text(old_path, path) || (keep && keep_is_at(keep, path)))
+		return 0;
+	return keep_open(path, &program_log, moved, error) ?: keep_begin(*moved, error);
+}
+
+static void replace_keep(struct keep **keep, struct keep *moved, const char *path)
+{
+	if (moved)
+		log_print(&program_log, LOG_INFO, "the pool will be saved in %s", path);
+	else if (*keep && !path)
+		log_print(&program_log, LOG_NOTICE, "the pool will not be saved");
+	else
+		return;
+	keep_close(*keep);
+	*keep = moved;
+}
+
+int reload_server(const struct reload *reload, struct server *server, struct keep **keep,
+                  struct config *next, struct error *error)
+{
+	const struct config *running = reload_running(reload);
+	struct keep *moved = NULL;
+	int status = add_buffers(server, running, next, error);
+
+	if (status)
+		return status;
+	/* Each step but the last can be undone unseen, since the loop does not run. */
+	status = open_new_keep(*keep, running->keep, next->keep, &moved, error)
+	                 ?: server_resize_pool(server, next->server.pool, error);
+	if (status) {
+		if (moved)
+			keep_cancel(moved);
+		keep_close(moved);
+		withdraw_new(server, running, next, next->buffer_count);
+		return status;
+	}
+	replace_keep(keep, moved, next->keep);
+	finish_buffers(server, running, next);
 	return 0;
 }
