@@ -21,3 +21,4 @@ typedef bool fuzz_target(const uint8_t *data, size_t size);
 fuzz_target fuzz_address; /* a PEER */
 fuzz_target fuzz_config;  /* a command line, a newline, and an INI file */
 fuzz_target fuzz_message; /* one line of the control stream */
+fuzz_target fuzz_saved;   /* a saved pool without its header */

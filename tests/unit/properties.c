@@ -157,6 +157,7 @@ int main(void)
 		TARGET(address, 10000),
 		TARGET(config, 5000),
 		TARGET(message, 30000),
+		TARGET(saved, 3000),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
