@@ -9,13 +9,16 @@ static bool starts_with(const char *name, const char *prefix)
 }
 
 /*
- * An ACL or a label that is stored but not enforced would mislead. And ls -l, which asks each file
- * for both, stops asking a filesystem that has refused once.
+ * Returns 0 for a name in one of tmpfs's namespaces. ACLs and labels are left out: one that is
+ * stored but not enforced would mislead, and ls -l stops asking a filesystem that has refused once.
  */
-static bool is_supported(const struct inode *inode, const char *name)
+static int check_name(const struct inode *inode, const char *name)
 {
-	return inode->key.peer && !starts_with(name, "system.") &&
-	       strcmp(name, "security.selinux") != 0;
+	if (!inode->key.peer || !strcmp(name, "security.selinux") ||
+	    !(starts_with(name, "user.") || starts_with(name, "trusted.") ||
+	      starts_with(name, "security.")))
+		return EOPNOTSUPP;
+	return strchr(name, '.')[1] ? 0 : EINVAL;
 }
 
 static void reply_bytes(const struct pending *pending, const char *data, size_t size)
@@ -57,8 +60,8 @@ static void on_getxattr(fuse_req_t request, fuse_ino_t id, const char *name, siz
 	struct inode *inode = inode_of(request, id);
 	struct waiter *waiter;
 
-	if (!is_supported(inode, name))
-		fuse_reply_err(request, EOPNOTSUPP);
+	if (check_name(inode, name))
+		fuse_reply_err(request, check_name(inode, name));
 	/* The kernel asks for this one before writes, to drop it. The peer does that by itself. */
 	else if (!inode->seen.xattrs && !strcmp(name, "security.capability"))
 		fuse_reply_err(request, ENODATA);
@@ -85,8 +88,8 @@ static void on_setxattr(fuse_req_t request, fuse_ino_t id, const char *name, con
 	struct inode *inode = inode_of(request, id);
 	struct waiter *waiter;
 
-	if (!is_supported(inode, name)) {
-		fuse_reply_err(request, EOPNOTSUPP);
+	if (check_name(inode, name)) {
+		fuse_reply_err(request, check_name(inode, name));
 	} else if ((waiter = wait_on(request, inode, 0, reply_done))) {
 		inode->seen.xattrs++;
 		peer_set_xattr(inode->key.peer, inode->key.node, name,
@@ -99,8 +102,8 @@ static void on_removexattr(fuse_req_t request, fuse_ino_t id, const char *name)
 	struct inode *inode = inode_of(request, id);
 	struct waiter *waiter;
 
-	if (!is_supported(inode, name))
-		fuse_reply_err(request, EOPNOTSUPP);
+	if (check_name(inode, name))
+		fuse_reply_err(request, check_name(inode, name));
 	else if ((waiter = wait_on(request, inode, 0, reply_done)))
 		peer_remove_xattr(inode->key.peer, inode->key.node, name, waiter);
 }

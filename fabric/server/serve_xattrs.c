@@ -1,9 +1,10 @@
 /* The handlers for extended attributes. Which names a user may use is left to the client. */
-#include "fabric/server/task.h"
+#include "fabric/server/serve_files.h"
 
 #include <errno.h>
 #include <linux/limits.h>
 #include <stdlib.h>
+#include <string.h>
 
 int serve_getxattr(struct task *task, const struct getxattr_request *request,
                    struct getxattr_reply *reply)
@@ -37,7 +38,7 @@ int serve_listxattr(struct task *task, const struct listxattr_request *request U
 	return 0;
 }
 
-static int find_changeable(struct task *task, struct node **node)
+static int find_changeable(struct task *task, const char *name, struct node **node)
 {
 	int status = task_node(task, node);
 
@@ -45,6 +46,10 @@ static int find_changeable(struct task *task, struct node **node)
 		return status;
 	if (node_buffer(*node) && !buffer_traits(node_buffer(*node))->writable)
 		return -EACCES;
+	/* A write takes this one away, so earlier writes have to be reported first. */
+	if (node_buffer(*node) && !strcmp(name, "security.capability") &&
+	    file_recall_writers(task, *node))
+		return TASK_PARKED;
 	return task_await_leases(task, *node);
 }
 
@@ -52,7 +57,7 @@ int serve_setxattr(struct task *task, const struct setxattr_request *request,
                    struct setxattr_reply *reply UNUSED)
 {
 	struct node *node;
-	int status = find_changeable(task, &node);
+	int status = find_changeable(task, request->name, &node);
 	bool exists = !status && xattrs_find(node_xattrs(node), request->name);
 
 	if (status)
@@ -73,5 +78,6 @@ int serve_removexattr(struct task *task, const struct removexattr_request *reque
 {
 	struct node *node;
 
-	return find_changeable(task, &node) ?: node_remove_xattr(node, request->name);
+	return find_changeable(task, request->name, &node)
+	               ?: node_remove_xattr(node, request->name);
 }
