@@ -115,6 +115,8 @@ static void space_runs_out(void)
 	uint64_t offset = POOL_SIZE - 3 * MIB - 1;
 	size_t size;
 
+	for (uint64_t at = 0; at < offset; at += size)
+		MUST((size = send_at(file, at, MIN(AREA_SIZE, offset - at))));
 	MUST(send_at(file, offset, AREA_SIZE) == 3 * MIB + 1 && length_of(file) == POOL_SIZE);
 	GIVES(dmafs_write(file, &(struct iovec){ sent, 1 }, 1, POOL_SIZE, &size), -ENOSPC);
 	MUST(receive(file, offset, AREA_SIZE) == 3 * MIB + 1 &&

@@ -225,7 +225,7 @@ static void catch_up(struct run *run, struct actor *actor)
 		id = json_integer_value(json_object_get(message, "re"));
 		if (id)
 			take_reply(run, actor, id, message);
-		else if (below(run, 30) != 0)
+		else if (json_object_get(message, "grant") && below(run, 30) != 0)
 			send_request(actor, json_pack("{sssOsO}", "op", "recalled", "node",
 			                              json_object_get(message, "node"), "grant",
 			                              json_object_get(message, "grant")));
