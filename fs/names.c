@@ -59,7 +59,7 @@ static void reply_found(struct pending *pending, const struct result *result)
 {
 	struct inode_key key = key_of_result(pending, result);
 
-	reply_inode(pending, result, renames_get_inode(pending, &key));
+	reply_inode(pending, result, renames_get_inode(pending, &key, result->attributes.ctime));
 }
 
 static void reply_attributes(struct pending *pending, const struct result *result)
@@ -145,6 +145,7 @@ static void on_setattr(fuse_req_t request, fuse_ino_t id, struct stat *stat, int
 	struct inode *inode = inode_of(request, id);
 	struct waiter *waiter;
 
+	renames_observe(request, inode, NULL);
 	if (file && wanted.length)
 		wanted.through = handle_of(file);
 	if (!inode->key.peer)

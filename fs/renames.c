@@ -10,7 +10,8 @@ struct finding {
 	unsigned lookups;
 	struct inode_key key;
 	uint64_t serial; /* the inode's, or 0 if nothing was found */
-	bool inspected;  /* its attributes were asked for next, as no rename does */
+	bool inspected;  /* something else was done with it next, so no rename holds it */
+	struct timespec ctime;
 };
 
 struct caller {
@@ -111,13 +112,24 @@ static bool may_be_source(struct lookup lookup, const struct inode *inode)
 	                                          !is_same_name(inode->found_by_unknown, lookup));
 }
 
-struct inode *renames_get_inode(const struct pending *pending, const struct inode_key *key)
+/* A rename moves the ctime. If that has stayed, both names were the file's at once: hard links. */
+static bool is_other_link(const struct caller *caller, const struct inode *inode,
+                          struct timespec ctime)
+{
+	return caller && caller->earlier.serial == inode->serial &&
+	       !inode->found_by_unknown.directory && caller->earlier.ctime.tv_sec == ctime.tv_sec &&
+	       caller->earlier.ctime.tv_nsec == ctime.tv_nsec;
+}
+
+struct inode *renames_get_inode(const struct pending *pending, const struct inode_key *key,
+                                struct timespec ctime)
 {
 	struct caller *caller = caller_of(pending->request);
 	struct inode *inode = inode_get(pending->fs, *key);
 
 	/* Only with two inodes does the kernel pass a rename on, for the peer to decide. */
-	if (inode && may_be_source(pending->lookup, inode)) {
+	if (inode && may_be_source(pending->lookup, inode) &&
+	    !is_other_link(caller, inode, ctime)) {
 		inode_retire(pending->fs, inode);
 		inode_forget(pending->fs, inode, 1);
 		inode = inode_get(pending->fs, *key);
@@ -125,6 +137,7 @@ struct inode *renames_get_inode(const struct pending *pending, const struct inod
 	if (inode && caller) {
 		caller->last.key = inode->key;
 		caller->last.serial = inode->serial;
+		caller->last.ctime = ctime;
 	} else if (inode) {
 		inode->found_by_unknown = pending->lookup;
 	}
@@ -160,10 +173,12 @@ static void move(struct fs *fs, struct inode *moved, struct inode *to)
 
 void renames_apply(const struct pending *pending, const struct result *result)
 {
-	const struct caller *caller = caller_of(pending->request);
+	struct caller *caller = caller_of(pending->request);
 	struct inode *from = pending->inode, *to = pending->to, *gone;
 	struct fs *fs = pending->fs;
 
+	if (caller)
+		caller->last.inspected = true;
 	if (to)
 		move(fs, find_moved(fs, caller ? &caller->earlier : NULL, from, result->moved), to);
 	if (to && result->exchanged) {

@@ -25,10 +25,11 @@ struct lookup {
 	uint64_t source;    /* if this may be for a rename's target, the serial of its source */
 };
 
-/* The caller looks up `name` in `inode`, or with NULL asks for the inode's attributes. */
+/* The caller looks up `name` in `inode`, or with NULL gets or sets the inode's attributes. */
 struct lookup renames_observe(fuse_req_t request, const struct inode *inode, const char *name);
 /* inode_get() for the result of a lookup. A rename's source never serves as its target too. */
-struct inode *renames_get_inode(const struct pending *pending, const struct inode_key *key);
+struct inode *renames_get_inode(const struct pending *pending, const struct inode_key *key,
+                                struct timespec ctime);
 /* A removal or a rename has succeeded. Does to our inodes what the kernel will do to its own. */
 void renames_apply(const struct pending *pending, const struct result *result);
 
