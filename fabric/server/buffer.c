@@ -172,13 +172,17 @@ static void trim(struct buffer *buffer)
 	extents_release_preallocated(&buffer->extents, buffer->all->pool);
 }
 
-struct buffer *buffer_reclaim_for(const struct buffer *needy, bool recall)
+struct buffer *buffer_reclaim_for(const struct buffer *needy, uint64_t from, uint64_t to,
+                                  bool recall)
 {
 	struct buffer *buffer, *awaited = NULL;
 
 	DL_FOREACH2(needy->all->open, buffer, open_next) {
-		if (!extents_are_preallocated(&buffer->extents, 0,
-		                              buffer == needy ? buffer->length : UINT64_MAX))
+		const struct extent_map *preallocated = &buffer->extents.preallocated;
+		uint64_t start = from - from % page_size(), end = roundup(to, page_size());
+
+		if (preallocated->bytes ==
+		    (buffer == needy ? extent_map_covered(preallocated, start, end) : 0))
 			continue;
 		if (recall && buffer->state == BUFFER_IDLE)
 			buffer_change(buffer, (struct buffer_change){ 0 });

@@ -64,9 +64,10 @@ void buffer_prepare_write(struct buffer *buffer, uint64_t from, uint64_t to);
 int buffer_reserve(struct buffer *buffer, uint64_t from, uint64_t to);
 /*
  * Finds an open buffer that is giving its preallocation back, or NULL. With `recall`, all that have
- * any start to, and `needy` itself if some of its own lies inside the length.
+ * any start to, and `needy` itself if some of its own lies outside the range that it needs.
  */
-struct buffer *buffer_reclaim_for(const struct buffer *needy, bool recall);
+struct buffer *buffer_reclaim_for(const struct buffer *needy, uint64_t from, uint64_t to,
+                                  bool recall);
 
 /* Changes */
 

@@ -29,7 +29,7 @@ static int await_room(struct task *task, struct buffer *buffer, uint64_t from, u
 		return 0;
 	if (task_await_space(task))
 		return TASK_PARKED;
-	awaited = buffer_reclaim_for(buffer, task->reclaim_rounds++ < RECLAIM_ROUNDS_MAX);
+	awaited = buffer_reclaim_for(buffer, from, to, task->reclaim_rounds++ < RECLAIM_ROUNDS_MAX);
 	if (!awaited)
 		return 0;
 	/* What is removed meanwhile is worth waiting for too. */
