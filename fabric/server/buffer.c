@@ -9,8 +9,6 @@
 /* As much as one iteration of the loop zeroes. */
 #define ZERO_STEP (16 * MIB)
 #define ZERO_COST_MIN (32 * KIB) /* what a smaller piece counts for */
-/* Small buffers are taken one after another, for this long. */
-#define ZERO_TIME (200 * MICROSECOND)
 /* Memory goes back to the system this long after the last was freed. */
 #define TIDY_DELAY (500 * MILLISECOND)
 
@@ -19,10 +17,8 @@ struct buffers {
 	struct pool *pool;
 	bool pinned;
 	struct buffer *open;    /* those that have users */
-	struct buffer *zeroing; /* those that need more than one step, in order */
-	uint64_t zeroings_begun, zeroings_ended;
-	struct wait_queue zeroing_waiters;
-	struct timer zero_step, tidy;
+	struct backlog zeroing; /* those that need more than one step */
+	struct timer tidy;
 };
 
 enum buffer_state {
@@ -48,7 +44,7 @@ struct buffer {
 	struct wait_queue waiters;
 	struct buffer_user *users, *appender;
 	struct generation generation;
-	struct buffer *prev, *next;           /* in all->zeroing */
+	struct backlog_job zeroing;
 	struct buffer *open_prev, *open_next; /* in all->open */
 };
 
@@ -75,19 +71,9 @@ struct buffer *buffer_create(struct buffers *buffers, struct backing *backing)
 	return buffer;
 }
 
-static void leave_zeroing_queue(struct buffer *buffer)
-{
-	if (!buffer->prev)
-		return;
-	DL_DELETE(buffer->all->zeroing, buffer);
-	buffer->prev = NULL;
-	buffer->all->zeroings_ended++;
-	wake(buffer, &buffer->all->zeroing_waiters);
-}
-
 static void buffer_free(struct buffer *buffer)
 {
-	leave_zeroing_queue(buffer);
+	backlog_remove(&buffer->all->zeroing, &buffer->zeroing);
 	backing_free(buffer->backing);
 	extents_free(&buffer->extents);
 	free(buffer);
@@ -232,17 +218,9 @@ static void zero_preallocated(struct buffer *buffer, uint64_t *budget)
 	}
 }
 
-static void zero_later(struct buffer *buffer)
+static void zero_step(struct backlog_job *job)
 {
-	if (!buffer->prev) {
-		DL_APPEND(buffer->all->zeroing, buffer);
-		buffer->all->zeroings_begun++;
-	}
-	timer_ensure(&buffer->all->zero_step, 0);
-}
-
-static void zero_step(struct buffer *buffer)
-{
+	struct buffer *buffer = CONTAINER_OF(job, struct buffer, zeroing);
 	uint64_t budget = ZERO_STEP;
 
 	zero_some(buffer, &buffer->change.zero_from, buffer->change.zero_to, buffer->change.punch,
@@ -251,7 +229,7 @@ static void zero_step(struct buffer *buffer)
 	if (buffer->tail_dirty)
 		zero_preallocated(buffer, &budget);
 	if (!budget) {
-		zero_later(buffer);
+		backlog_add(&buffer->all->zeroing, &buffer->zeroing);
 		return;
 	}
 
@@ -261,28 +239,10 @@ static void zero_step(struct buffer *buffer)
 	buffer->tail_dirty = false;
 	buffer->reach = 0;
 	trim(buffer);
-	leave_zeroing_queue(buffer);
+	backlog_remove(&buffer->all->zeroing, &buffer->zeroing);
 	wake(buffer, &buffer->waiters);
 	if (buffer->discarded)
 		buffer_free(buffer);
-}
-
-static void on_zero_step(void *context)
-{
-	struct buffers *buffers = context;
-	uint64_t until = clock_now() + ZERO_TIME;
-
-	while (buffers->zeroing && clock_now() < until)
-		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): freeing takes it off the list */
-		zero_step(buffers->zeroing);
-	if (buffers->zeroing)
-		timer_ensure(&buffers->zero_step, 0);
-}
-
-void buffers_finish_zeroing(struct buffers *buffers)
-{
-	while (buffers->zeroing)
-		on_zero_step(buffers);
 }
 
 static void start_zeroing(struct buffer *buffer)
@@ -307,9 +267,9 @@ static void start_zeroing(struct buffer *buffer)
 	buffer->preallocated_from = 0;
 	/* The reply to a removal need not wait for it. */
 	if (buffer->discarded)
-		zero_later(buffer);
+		backlog_add(&buffer->all->zeroing, &buffer->zeroing);
 	else
-		zero_step(buffer);
+		zero_step(&buffer->zeroing);
 }
 
 bool buffer_is_granted(const struct buffer *buffer)
@@ -378,7 +338,7 @@ void buffer_scrub(struct buffer *buffer)
 
 void buffer_retire(struct buffer *buffer)
 {
-	leave_zeroing_queue(buffer);
+	backlog_remove(&buffer->all->zeroing, &buffer->zeroing);
 	recall(buffer, BUFFER_RETIRED);
 }
 
@@ -493,7 +453,7 @@ struct buffers *buffers_create(struct loop *loop, struct scheduler *scheduler, s
 		return NULL;
 	}
 	*buffers = (struct buffers){ .scheduler = scheduler, .pool = pool, .pinned = pinned };
-	timer_init(&buffers->zero_step, loop, on_zero_step, buffers);
+	backlog_init(&buffers->zeroing, loop, scheduler, zero_step);
 	timer_init(&buffers->tidy, loop, on_tidy, buffers);
 	return buffers;
 }
@@ -502,11 +462,11 @@ void buffers_destroy(struct buffers *buffers)
 {
 	if (!buffers)
 		return;
-	while (buffers->zeroing)
+	while (buffers->zeroing.jobs)
 		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): freeing takes it off the list */
-		buffer_free(buffers->zeroing);
+		buffer_free(CONTAINER_OF(buffers->zeroing.jobs, struct buffer, zeroing));
 	pool_destroy(buffers->pool);
-	timer_stop(&buffers->zero_step);
+	timer_stop(&buffers->zeroing.timer);
 	timer_stop(&buffers->tidy);
 	free(buffers);
 }
@@ -521,12 +481,7 @@ bool buffers_are_pinned(const struct buffers *buffers)
 	return buffers->pinned;
 }
 
-uint64_t buffers_zeroing_mark(const struct buffers *buffers)
+struct backlog *buffers_zeroing(struct buffers *buffers)
 {
-	return buffers->zeroings_begun;
-}
-
-struct wait_queue *buffers_zeroing_queue(struct buffers *buffers, uint64_t mark)
-{
-	return buffers->zeroings_ended < mark ? &buffers->zeroing_waiters : NULL;
+	return &buffers->zeroing;
 }

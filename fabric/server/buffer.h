@@ -12,6 +12,7 @@
 #pragma once
 
 #include "fabric/server/backing.h"
+#include "fabric/server/backlog.h"
 #include "fabric/server/extents.h"
 #include "fabric/server/generation.h"
 #include "fabric/server/wait.h"
@@ -29,12 +30,8 @@ bool buffers_are_pinned(const struct buffers *buffers);
 /* Has free memory returned to the system soon. */
 void buffers_tidy_later(struct buffers *buffers);
 
-/* A mark for the zeroing that is under way now, after which its memory is back in the pool. */
-uint64_t buffers_zeroing_mark(const struct buffers *buffers);
-/* The queue to wait in until that has ended, or NULL if it has. */
-struct wait_queue *buffers_zeroing_queue(struct buffers *buffers, uint64_t mark);
-/* Does all that is left of it now, however long that holds up the loop. */
-void buffers_finish_zeroing(struct buffers *buffers);
+/* The zeroing that is under way. The memory of each job is back in the pool when it has ended. */
+struct backlog *buffers_zeroing(struct buffers *buffers);
 
 /* In the pool if `backing` is NULL. It takes the backing only if it succeeds. */
 struct buffer *buffer_create(struct buffers *buffers, struct backing *backing);
@@ -51,8 +48,7 @@ uint64_t buffer_capacity(const struct buffer *buffer);
 uint64_t buffer_reserved(const struct buffer *buffer);
 const struct extents *buffer_extents(const struct buffer *buffer);
 
-/* Memory from the pool. For a buffer that is not in it, these find all that it has, and add none.
- */
+/* Memory from the pool. These add none to a buffer that is not in it. */
 
 /* Whether the range has its memory, or the pool has enough. */
 bool buffer_can_fill(const struct buffer *buffer, uint64_t from, uint64_t to);

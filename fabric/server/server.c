@@ -208,7 +208,7 @@ int server_save(struct server *server, struct keep *keep, struct error *error)
 {
 	sessions_disconnect(server->sessions);
 	/* Or a truncate or a punch would be saved half done. */
-	buffers_finish_zeroing(server->store.buffers);
+	backlog_finish(buffers_zeroing(server->store.buffers));
 	return keep_save(keep, &server->store, error);
 }
 

@@ -40,8 +40,8 @@ int task_await_space(struct task *task)
 		return TASK_PARKED;
 	}
 	if (!task->zeroing_mark)
-		task->zeroing_mark = buffers_zeroing_mark(store->buffers);
-	queue = buffers_zeroing_queue(store->buffers, task->zeroing_mark);
+		task->zeroing_mark = backlog_mark(buffers_zeroing(store->buffers));
+	queue = backlog_queue(buffers_zeroing(store->buffers), task->zeroing_mark);
 	return queue ? task_park(task, queue) : 0;
 }
 

@@ -53,7 +53,9 @@ uint32_t node_mode(const struct node *node)
 
 const char *node_name(const struct node *node)
 {
-	return node->names.first ? node->names.first->name : node->names.last_path ?: "a file with no name";
+	if (node->names.first)
+		return node->names.first->name;
+	return node->names.last_path ?: "a file with no name";
 }
 
 struct node *node_parent(const struct node *node)

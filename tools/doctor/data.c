@@ -107,9 +107,12 @@ static int try_size(struct pass *pass, size_t size, struct shift shift)
 	int status;
 
 	fill_pattern(pass, pass->expected, size + 2 * MARGIN);
-	status = write_part(pass, shift, 0, MARGIN) ?: write_part(pass, shift, MARGIN + size, MARGIN) ?: write_part(pass, shift, MARGIN, size);
-	if (!status)
-		status = verify_part(pass, shift, MARGIN, size) ?: verify_part(pass, shift, 0, MARGIN) ?: verify_part(pass, shift, MARGIN + size, MARGIN);
+	status = write_part(pass, shift, 0, MARGIN);
+	status = status ?: write_part(pass, shift, MARGIN + size, MARGIN);
+	status = status ?: write_part(pass, shift, MARGIN, size);
+	status = status ?: verify_part(pass, shift, MARGIN, size);
+	status = status ?: verify_part(pass, shift, 0, MARGIN);
+	status = status ?: verify_part(pass, shift, MARGIN + size, MARGIN);
 	pass->count++;
 	if (status)
 		error_format(&pass->exam->finding,
