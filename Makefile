@@ -1,6 +1,6 @@
 # Builds $(BUILD)/dmafs and libdmafs.so. Honours CC, CPPFLAGS, CFLAGS, LDFLAGS, PREFIX and DESTDIR.
 
-VERSION := 0.1.0
+VERSION := 0.2.0
 BUILD ?= build
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
