@@ -7,12 +7,13 @@
 
 static int parse_cache(const char *text, void *field, struct error *error)
 {
-	bool open = !strcasecmp(text, "open");
-
-	if (!open && strcasecmp(text, "none") != 0)
-		return fail(error, -EINVAL, "\"%.80s\" is neither none nor open", text);
-	*(enum cache_mode *)field = open ? CACHE_OPEN : CACHE_NONE;
-	return 0;
+	for (enum cache_mode mode = CACHE_NONE; mode <= CACHE_AUTO; mode++) {
+		if (!strcasecmp(text, cache_mode_name(mode))) {
+			*(enum cache_mode *)field = mode;
+			return 0;
+		}
+	}
+	return fail(error, -EINVAL, "\"%.80s\" is not auto, none or open", text);
 }
 
 static int parse_access(const char *text, void *field, struct error *error)
@@ -79,7 +80,7 @@ static int parse_opposite(const char *text, void *field, struct error *error)
 	return result;
 }
 
-static const struct option_type cache_type = { "none|open", parse_cache, false };
+static const struct option_type cache_type = { "auto|none|open", parse_cache, false };
 static const struct option_type access_type = { "ro|rw", parse_access, false };
 static const struct option_type staging_type = { "SIZE", parse_staging, false };
 static const struct option_type capacity_type = { "SIZE", parse_capacity, false };
@@ -92,7 +93,7 @@ static const struct option_type opposite_type = { NULL, parse_opposite, false };
 #define LOADER(field) offsetof(struct loader, field)
 
 static const struct option_row mount_options[] = {
-	{ "cache", &cache_type, MOUNT(cache), "none", "open: cache until the next open" },
+	{ "cache", &cache_type, MOUNT(cache), "auto", "auto is never stale; open may be" },
 	{ "staging", &staging_type, MOUNT(staging), NULL,
 	  "pinned memory (default 32M, or what memlock allows)" },
 	{ "allow_offline", &option_boolean, MOUNT(allow_offline), NULL,

@@ -53,7 +53,7 @@ static void describe_self(struct section *section, const struct transport_info *
 		{ .key = "transport_config",
 		  .type = *transport->config ? FACT_TEXT : FACT_ABSENT,
 		  .text = transport->config },
-		{ TEXT("cache", settings->cache == CACHE_OPEN ? "open" : "none") },
+		{ TEXT("cache", cache_mode_name(settings->cache)) },
 	};
 
 	put(put_transport(section->facts, transport), facts, ARRAY_SIZE(facts));

@@ -6,28 +6,38 @@ struct open_directory {
 	struct open_directory *prev, *next;
 };
 
-bool add_entry(struct entries *reply, off_t offset, const char *name, uint64_t number, mode_t type)
+static bool add_described(struct entries *reply, off_t offset, const char *name,
+                          const struct fuse_entry_param *entry)
 {
-	struct stat stat = { .st_ino = number, .st_mode = type };
 	size_t room = reply->size - reply->used, size;
+	char *end = reply->buffer + reply->used;
 
 	if (offset <= reply->after)
 		return true;
-	size = fuse_add_direntry(reply->request, reply->buffer + reply->used, room, name, &stat,
-	                         offset);
+	size = reply->plus
+	               ? fuse_add_direntry_plus(reply->request, end, room, name, entry, offset)
+	               : fuse_add_direntry(reply->request, end, room, name, &entry->attr, offset);
 	if (size > room)
 		return false;
 	reply->used += size;
 	return true;
 }
 
-bool start_entries(struct entries *reply, fuse_req_t request, size_t size, off_t after,
-                   uint64_t self, uint64_t parent)
+bool add_entry(struct entries *reply, off_t offset, const char *name, uint64_t number, mode_t type)
 {
-	reply->request = request;
-	reply->size = MIN(size, sizeof(reply->buffer));
+	return add_described(
+		reply, offset, name,
+		&(struct fuse_entry_param){ .attr = { .st_ino = number, .st_mode = type } });
+}
+
+bool start_entries(struct entries *reply, const struct pending *asked, uint64_t self,
+                   uint64_t parent)
+{
+	reply->request = asked->request;
+	reply->plus = asked->plus;
+	reply->size = MIN(asked->size, sizeof(reply->buffer));
 	reply->used = 0;
-	reply->after = after;
+	reply->after = asked->offset;
 	return add_entry(reply, 1, ".", self, S_IFDIR) &&
 	       add_entry(reply, 2, "..", parent, S_IFDIR);
 }
@@ -39,34 +49,67 @@ static uint64_t parent_number(const struct fs *fs, const struct inode *inode, ui
 	return parent == ROOT_NODE ? inode_find(fs, key_of_peer(inode->key.peer))->number : parent;
 }
 
-static void list_fetched(fuse_req_t request, const struct inode *inode,
-                         const struct listing *listing, size_t size, off_t after)
+/* Attributes come from the lease as it is now, since the listing may be older than a change. */
+static bool add_listed(struct entries *reply, const struct pending *asked,
+                       const struct directory_entry *listed, uint64_t now)
 {
-	struct entries reply;
-	bool room = start_entries(&reply, request, size, after, inode->number,
-	                          parent_number(fs_of(request), inode, listing->parent));
+	struct inode *directory = asked->inode, *inode = NULL;
+	off_t offset = DOTS + (off_t)listed->cookie;
+	struct fuse_entry_param entry;
+	struct attributes attributes;
+	const struct lease *lease;
+	struct lookup name;
 
-	for (size_t i = 0; room && i < listing->count; i++) {
-		const struct directory_entry *entry = &listing->entries[i];
-
-		room = add_entry(&reply, DOTS + (off_t)entry->cookie, entry->name, entry->node,
-		                 entry->type);
+	if (offset <= reply->after)
+		return true;
+	if (asked->plus &&
+	    fuse_add_direntry_plus(asked->request, NULL, 0, listed->name, NULL, 0) <=
+	            reply->size - reply->used &&
+	    !lease_look_up(directory->key.peer->leases, directory->key.node, listed->name, now,
+	                   &lease) &&
+	    cache_name_lifetime(asked->fs, directory, NULL, now) > 0) {
+		attributes = lease->attributes;
+		name = renames_name(asked->fs, directory, listed->name);
+		inode = renames_get_listed(
+			asked->fs,
+			key_of_entry(directory, attributes.node, S_ISDIR(attributes.mode)), name);
 	}
-	fuse_reply_buf(request, reply.buffer, reply.used);
+	if (inode && page_owner_is_needed(inode, now)) {
+		inode_forget(asked->fs, inode, 1);
+		inode = NULL;
+	}
+	if (!inode)
+		return add_entry(reply, offset, listed->name, listed->node, listed->type);
+	entry = make_entry(asked, inode, name, &attributes, now);
+	return add_described(reply, offset, listed->name, &entry);
+}
+
+static uint64_t cookie_of(off_t offset)
+{
+	return offset > DOTS ? (uint64_t)offset - DOTS : 0;
+}
+
+static void list_fetched(const struct pending *asked)
+{
+	const struct listing *listing = asked->directory->listing;
+	struct entries reply;
+	uint64_t now = clock_now();
+	bool room = start_entries(&reply, asked, asked->inode->number,
+	                          parent_number(asked->fs, asked->inode, listing->parent));
+
+	for (size_t i = 0; room && i < listing->count; i++)
+		room = add_listed(&reply, asked, &listing->entries[i], now);
+	if (asked->plus)
+		kernel_reply_entries(asked, reply.buffer, reply.used, now);
+	else
+		fuse_reply_buf(asked->request, reply.buffer, reply.used);
 }
 
 static void reply_listing(struct pending *pending, const struct result *result)
 {
 	free(pending->directory->listing);
 	pending->directory->listing = result->listing;
-	list_fetched(pending->request, pending->inode, result->listing, pending->size,
-	             pending->offset);
-}
-
-static bool covers(const struct listing *listing, uint64_t cookie)
-{
-	return listing && cookie >= listing->after &&
-	       (!listing->more || cookie < listing->entries[listing->count - 1].cookie);
+	list_fetched(pending);
 }
 
 static struct open_directory *directory_of(const struct fuse_file_info *file)
@@ -74,29 +117,42 @@ static struct open_directory *directory_of(const struct fuse_file_info *file)
 	return (struct open_directory *)(uintptr_t)file->fh;
 }
 
+static void list(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
+                 const struct fuse_file_info *file, bool plus)
+{
+	struct inode *inode = inode_of(request, id);
+	struct pending asked = { .fs = fs_of(request),
+		                 .request = request,
+		                 .unique = fs_of(request)->unique,
+		                 .reply = reply_listing,
+		                 .inode = inode,
+		                 .directory = directory_of(file),
+		                 .size = size,
+		                 .offset = offset,
+		                 .plus = plus };
+	const struct listing *fetched = asked.directory->listing;
+	struct waiter *waiter;
+
+	if (!inode->key.peer)
+		root_list(&asked);
+	else if (is_dropped(inode))
+		fuse_reply_err(request, ESTALE);
+	else if (offset && fetched && listing_covers(fetched, cookie_of(offset)))
+		list_fetched(&asked);
+	else if ((waiter = pending_start(request, asked)))
+		peer_list(inode->key.peer, inode->key.node, cookie_of(offset), plus, waiter);
+}
+
 static void on_readdir(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
                        struct fuse_file_info *file)
 {
-	struct open_directory *directory = directory_of(file);
-	uint64_t cookie = offset > DOTS ? (uint64_t)offset - DOTS : 0;
-	struct inode *inode = inode_of(request, id);
-	struct waiter *waiter;
+	list(request, id, size, offset, file, false);
+}
 
-	if (!inode->key.peer) {
-		root_list(request, size, offset);
-	} else if (is_dropped(inode)) {
-		fuse_reply_err(request, ESTALE);
-	} else if (offset && covers(directory->listing, cookie)) {
-		list_fetched(request, inode, directory->listing, size, offset);
-	} else {
-		waiter = pending_start(request, (struct pending){ .reply = reply_listing,
-		                                                  .inode = inode,
-		                                                  .directory = directory,
-		                                                  .size = size,
-		                                                  .offset = offset });
-		if (waiter)
-			peer_list(inode->key.peer, inode->key.node, cookie, waiter);
-	}
+static void on_readdirplus(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
+                           struct fuse_file_info *file)
+{
+	list(request, id, size, offset, file, true);
 }
 
 static void directory_close(struct fs *fs, struct open_directory *directory)
@@ -137,5 +193,6 @@ void add_directory_operations(struct fuse_lowlevel_ops *operations)
 {
 	operations->opendir = on_opendir;
 	operations->readdir = on_readdir;
+	operations->readdirplus = on_readdirplus;
 	operations->releasedir = on_releasedir;
 }

@@ -135,12 +135,16 @@ static unsigned poll_watch(struct watch *watch, struct fuse_pollhandle *sleepers
 	return watch->generation > handle_seen(watch->handle) ? POLLPRI : 0;
 }
 
-static void on_poll(fuse_req_t request, fuse_ino_t id UNUSED, struct fuse_file_info *file,
+static void on_poll(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *file,
                     struct fuse_pollhandle *sleepers)
 {
 	bool asked = handle_of(file) && (file->poll_events & POLLPRI);
 	struct watch *watch = asked ? watch_get(fs_of(request), handle_of(file)) : NULL;
 
+	if (watch && descriptor_of(file)->mode.cached) {
+		inode_of(request, id)->pages.polled = true;
+		cache_expire_attributes(fs_of(request), inode_of(request, id));
+	}
 	if (watch) {
 		fuse_reply_poll(request, ALWAYS_READY | poll_watch(watch, sleepers));
 		return;

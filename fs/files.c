@@ -4,34 +4,41 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-/*
- * An append lands where the peer says, so it must not pass through the kernel's cache. Nor need a
- * file that is opened to be written, for which the cache is one more copy. Cached pages would miss
- * its writes, so whoever opens it meanwhile goes without the cache too.
- *
- * A lock cannot drop the cache: that waits for requests which only we can answer, so a daemon that
- * was killed meanwhile would never end. So whoever may write back what they read, as a database
- * does, always goes without it. Only a kernel that could not map such a file has to cache it.
- */
-static struct fuse_file_info begin_open_reply(const struct pending *pending, struct inode *inode,
-                                              struct handle *handle)
+/* Takes the handle. Returns NULL, having replied, without memory. */
+static struct descriptor *open_file(const struct pending *pending, struct inode *inode,
+                                    struct handle *handle)
 {
-	struct fs *fs = pending->fs;
-	int access = fs->maps_uncached_files ? pending->flags & O_ACCMODE : O_RDONLY;
+	struct descriptor *file = inode ? calloc(1, sizeof(*file)) : NULL;
 
-	if (!inode->opens++)
-		inode->uncached = fs->settings.cache == CACHE_NONE || access != O_RDONLY;
-	return (struct fuse_file_info){
-		.fh = (uintptr_t)handle,
-		.direct_io = inode->uncached || access == O_RDWR || (pending->flags & O_APPEND),
-	};
+	if (!file) {
+		handle_close(handle);
+		fuse_reply_err(pending->request, ENOMEM);
+		return NULL;
+	}
+	file->handle = handle;
+	file->mode = pages_open(pending->fs, inode, handle, pending->flags);
+	inode->opens++;
+	DL_APPEND(pending->fs->files, file);
+	return file;
 }
 
-static void close_file(struct fs *fs, struct inode *inode, struct handle *handle)
+static void close_file(struct fs *fs, struct inode *inode, struct descriptor *file)
 {
 	inode->opens--;
-	watch_end(fs, handle);
-	handle_close(handle);
+	pages_close(inode, file->mode);
+	read_ahead_close(&file->reader);
+	watch_end(fs, file->handle);
+	handle_close(file->handle);
+	DL_DELETE(fs->files, file);
+	free(file);
+}
+
+void files_free(struct fs *fs)
+{
+	struct descriptor *file, *next;
+
+	DL_FOREACH_SAFE(fs->files, file, next)
+		free(file);
 }
 
 /* The kernel leaves this to us for direct writes and for O_TRUNC. */
@@ -46,10 +53,16 @@ static void drop_set_id(fuse_req_t request, struct inode *inode)
 
 static void reply_open(struct pending *pending, const struct result *result)
 {
-	struct fuse_file_info file = begin_open_reply(pending, pending->inode, result->handle);
+	struct descriptor *file;
 
-	if (kernel_reply_open(pending, &file))
-		close_file(pending->fs, pending->inode, result->handle);
+	if (!appenders_admit(pending->request, pending->inode, pending->flags)) {
+		handle_close(result->handle);
+		fuse_reply_err(pending->request, ESTALE);
+		return;
+	}
+	file = open_file(pending, pending->inode, result->handle);
+	if (file && kernel_reply_open(pending, file))
+		close_file(pending->fs, pending->inode, file);
 }
 
 static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *file)
@@ -60,11 +73,9 @@ static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *fi
 	if (inode->key.peer) {
 		if (file->flags & O_TRUNC)
 			drop_set_id(request, inode);
-		waiter = pending_start(request,
-		                       (struct pending){ .reply = reply_open,
-		                                         .inode = inode,
-		                                         .flags = file->flags,
-		                                         .unique = fs_of(request)->unique });
+		waiter = pending_start(request, (struct pending){ .reply = reply_open,
+		                                                  .inode = inode,
+		                                                  .flags = file->flags });
 		if (waiter)
 			peer_open(inode->key.peer, inode->key.node, file->flags, waiter);
 	} else if ((file->flags & O_ACCMODE) != O_RDONLY || (file->flags & O_TRUNC)) {
@@ -77,19 +88,20 @@ static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *fi
 
 static void reply_create(struct pending *pending, const struct result *result)
 {
+	struct inode_key key = key_of_entry(pending->inode, result->attributes.node, false);
+	struct inode *inode =
+		appenders_choose(pending->fs, inode_get(pending->fs, key), pending->flags);
+	struct descriptor *file = open_file(pending, inode, result->handle);
+	uint64_t now = clock_now();
 	struct fuse_entry_param entry;
-	struct inode *inode = make_entry(pending, result, &entry);
-	struct fuse_file_info file;
 
-	if (!inode) {
-		handle_close(result->handle);
-		return;
+	if (file) {
+		entry = make_entry(pending, inode, pending->lookup, &result->attributes, now);
+		if (!kernel_reply_create(pending, &entry, file, now))
+			return;
+		close_file(pending->fs, inode, file);
 	}
-	file = begin_open_reply(pending, inode, result->handle);
-	if (kernel_reply_create(pending, &entry, &file)) {
-		close_file(pending->fs, inode, result->handle);
-		inode_forget(pending->fs, inode, 1);
-	}
+	inode_forget(pending->fs, inode, 1);
 }
 
 static void on_create(fuse_req_t request, fuse_ino_t id, const char *name, mode_t mode,
@@ -103,10 +115,13 @@ static void on_create(fuse_req_t request, fuse_ino_t id, const char *name, mode_
 		name = NULL;
 	if (!describe_new_node(request, id, name, S_IFREG | (mode & ALLPERMS), &node))
 		return;
-	waiter = pending_start(request, (struct pending){ .reply = reply_create,
-	                                                  .inode = parent,
-	                                                  .flags = file->flags | O_CREAT,
-	                                                  .unique = fs_of(request)->unique });
+	waiter = pending_start(
+		request,
+		(struct pending){ .reply = reply_create,
+	                          .inode = parent,
+	                          .flags = file->flags | O_CREAT,
+	                          .changes = true,
+	                          .lookup = renames_name(fs_of(request), parent, name ?: "") });
 	if (waiter)
 		peer_create(parent->key.peer, &node, file->flags, waiter);
 }
@@ -117,18 +132,29 @@ static void reply_data(struct pending *pending, const struct result *result)
 }
 
 static void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
-                    struct fuse_file_info *file)
+                    struct fuse_file_info *info)
 {
-	const struct inode *inode = inode_of(request, id);
+	struct inode *inode = inode_of(request, id);
+	struct descriptor *file = descriptor_of(info);
+	struct fs *fs = fs_of(request);
 	struct waiter *waiter;
 
-	if (inode->text) {
+	if (!file) {
 		size_t start = MIN((size_t)offset, inode->text_size);
 
 		fuse_reply_buf(request, inode->text + start, MIN(size, inode->text_size - start));
-	} else if ((waiter = pending_start(request, (struct pending){ .reply = reply_data }))) {
-		handle_read(handle_of(file), (uint64_t)offset, size, waiter);
+		return;
 	}
+	pages_note_read(inode, file->mode, info->flags & O_DIRECT ? 0 : size);
+	waiter = pending_start(request, (struct pending){ .reply = reply_data });
+	if (!waiter)
+		return;
+	if (fs->settings.cache == CACHE_AUTO && file->mode.cached)
+		page_owner_begin_read(pending_of(waiter), inode);
+	if (fs->settings.cache != CACHE_AUTO || file->mode.cached || (info->flags & O_DIRECT))
+		handle_read(file->handle, (uint64_t)offset, size, waiter);
+	else
+		read_ahead_read(fs, &file->reader, file->handle, (uint64_t)offset, size, waiter);
 }
 
 static void reply_written(struct pending *pending, const struct result *result)
@@ -136,11 +162,21 @@ static void reply_written(struct pending *pending, const struct result *result)
 	fuse_reply_write(pending->request, result->size);
 }
 
+/* Some kernels go on showing the mtime from before a mapped page was written back. */
+static void reply_written_back(struct pending *pending, const struct result *result)
+{
+	cache_expire_attributes(pending->fs, pending->inode);
+	reply_written(pending, result);
+}
+
 static void on_write(fuse_req_t request, fuse_ino_t id, const char *data UNUSED, size_t size,
                      off_t offset, struct fuse_file_info *file)
 {
 	struct fs *fs = fs_of(request);
-	struct waiter *waiter = pending_start(request, (struct pending){ .reply = reply_written });
+	struct waiter *waiter = pending_start(
+		request,
+		(struct pending){ .reply = file->writepage ? reply_written_back : reply_written,
+	                          .inode = inode_of(request, id) });
 	struct slot *slot = fs->slot;
 	enum write_mode mode = file->flags & O_APPEND ? WRITE_APPEND : WRITE_AT;
 
@@ -154,20 +190,20 @@ static void on_write(fuse_req_t request, fuse_ino_t id, const char *data UNUSED,
 	handle_write(handle_of(file), mode, (uint64_t)offset, slot, size, waiter);
 }
 
-/* Returns NULL, having replied with `otherwise`, for a status file. */
+/* Returns NULL, having replied, for a status file. */
 static struct waiter *wait_on_file(fuse_req_t request, const struct fuse_file_info *file,
-                                   enum wait_mode wait_mode, int otherwise)
+                                   enum wait_mode wait_mode)
 {
 	if (handle_of(file))
 		return pending_start(
 			request, (struct pending){ .reply = reply_done, .wait_mode = wait_mode });
-	fuse_reply_err(request, otherwise);
+	fuse_reply_err(request, 0);
 	return NULL;
 }
 
 static void on_flush(fuse_req_t request, fuse_ino_t id UNUSED, struct fuse_file_info *file)
 {
-	struct waiter *waiter = wait_on_file(request, file, WAIT_UNLESS_EXITING, 0);
+	struct waiter *waiter = wait_on_file(request, file, WAIT_UNLESS_EXITING);
 
 	if (waiter)
 		handle_flush(handle_of(file), file->lock_owner, waiter);
@@ -176,16 +212,17 @@ static void on_flush(fuse_req_t request, fuse_ino_t id UNUSED, struct fuse_file_
 static void on_fsync(fuse_req_t request, fuse_ino_t id UNUSED, int data_only UNUSED,
                      struct fuse_file_info *file)
 {
-	struct waiter *waiter = wait_on_file(request, file, WAIT_UNLESS_KILLED, 0);
+	struct waiter *waiter = wait_on_file(request, file, WAIT_UNLESS_KILLED);
 
 	if (waiter)
 		handle_sync(handle_of(file), waiter);
 }
 
-static void on_fallocate(fuse_req_t request, fuse_ino_t id UNUSED, int mode, off_t offset,
-                         off_t size, struct fuse_file_info *file)
+static void on_fallocate(fuse_req_t request, fuse_ino_t id, int mode, off_t offset, off_t size,
+                         struct fuse_file_info *file)
 {
-	struct waiter *waiter = wait_on_file(request, file, WAIT_UNLESS_KILLED, EBADF);
+	struct waiter *waiter = pending_start(
+		request, (struct pending){ .reply = reply_done, .inode = inode_of(request, id) });
 
 	if (waiter)
 		handle_allocate(handle_of(file), mode, (uint64_t)offset, (uint64_t)size, waiter);
@@ -214,7 +251,7 @@ static void on_lseek(fuse_req_t request, fuse_ino_t id, off_t offset, int whence
 static void on_release(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *file)
 {
 	if (handle_of(file))
-		close_file(fs_of(request), inode_of(request, id), handle_of(file));
+		close_file(fs_of(request), inode_of(request, id), descriptor_of(file));
 	fuse_reply_err(request, 0);
 }
 

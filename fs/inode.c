@@ -3,6 +3,8 @@
 
 #include <assert.h>
 
+#define DIRECTORY_BLOCK 4096
+
 /* A key is hashed as bytes, so it has no padding on a machine with 32-bit pointers either. */
 static_assert(sizeof(struct inode_key) == 2 * sizeof(uint64_t) + 2 * sizeof(void *), "padding");
 
@@ -63,10 +65,20 @@ static void set_key(struct fs *fs, struct inode *inode, struct inode_key key)
 
 void inode_retire(struct fs *fs, struct inode *inode)
 {
+	cache_retire(fs, inode);
 	set_key(fs, inode,
 	        (struct inode_key){ .node = inode->key.node,
 	                            .peer = inode->key.peer,
 	                            .retired = inode->serial });
+}
+
+struct inode *inode_get_another(struct fs *fs, struct inode *inode)
+{
+	struct inode_key key = inode->key;
+
+	inode_retire(fs, inode);
+	inode_forget(fs, inode, 1);
+	return inode_get(fs, key);
 }
 
 static bool is_within(const struct inode *inode, const struct inode *directory)
@@ -96,6 +108,7 @@ void inode_move(struct fs *fs, struct inode *inode, struct inode *to)
 
 static void inode_free(struct fs *fs, struct inode *inode)
 {
+	renames_forget(fs, inode);
 	if (inode->hh.tbl)
 		HASH_DEL(fs->inodes, inode);
 	free(inode->text);
@@ -111,6 +124,7 @@ void inode_forget(struct fs *fs, struct inode *inode, uint64_t lookups)
 		inode->lookups -= MIN(lookups, inode->lookups);
 		if (inode->lookups)
 			return;
+		cache_forget(fs, inode);
 		if (inode->key.peer)
 			peer_put(inode->key.peer);
 		inode_free(fs, inode);
@@ -144,8 +158,8 @@ struct stat inode_stat(const struct fs *fs, struct inode *inode,
 		.st_uid = shown_owner(fs->settings.uid, attributes->uid, fs->uid),
 		.st_gid = shown_owner(fs->settings.gid, attributes->gid, fs->gid),
 		.st_size = (off_t)attributes->length,
-		/* cp and cat ask for this much at a time. */
-		.st_blksize = SLOT_PAYLOAD,
+		/* cp, cat and readdir() ask for this much. readdir() pays even for unused pages. */
+		.st_blksize = S_ISDIR(attributes->mode) ? DIRECTORY_BLOCK : SLOT_PAYLOAD,
 		.st_rdev = attributes->device,
 		.st_blocks = (blkcnt_t)howmany(attributes->reserved, S_BLKSIZE),
 		.st_atim = attributes->atime,

@@ -1,17 +1,7 @@
 /* The operations on names and attributes. */
 #include "fs/internal.h"
 
-/*
- * Each step of a path is looked up afresh, which brings the directory's attributes. Kept for one
- * tick of the kernel's clock, they spare the permission check that follows a round trip of its own.
- */
-#define ONE_TICK 1e-6
 #define BLOCK_SIZE 4096
-
-static bool is_local(const struct inode *inode)
-{
-	return !inode->key.peer || inode->key.node == ROOT_NODE;
-}
 
 static struct inode_key key_of_result(const struct pending *pending, const struct result *result)
 {
@@ -19,34 +9,47 @@ static struct inode_key key_of_result(const struct pending *pending, const struc
 	                    S_ISDIR(result->attributes.mode));
 }
 
-/* Gives `inode`. If that is NULL, it has replied. */
-static struct inode *fill_entry(struct pending *pending, const struct result *result,
-                                struct inode *inode, struct fuse_entry_param *entry)
+/*
+ * Returns for how long the kernel may keep them. It takes the answer to a change in even after an
+ * invalidation that has overtaken it, so that answer is never kept.
+ */
+static double show(const struct pending *pending, struct inode *inode, struct stat *stat,
+                   uint64_t now)
 {
-	if (inode)
-		*entry = (struct fuse_entry_param){
-			.ino = (uintptr_t)inode,
-			.attr = inode_stat(pending->fs, inode, &result->attributes),
-			.attr_timeout = S_ISDIR(result->attributes.mode) ? ONE_TICK : 0,
-		};
-	else
-		fuse_reply_err(pending->request, ENOMEM);
-	return inode;
+	return pages_show(pending->request, inode, pending->use, &stat->st_mtim, now) &&
+	                       !pending->changes
+	               ? cache_attribute_lifetime(pending->fs, inode, now)
+	               : 0;
 }
 
-struct inode *make_entry(struct pending *pending, const struct result *result,
-                         struct fuse_entry_param *entry)
+struct fuse_entry_param make_entry(const struct pending *pending, struct inode *inode,
+                                   struct lookup name, const struct attributes *attributes,
+                                   uint64_t now)
 {
-	return fill_entry(pending, result, inode_get(pending->fs, key_of_result(pending, result)),
-	                  entry);
+	struct fuse_entry_param entry = { (uintptr_t)inode,
+		                          .attr = inode_stat(pending->fs, inode, attributes) };
+
+	entry.attr_timeout = show(pending, inode, &entry.attr, now);
+	entry.entry_timeout = cache_name_lifetime(pending->fs, pending->inode, inode, now);
+	/* Of a name that is not kept, renames.c has to see whether a stat follows. */
+	if (entry.entry_timeout > 0)
+		renames_note_kept(pending->request, inode, name);
+	else if (!S_ISDIR(attributes->mode))
+		entry.attr_timeout = 0;
+	return entry;
 }
 
 static void reply_inode(struct pending *pending, const struct result *result, struct inode *inode)
 {
+	uint64_t now = clock_now();
 	struct fuse_entry_param entry;
 
-	if (fill_entry(pending, result, inode, &entry) &&
-	    fuse_reply_entry(pending->request, &entry))
+	if (!inode) {
+		fuse_reply_err(pending->request, ENOMEM);
+		return;
+	}
+	entry = make_entry(pending, inode, pending->lookup, &result->attributes, now);
+	if (kernel_reply_entry(pending, &entry, now))
 		inode_forget(pending->fs, inode, 1);
 }
 
@@ -58,15 +61,38 @@ static void reply_entry(struct pending *pending, const struct result *result)
 static void reply_found(struct pending *pending, const struct result *result)
 {
 	struct inode_key key = key_of_result(pending, result);
+	struct inode *known = inode_find(pending->fs, key);
 
-	reply_inode(pending, result, renames_get_inode(pending, &key, result->attributes.ctime));
+	if (!known || !page_owner_defers(pending, known))
+		reply_inode(pending, result,
+		            renames_get_inode(pending, &key, result->attributes.ctime));
+}
+
+static void reply_missing(struct pending *pending)
+{
+	uint64_t now = clock_now();
+	struct fuse_entry_param entry = { .entry_timeout = cache_name_lifetime(
+						  pending->fs, pending->inode, NULL, now) };
+
+	if (entry.entry_timeout > 0)
+		kernel_reply_entry(pending, &entry, now);
+	else
+		fuse_reply_err(pending->request, ENOENT);
+}
+
+static void reply_stat(const struct pending *pending, struct stat stat)
+{
+	uint64_t now = clock_now();
+	double lifetime = show(pending, pending->inode, &stat, now);
+
+	if (!cache_hold_reply(pending->request, pending->inode, &stat, now))
+		kernel_reply_attributes(pending, &stat, lifetime, now);
 }
 
 static void reply_attributes(struct pending *pending, const struct result *result)
 {
-	struct stat stat = inode_stat(pending->fs, pending->inode, &result->attributes);
-
-	fuse_reply_attr(pending->request, &stat, 0);
+	if (pending->changes || !page_owner_defers(pending, pending->inode))
+		reply_stat(pending, inode_stat(pending->fs, pending->inode, &result->attributes));
 }
 
 /* The peer keeps nothing of what was removed, but a program may be in it, or have it by O_PATH. */
@@ -83,10 +109,22 @@ static struct waiter *wait_on(fuse_req_t request, struct inode *inode, typeof(re
 	return pending_start(request, (struct pending){ .reply = reply, .inode = inode });
 }
 
+/* For a request that makes or removes a name. */
+static struct waiter *wait_on_name(fuse_req_t request, struct inode *parent, const char *name,
+                                   typeof(reply_done) *reply)
+{
+	return pending_start(
+		request, (struct pending){ .reply = reply,
+	                                   .inode = parent,
+	                                   .changes = true,
+	                                   .lookup = renames_name(fs_of(request), parent, name) });
+}
+
 static void on_lookup(fuse_req_t request, fuse_ino_t id, const char *name)
 {
 	struct inode *parent = inode_of(request, id);
 	struct pending wanted = { .reply = reply_found,
+		                  .reply_missing = reply_missing,
 		                  .inode = parent,
 		                  .lookup = renames_observe(request, parent, name) };
 	struct waiter *waiter;
@@ -103,24 +141,35 @@ static void on_forget(fuse_req_t request, fuse_ino_t id, uint64_t lookups)
 	fuse_reply_none(request);
 }
 
-static void on_getattr(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *file UNUSED)
+/* It has a file only before a read, a write or a seek to the end. */
+static void on_getattr(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *file)
 {
+	struct fs *fs = fs_of(request);
 	struct inode *inode = inode_of(request, id);
-	struct pending wanted = { .reply = reply_attributes,
+	bool cached =
+		file && S_ISREG(inode->seen.mode) && file->fh && descriptor_of(file)->mode.cached;
+	struct pending wanted = { .fs = fs,
+		                  .request = request,
+		                  .unique = fs->unique,
+		                  .reply = reply_attributes,
 		                  .reply_removed = reply_last_attributes,
-		                  .inode = inode };
+		                  .inode = inode,
+		                  .use = cached ? FOR_CACHED_READ : FOR_STAT };
 	struct waiter *waiter;
 
 	renames_observe(request, inode, NULL);
+	if (cached && fs->settings.cache == CACHE_AUTO) {
+		pages_note_reader(request, inode);
+		handle_catch_up(handle_of(file));
+	}
 	if (is_dropped(inode)) {
 		fuse_reply_err(request, ESTALE);
-	} else if (is_local(inode)) {
-		struct stat stat = inode_local_stat(fs_of(request), inode);
+	} else if (!inode->key.peer) {
+		struct stat stat = inode_local_stat(fs, inode);
 
-		fuse_reply_attr(request, &stat,
-		                !inode->key.peer        ? FOR_EVER
-		                : S_ISDIR(stat.st_mode) ? ONE_TICK
-		                                        : 0);
+		fuse_reply_attr(request, &stat, FOR_EVER);
+	} else if (inode->key.node == ROOT_NODE) {
+		reply_stat(&wanted, inode_local_stat(fs, inode));
 	} else if ((waiter = pending_start(request, wanted))) {
 		peer_stat(inode->key.peer, inode->key.node, waiter);
 	}
@@ -150,7 +199,10 @@ static void on_setattr(fuse_req_t request, fuse_ino_t id, struct stat *stat, int
 		wanted.through = handle_of(file);
 	if (!inode->key.peer)
 		fuse_reply_err(request, EPERM);
-	else if ((waiter = wait_on(request, inode, reply_attributes)))
+	else if ((waiter = pending_start(request, (struct pending){ .reply = reply_attributes,
+	                                                            .inode = inode,
+	                                                            .changes = true,
+	                                                            .use = FOR_SETATTR })))
 		peer_set(inode->key.peer, inode->key.node, &wanted, waiter);
 }
 
@@ -197,7 +249,7 @@ static void make(fuse_req_t request, fuse_ino_t id, const char *name, mode_t mod
 		return;
 	node.target = target;
 	node.device = (uint32_t)device;
-	waiter = wait_on(request, parent, reply_entry);
+	waiter = wait_on_name(request, parent, name, reply_entry);
 	if (waiter)
 		peer_make(parent->key.peer, &node, waiter);
 }
@@ -227,12 +279,14 @@ static void on_link(fuse_req_t request, fuse_ino_t id, fuse_ino_t parent, const 
 		fuse_reply_err(request, EPERM);
 	else if (inode->key.peer != to->key.peer)
 		fuse_reply_err(request, EXDEV);
-	else if ((waiter = wait_on(request, to, reply_entry)))
+	else if ((waiter = wait_on_name(request, to, name, reply_entry)))
 		peer_link(to->key.peer, inode->key.node, to->key.node, name, waiter);
 }
 
 static void reply_name_gone(struct pending *pending, const struct result *result)
 {
+	if (pending->to)
+		cache_move_name(pending->inode, pending->to);
 	renames_apply(pending, result);
 	reply_done(pending, result);
 }
@@ -244,7 +298,7 @@ static void remove_name(fuse_req_t request, fuse_ino_t id, const char *name, boo
 
 	if (!parent->key.peer)
 		fuse_reply_err(request, EPERM);
-	else if ((waiter = wait_on(request, parent, reply_name_gone)))
+	else if ((waiter = wait_on_name(request, parent, name, reply_name_gone)))
 		peer_remove(parent->key.peer, parent->key.node, name, directory, waiter);
 }
 
@@ -262,7 +316,11 @@ static void on_rename(fuse_req_t request, fuse_ino_t id, const char *name, fuse_
                       const char *new_name, unsigned flags)
 {
 	struct inode *from = inode_of(request, id), *to = inode_of(request, new_id);
-	struct pending wanted = { .reply = reply_name_gone, .inode = from, .to = to };
+	struct pending wanted = { .reply = reply_name_gone,
+		                  .inode = from,
+		                  .to = to,
+		                  .lookup = renames_name(fs_of(request), from, name),
+		                  .to_lookup = renames_name(fs_of(request), to, new_name) };
 	struct waiter *waiter;
 
 	if (!from->key.peer || !to->key.peer)

@@ -8,67 +8,16 @@
 #include "fs/internal.h"
 
 #include <fcntl.h>
-#include <signal.h>
-#include <unistd.h>
 
 #define WATCH_INTERVAL (50 * MILLISECOND)
 /* A process that exits waits this long for its locks to be gone, and no longer. */
 #define EXIT_WAIT (200 * MILLISECOND)
 
-#define SIGNAL_BIT(number) (1UL << ((number)-1))
-
-/* The kernel turns a fatal signal into SIGKILL only if no other was pending. */
-static bool has_fatal_signal(const char *status)
-{
-	const unsigned long harmless = SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGCONT) |
-	                               SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH) |
-	                               SIGNAL_BIT(SIGSTOP) | SIGNAL_BIT(SIGTSTP) |
-	                               SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU);
-	static const char *const labels[] = { "\nSigPnd:", "\nShdPnd:", "\nSigBlk:", "\nSigIgn:",
-		                              "\nSigCgt:" };
-	unsigned long masks[ARRAY_SIZE(labels)];
-
-	for (size_t i = 0; i < ARRAY_SIZE(labels); i++) {
-		const char *line = strstr(status, labels[i]);
-
-		masks[i] = line ? strtoul(line + strlen(labels[i]), NULL, 16) : 0;
-	}
-	return (masks[0] | masks[1]) & ~(masks[2] | masks[3] | masks[4] | harmless);
-}
-
-/* An exiting thread gives up its memory before it closes its files. */
-static bool is_exiting(const char *status)
-{
-	return !strstr(status, "\nVmSize:");
-}
-
-/*
- * Of the files in /proc/PID, only status may be read here. On some kernels others wait for a lock
- * that execve() holds while it closes files, and so while it waits for our reply.
- */
-static bool is_dying(const struct pending *pending)
-{
-	char path[64], status[16384];
-	ssize_t size;
-	int fd;
-
-	snprintf(path, sizeof(path), "/proc/%d/status", fuse_req_ctx(pending->request)->pid);
-	fd = open(path, O_RDONLY | O_CLOEXEC);
-	if (fd < 0)
-		return false;
-	size = read(fd, status, sizeof(status) - 1);
-	close(fd);
-	if (size <= 0)
-		return false;
-	status[size] = '\0';
-	return has_fatal_signal(status) ||
-	       (pending->wait_mode == WAIT_UNLESS_EXITING && is_exiting(status));
-}
-
 static void pending_free(struct pending *pending)
 {
 	if (pending->prev)
 		DL_DELETE(pending->fs->watched, pending);
+	page_owner_end_request(pending);
 	free(pending);
 }
 
@@ -86,7 +35,8 @@ void pending_watch(void *context)
 	DL_FOREACH(fs->watched, pending) {
 		if (clock_now() < pending->watch_from)
 			continue;
-		if (is_dying(pending)) {
+		if (thread_is_dying(fuse_req_ctx(pending->request)->pid,
+		                    pending->wait_mode == WAIT_UNLESS_EXITING)) {
 			waiter_abandon(&pending->waiter);
 			reply_error(pending, EINTR);
 			pending_free(pending);
@@ -143,6 +93,9 @@ static int error_for_kernel(const struct pending *pending, int status)
 	 */
 	if (status == -EEXIST && (pending->flags & (O_CREAT | O_EXCL)) == O_CREAT)
 		return ESTALE;
+	/* A second fetch for a lookup is about the file, and says nothing of its directory. */
+	if (pending->busy)
+		return -status;
 	return is_removed(inode, status) && S_ISDIR(inode->seen.mode) ? ENOENT : -status;
 }
 
@@ -150,7 +103,13 @@ static void on_done(struct waiter *waiter, const struct result *result)
 {
 	struct pending *pending = CONTAINER_OF(waiter, struct pending, waiter);
 
-	if (pending->reply_removed && is_removed(pending->inode, result->status))
+	/* The request may outlast this, if its reply is held back. */
+	fuse_req_interrupt_func(pending->request, NULL, NULL);
+	cache_note_request(pending->inode);
+	cache_note_request(pending->to);
+	if (pending->reply_missing && result->status == -ENOENT)
+		pending->reply_missing(pending);
+	else if (pending->reply_removed && is_removed(pending->inode, result->status))
 		pending->reply_removed(pending);
 	else if (result->status)
 		reply_error(pending, error_for_kernel(pending, result->status));
@@ -158,6 +117,12 @@ static void on_done(struct waiter *waiter, const struct result *result)
 		pending->reply(pending, result);
 	loop_yield_soon(pending->fs->loop);
 	pending_free(pending);
+}
+
+void pending_note_start(struct pending *pending)
+{
+	pending->readers_before = pending->fs->owners.readers;
+	pending->started_at = pending->fs->loop->now;
 }
 
 struct waiter *pending_start(fuse_req_t request, struct pending wanted)
@@ -172,11 +137,22 @@ struct waiter *pending_start(fuse_req_t request, struct pending wanted)
 	pending->waiter.done = on_done;
 	pending->fs = fs_of(request);
 	pending->request = request;
+	pending->unique = wanted.unique ?: pending->fs->unique;
+	pending_note_start(pending);
 	if (pending->wait_mode == WAIT_UNLESS_EXITING)
 		watch(pending, EXIT_WAIT);
 	else
 		fuse_req_interrupt_func(request, on_interrupt, pending);
 	return &pending->waiter;
+}
+
+struct pending *pending_restart(const struct pending *pending)
+{
+	struct pending wanted = *pending;
+
+	wanted.prev = NULL;
+	wanted.busy = NULL;
+	return pending_of(pending_start(pending->request, wanted));
 }
 
 void reply_done(struct pending *pending, const struct result *result UNUSED)

@@ -23,7 +23,7 @@ static const struct status_file {
 #define NUMBER_FIRST_PEER (NUMBER_FIRST_STATUS + ARRAY_SIZE(status_files))
 
 /* In seconds. It ends a dropped name for the few calls that ask the inode nothing, as O_PATH. */
-#define NAME_LIFETIME 1
+#define PEER_NAME_LIFETIME 1
 
 /* The root counts as one lookup of a peer's inode for as long as it has the name. */
 static int enter_peer(struct fs *fs, struct peer *peer)
@@ -141,7 +141,7 @@ void root_look_up(fuse_req_t request, const char *name)
 		struct peer *peer = client_peer(fs->client, i);
 
 		if (!strcmp(name, peer_status(peer)->name)) {
-			reply_found(request, inode_get(fs, key_of_peer(peer)), NAME_LIFETIME);
+			reply_found(request, inode_get(fs, key_of_peer(peer)), PEER_NAME_LIFETIME);
 			return;
 		}
 	}
@@ -154,11 +154,11 @@ static bool add_name(struct entries *reply, const char *name, uint64_t number, m
 	return add_entry(reply, DOTS + (off_t)number, name, number, type);
 }
 
-void root_list(fuse_req_t request, size_t size, off_t after)
+void root_list(const struct pending *asked)
 {
-	const struct fs *fs = fs_of(request);
+	const struct fs *fs = asked->fs;
 	struct entries reply;
-	bool room = start_entries(&reply, request, size, after, FUSE_ROOT_ID, FUSE_ROOT_ID);
+	bool room = start_entries(&reply, asked, FUSE_ROOT_ID, FUSE_ROOT_ID);
 
 	for (size_t i = 0; room && i < ARRAY_SIZE(status_files); i++)
 		room = add_name(&reply, status_files[i].name, NUMBER_FIRST_STATUS + i, S_IFREG);
@@ -169,7 +169,7 @@ void root_list(fuse_req_t request, size_t size, off_t after)
 		                inode_find(fs, key_of_peer(peer))->number,
 		                peer_status(peer)->root.mode);
 	}
-	fuse_reply_buf(request, reply.buffer, reply.used);
+	fuse_reply_buf(asked->request, reply.buffer, reply.used);
 }
 
 /* The sum of what the peers last said, so that df never waits for a sick one. */

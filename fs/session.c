@@ -58,6 +58,7 @@ static void note_taken(struct fs *fs, bool queue_is_empty)
 /* Returns whether there may be another. */
 static bool take_request(struct fs *fs, int fd)
 {
+	uint64_t began = clock_now();
 	void *request;
 	ssize_t size;
 	int cause;
@@ -70,6 +71,8 @@ static bool take_request(struct fs *fs, int fd)
 	request = fs->slot->payload - WRITE_HEADER;
 	size = read(fd, request, WRITE_HEADER + SLOT_PAYLOAD);
 	cause = size < 0 ? errno : 0;
+	if (cause == EAGAIN)
+		fs->queue_empty_at = began;
 	if (size > 0)
 		cause = -handle_request(fs, request, (size_t)size);
 	if (fs->slot)
@@ -106,13 +109,19 @@ static void on_catch_up(void *context)
 	event_active(&fs->readable, EV_READ, 0);
 }
 
+void fs_take_requests(struct fs *fs)
+{
+	if (event_pending(&fs->readable, EV_READ, NULL))
+		on_readable(fs->device, EV_READ, fs);
+}
+
 /* Trying to read costs no more than asking whether there is anything to read. */
 static void poll_kernel(struct poller *poller)
 {
 	struct fs *fs = CONTAINER_OF(poller, struct fs, poller);
 
-	if (!fs->loop->looked && event_pending(&fs->readable, EV_READ, NULL))
-		on_readable(event_get_fd(&fs->readable), EV_READ, fs);
+	if (!fs->loop->looked)
+		fs_take_requests(fs);
 }
 
 static void on_slot_free(void *context)
@@ -197,7 +206,7 @@ static int start(struct fs *fs, const struct mount_settings *settings, const cha
 			error, -EIO,
 			"cannot mount on %s: it takes access to /dev/fuse, and root or fusermount3",
 			path);
-	if (settings->cache == CACHE_OPEN)
+	if (settings->cache != CACHE_NONE)
 		kernel_raise_read_ahead(path);
 
 	/*
@@ -217,6 +226,8 @@ static int start(struct fs *fs, const struct mount_settings *settings, const cha
 	client_set_events(fs->client, (struct client_events){ .state_changed = watches_resume,
 	                                                      .slot_free = on_slot_free,
 	                                                      .catch_up = on_catch_up,
+	                                                      .lease_ended = cache_end_lease,
+	                                                      .defers_release = cache_defer_release,
 	                                                      .context = fs });
 	return 0;
 }
@@ -242,6 +253,9 @@ int fs_mount(struct loop *loop, struct client *client, const struct mount_settin
 	};
 	fs->settings.kernel_flags = NULL;
 	timer_init(&fs->watch, loop, pending_watch, fs);
+	cache_init(fs);
+	page_owners_init(fs);
+	read_ahead_init(fs);
 	library_log = &loop->log;
 	fuse_set_log_func(log_for_library);
 
@@ -259,6 +273,9 @@ void fs_unmount(struct fs *fs)
 	if (!fs)
 		return;
 	lock_waits_end(fs);
+	cache_free(fs);
+	page_owners_free(fs);
+	read_ahead_free(fs);
 	timer_stop(&fs->watch);
 	if (fs->poller.poll)
 		LIST_REMOVE(&fs->poller, link);
@@ -273,6 +290,8 @@ void fs_unmount(struct fs *fs)
 	}
 	watches_free(fs);
 	directories_free(fs);
+	files_free(fs);
+	appenders_free(fs);
 	renames_free(fs);
 	inodes_free(fs);
 	free(fs);

@@ -12,7 +12,13 @@
 enum cache_mode {
 	CACHE_NONE,
 	CACHE_OPEN,
+	CACHE_AUTO,
 };
+
+static inline const char *cache_mode_name(enum cache_mode mode)
+{
+	return mode == CACHE_NONE ? "none" : mode == CACHE_OPEN ? "open" : "auto";
+}
 
 struct mount_settings {
 	enum cache_mode cache;

@@ -48,11 +48,21 @@ static void reply_names(struct pending *pending, const struct result *result)
 	reply_bytes(pending, names, (size_t)(end - names));
 }
 
+/* Another directory may have its name by now, and ESTALE makes the kernel look that up. */
+static void reply_stale(struct pending *pending)
+{
+	fuse_reply_err(pending->request, ESTALE);
+}
+
 static struct waiter *wait_on(fuse_req_t request, struct inode *inode, size_t size,
                               typeof(reply_done) *reply)
 {
-	return pending_start(request,
-	                     (struct pending){ .reply = reply, .inode = inode, .size = size });
+	return pending_start(
+		request,
+		(struct pending){ .reply = reply,
+	                          .reply_removed = reply == reply_done ? NULL : reply_stale,
+	                          .inode = inode,
+	                          .size = size });
 }
 
 static void on_getxattr(fuse_req_t request, fuse_ino_t id, const char *name, size_t size)

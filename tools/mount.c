@@ -97,8 +97,10 @@ static int run(const struct config *config, const char *path, struct error *erro
 	transport_prepare_environment(use_of(config));
 	status = client_create(loop, &config->fabric, config->mount.staging, config->peers,
 	                       config->peer_count, &mount.client, error);
-	if (!status)
+	if (!status) {
+		client_take_leases(mount.client);
 		status = reach_peers(&mount, config->mount.allow_offline, error);
+	}
 	if (!status)
 		status = fs_mount(loop, mount.client, &config->mount, path, on_ready, &mount,
 		                  &mount.fs, error);

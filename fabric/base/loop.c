@@ -7,6 +7,8 @@
 
 #define LOOK_INTERVAL (40 * MICROSECOND)
 #define ITERATIONS_PER_YIELD 8
+/* A yield that takes this long has let another thread run, which may soon want to again. */
+#define YIELD_TAKEN (8 * MICROSECOND)
 /* libevent takes an epoll descriptor and a pipe, and ends the process if it cannot have them. */
 #define LIBEVENT_DESCRIPTORS 4
 
@@ -49,9 +51,13 @@ static bool keep_polling(struct loop *loop)
 
 	loop->active = false;
 	if (polls && !loop->iterations_until_yield--) {
-		loop->iterations_until_yield = ITERATIONS_PER_YIELD;
+		uint64_t back;
+
 		sched_yield();
-		polling_gave_way(&loop->polling, loop->now, clock_now());
+		back = clock_now();
+		loop->iterations_until_yield =
+			back - loop->now > YIELD_TAKEN ? 0 : ITERATIONS_PER_YIELD;
+		polling_gave_way(&loop->polling, loop->now, back);
 	}
 	return polls;
 }

@@ -33,7 +33,8 @@ struct server_settings {
 	uint64_t pool;       /* bytes; 0: no pool */
 	char *read_key_file; /* or NULL */
 	struct port_range data_ports;
-	bool needs_bounds; /* other memory of the process must be out of every client's reach */
+	/* Its other memory must be out of every client's reach, and it adds buffers at any time. */
+	bool in_program;
 	uint64_t declared_read_only, declared_writable; /* bytes to come, where they are known */
 };
 

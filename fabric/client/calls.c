@@ -10,6 +10,8 @@ struct calls {
 	struct peer *peer;
 	struct call *by_id;
 	struct pending_mtime *mtimes;
+	struct pending_open *opens;
+	unsigned freeing; /* calls that may free memory */
 	unsigned erasing; /* abandoned calls with CALL_ERASES */
 	unsigned abandoned_writes;
 	bool locks_wait; /* some call with CALL_LOCKS is held back, so later ones are too */
@@ -23,7 +25,6 @@ struct call {
 	struct request request;
 	struct call_options options;
 	uint64_t deadline;
-	bool changes; /* it may change a node */
 	bool erasing; /* counted in all->erasing */
 	bool sent;
 	uint64_t sent_at, epoch; /* the time and the link's epoch, when it was sent */
@@ -47,6 +48,14 @@ static int take_attributes(const struct request *request, const struct reply *re
 	               : -EPROTO;
 }
 
+static bool may_free(const struct call *call)
+{
+	enum operation operation = call->request.operation;
+
+	return (call->options.flags & CALL_ERASES) || operation == OP_REMOVE ||
+	       operation == OP_RENAME;
+}
+
 /* Gives the waiter its result. Returns -EPROTO if the reply was malformed. */
 static int conclude(const struct call *call, int status, const struct reply *reply)
 {
@@ -59,14 +68,18 @@ static int conclude(const struct call *call, int status, const struct reply *rep
 
 	if (verdict)
 		result.status = -EIO;
+	/* Leases end with their connection, and the peer need not know that this one has. */
+	if (reply && !verdict && end.same_connection)
+		leases_take(peer->leases,
+		            &(struct lease_news){
+				    &call->request, reply, call->sent_at, link_endpoint(peer->link),
+				    !options->waiter && !(options->flags & CALL_FOR_IO) });
+	else if (call->sent && request_changes_node(&call->request))
+		leases_drop_all(peer->leases);
 	if (options->finish)
 		verdict = options->finish(options->context, &end, &result) ?: verdict;
-	if (verdict) {
-		lease_drop(peer->lease);
+	if (verdict)
 		result.status = verdict == -EPROTO ? -EIO : verdict;
-	} else if (reply) {
-		lease_take(peer->lease, &call->request, reply, call->sent_at);
-	}
 	waiter_finish(options->waiter, &result);
 	if (options->owner)
 		options->owner->put(options->owner);
@@ -78,8 +91,7 @@ static int finish(struct call *call, int status, const struct reply *reply)
 	struct calls *all = call->all;
 
 	HASH_DEL(all->by_id, call);
-	if (call->changes)
-		lease_end_change(all->peer->lease);
+	all->freeing -= may_free(call);
 	if (call->erasing && !--all->erasing)
 		timer_ensure(&all->unblock, 0);
 	status = conclude(call, status, reply);
@@ -164,24 +176,61 @@ void call_start(struct peer *peer, const struct request *request,
 	request_keep_text(&call->request, call->text);
 	call->deadline =
 		options->flags & CALL_NO_DEADLINE ? UINT64_MAX : clock_now() + peer->timeout;
-	call->changes = !request_is_repeatable(request) && !(options->flags & CALL_LOCKS);
-	if (call->changes)
-		lease_begin_change(peer->lease);
+	peer->calls->freeing += may_free(call);
 	if (options->waiter) {
 		options->waiter->abandon = abandon;
 		options->waiter->work = call;
 	}
+	calls_send_opens(peer->calls);
 	calls_send_mtimes(peer->calls);
 	if (peer->status.state == PEER_UP)
 		send_call(call);
 }
 
+void calls_defer_open(struct calls *calls, struct pending_open *open)
+{
+	DL_APPEND(calls->opens, open);
+}
+
+bool calls_cancel_open(struct calls *calls, struct pending_open *open)
+{
+	if (!open->prev)
+		return false;
+	DL_DELETE(calls->opens, open);
+	open->prev = NULL;
+	return true;
+}
+
+void calls_send_opens(struct calls *calls)
+{
+	while (calls->opens) {
+		struct open_request open = { .node = calls->opens->node, .again = true };
+
+		calls_cancel_open(calls, calls->opens);
+		link_send(calls->peer->link, &(struct request){ OP_OPEN, .open = open });
+	}
+}
+
+bool calls_may_free(const struct calls *calls)
+{
+	return calls->freeing;
+}
+
+uint64_t calls_use_leases(struct peer *peer)
+{
+	uint64_t now = clock_now();
+
+	if (leases_want_renewal(peer->leases, now))
+		call_start(peer, &(struct request){ .operation = OP_RENEW },
+		           &(struct call_options){ 0 });
+	return now;
+}
+
 void calls_note_modified(struct calls *calls, struct pending_mtime *mtime)
 {
-	if (mtime->prev)
-		return;
-	DL_APPEND(calls->mtimes, mtime);
-	lease_begin_change(calls->peer->lease);
+	leases_note_write(calls->peer->leases, mtime->node, link_new_id(calls->peer->link));
+	if (!mtime->prev)
+		DL_APPEND(calls->mtimes, mtime);
 }
 
 void calls_send_mtimes(struct calls *calls)
@@ -191,8 +240,6 @@ void calls_send_mtimes(struct calls *calls)
 
 		DL_DELETE(calls->mtimes, mtime);
 		mtime->prev = NULL;
-		lease_end_change(calls->peer->lease);
-		lease_interrupt(calls->peer->lease, clock_now());
 		link_send(calls->peer->link,
 		          &(struct request){ OP_SET, .set = { .node = mtime->node,
 		                                              .mtime = { .set = true, .now = true },

@@ -11,6 +11,7 @@ enum call_flag {
 	CALL_LOCKS = 1 << 2,       /* waits for abandoned writes, which its lock may have covered */
 	CALL_UNLOCKS = 1 << 3,     /* is sent whatever its owner's `check` says */
 	CALL_ERASES = 1 << 4, /* may zero data, so if it is abandoned, later writes wait for it */
+	CALL_FOR_IO = 1 << 5, /* it has no waiter, but its read or write has */
 };
 
 /* What a call is made through. It has a reference while the call lasts. */
@@ -61,6 +62,25 @@ struct pending_mtime {
 
 void calls_note_modified(struct calls *calls, struct pending_mtime *mtime);
 void calls_send_mtimes(struct calls *calls);
+
+/*
+ * A file that was opened under a lease. The peer is told before our next call, before a lease is
+ * released, and with the next heartbeat at the latest. Most are closed by then.
+ */
+struct pending_open {
+	uint64_t node;
+	struct pending_open *prev, *next; /* NULL unless it is pending */
+};
+
+void calls_defer_open(struct calls *calls, struct pending_open *open);
+/* Returns whether it was still pending, so that the peer need not hear of the close either. */
+bool calls_cancel_open(struct calls *calls, struct pending_open *open);
+void calls_send_opens(struct calls *calls);
+
+/* Whether a call is under way that may free the memory of a file. */
+bool calls_may_free(const struct calls *calls);
+/* Returns the time, having asked for more of it if the leases are running out. */
+uint64_t calls_use_leases(struct peer *peer);
 
 /* An abandoned write has begun, or with -1 has ended. Locks wait for those. */
 void calls_count_abandoned_write(struct calls *calls, int change);

@@ -172,6 +172,26 @@ static void on_catch_up(struct peer_owner *owner)
 		client_caught_up(client);
 }
 
+static void on_lease_ended(struct peer_owner *owner, void *user)
+{
+	const struct client_events *events = &client_of(owner)->events;
+
+	if (events->lease_ended)
+		events->lease_ended(events->context, user);
+}
+
+static bool defers_release(struct peer_owner *owner, const struct peer *peer, uint64_t node)
+{
+	const struct client_events *events = &client_of(owner)->events;
+
+	return events->defers_release && events->defers_release(events->context, peer, node);
+}
+
+void client_take_leases(struct client *client)
+{
+	client->context.owner.takes_leases = true;
+}
+
 static void on_slot_free(void *context)
 {
 	const struct client_events *events = &((struct client *)context)->events;
@@ -194,6 +214,8 @@ int client_create(struct loop *loop, const struct fabric_settings *fabric, uint6
 	context = &client->context;
 	context->owner.state_changed = on_state_changed;
 	context->owner.catch_up = on_catch_up;
+	context->owner.lease_ended = on_lease_ended;
+	context->owner.defers_release = defers_release;
 	timer_init(&context->owner.reap, loop, reap, client);
 	context->loop = loop;
 	context->timeout = fabric->timeout;

@@ -8,6 +8,7 @@
 
 #include "fabric/client/clients.h"
 #include "fabric/client/io.h"
+#include "fabric/client/lease.h"
 #include "fabric/client/locks.h"
 #include "fabric/client/names.h"
 #include "fabric/client/xattrs.h"
@@ -21,6 +22,10 @@ struct client_events {
 	void (*slot_free)(void *context);
 	/* A peer asks for every close that has happened by now. client_caught_up() is due later. */
 	void (*catch_up)(void *context);
+	lease_ended *lease_ended;
+	/* Returns true if a recalled lease is still relied on. peer_release_lease() is due later.
+	 */
+	bool (*defers_release)(void *context, const struct peer *peer, uint64_t node);
 	void *context;
 };
 
@@ -32,6 +37,8 @@ int client_create(struct loop *loop, const struct fabric_settings *fabric, uint6
                   const struct peer_settings *peers, size_t peer_count, struct client **created,
                   struct error *error);
 void client_set_events(struct client *client, struct client_events events);
+/* Due before the loop runs, for a client that will ask the same things again and again. */
+void client_take_leases(struct client *client);
 /* Ends what is under way with ESHUTDOWN, and frees the handles that are still open. */
 void client_destroy(struct client *client);
 

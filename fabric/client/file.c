@@ -2,16 +2,21 @@
 
 #include "fabric/base/hash.h"
 #include "fabric/client/layout.h"
+#include "fabric/client/lease.h"
 #include "fabric/client/link.h"
 #include "fabric/client/lock_owners.h"
 
 #include <errno.h>
 #include <fcntl.h>
 
+/* With fewer handles than this, the peer is sure to take the opens that it has yet to hear of. */
+#define HANDLES_FOR_LEASED_OPENS 32768
+
 struct files {
 	struct peer *peer;
 	struct file *by_node;
 	uint64_t next_handle;
+	size_t handle_count;
 };
 
 struct file {
@@ -34,6 +39,7 @@ struct handle {
 	uint64_t number;
 	uint64_t seen;
 	bool write;
+	struct pending_open open;
 	struct handle *prev, *next;
 };
 
@@ -74,8 +80,10 @@ static void file_free(struct file *file)
 	free(file);
 }
 
+/* An open that the peer has yet to hear of goes first, or it would end the file's grant. */
 static void send_close(struct peer *peer, uint64_t node, bool write)
 {
+	calls_send_opens(peer->calls);
 	link_send(peer->link, &(struct request){ OP_CLOSE, .close = { node, write } });
 }
 
@@ -91,7 +99,9 @@ void handle_put(struct handle *handle)
 	if (--handle->owner.references)
 		return;
 	calls_send_mtimes(file->peer->calls);
-	send_close(file->peer, handle_node(handle), handle->write);
+	if (!calls_cancel_open(file->peer->calls, &handle->open))
+		send_close(file->peer, handle_node(handle), handle->write);
+	file->peer->files->handle_count--;
 	if (handle->write && !--file->writers)
 		layout_end_writing(file->layout);
 	DL_DELETE(file->handles, handle);
@@ -146,6 +156,7 @@ static struct handle *handle_create(struct peer *peer, uint64_t node, bool write
 	};
 	DL_APPEND(file->handles, handle);
 	file->writers += write;
+	peer->files->handle_count++;
 	return handle;
 }
 
@@ -174,6 +185,11 @@ struct file_writes *handle_writes(const struct handle *handle)
 	return &handle->file->writes;
 }
 
+bool handle_is_in_pool(const struct handle *handle)
+{
+	return handle->open.node || layout_state(handle->file->layout)->sparse;
+}
+
 bool handle_is_fixed(const struct handle *handle)
 {
 	return layout_state(handle->file->layout)->fixed;
@@ -189,6 +205,12 @@ int handle_accept_layout(struct handle *handle, const struct call_end *end,
 	if (!file->writers)
 		layout_end_writing(file->layout);
 	return status;
+}
+
+static void take_generation(struct handle *handle, uint64_t generation)
+{
+	handle->file->generation = MAX(handle->file->generation, MAX(generation, 1));
+	handle_catch_up(handle);
 }
 
 static int finish_open(void *context, const struct call_end *end, struct result *result)
@@ -211,9 +233,7 @@ static int finish_open(void *context, const struct call_end *end, struct result 
 		send_close(peer, node, write);
 		return -ENOMEM;
 	}
-	result->handle->file->generation =
-		MAX(result->handle->file->generation, MAX(reply.generation, 1));
-	handle_catch_up(result->handle);
+	take_generation(result->handle, reply.generation);
 	status = handle_accept_layout(result->handle, end, &reply.layout);
 	if (status || !end->has_waiter) {
 		handle_put(result->handle);
@@ -232,13 +252,61 @@ void files_start_open(struct peer *peer, const struct request *request, bool tru
 	                                   .context = peer });
 }
 
+/* A lease that has the file's extents, while no call of ours may be freeing them. Or NULL. */
+static const struct lease *find_placed(struct peer *peer, uint64_t node)
+{
+	const struct lease *lease = lease_find(peer->leases, node, calls_use_leases(peer));
+
+	return lease && lease->placed && !calls_may_free(peer->calls) ? lease : NULL;
+}
+
+static struct handle *open_under_lease(struct peer *peer, uint64_t node)
+{
+	const struct lease *lease = find_placed(peer, node);
+	struct handle *handle = lease && peer->files->handle_count < HANDLES_FOR_LEASED_OPENS
+	                                ? handle_create(peer, node, false)
+	                                : NULL;
+
+	if (!handle)
+		return NULL;
+	take_generation(handle, lease->generation);
+	handle->open.node = node;
+	calls_defer_open(peer->calls, &handle->open);
+	return handle;
+}
+
+const struct lease *handle_lease(const struct handle *handle)
+{
+	struct peer *peer = handle->file->peer;
+	const struct lease *lease =
+		handle->file->writers
+			? NULL
+			: lease_find(peer->leases, handle_node(handle), calls_use_leases(peer));
+
+	return lease && lease->stamp ? lease : NULL;
+}
+
+uint64_t handle_placed_stamp(const struct handle *handle)
+{
+	const struct lease *lease = find_placed(handle->file->peer, handle_node(handle));
+
+	return lease ? lease->stamp : 0;
+}
+
 void peer_open(struct peer *peer, uint64_t node, int flags, struct waiter *waiter)
 {
 	struct open_request open = { .node = node,
 		                     .write = (flags & O_ACCMODE) != O_RDONLY,
 		                     .truncate = flags & O_TRUNC };
+	struct result result = { .handle = open.write || open.truncate
+		                                   ? NULL
+		                                   : open_under_lease(peer, node) };
 
-	files_start_open(peer, &(struct request){ OP_OPEN, .open = open }, open.truncate, waiter);
+	if (result.handle)
+		waiter_finish(waiter, &result);
+	else
+		files_start_open(peer, &(struct request){ OP_OPEN, .open = open }, open.truncate,
+		                 waiter);
 }
 
 void handle_allocate(struct handle *handle, int mode, uint64_t offset, uint64_t size,
@@ -282,9 +350,17 @@ void handle_seek(struct handle *handle, uint64_t offset, bool hole, struct waite
 {
 	struct stat_request stat = { handle_node(handle), some_number(MIN(offset, OFFSET_MAX)),
 		                     hole };
+	const struct lease *lease = handle_lease(handle);
 
-	handle_call(handle, &(struct request){ OP_STAT, .stat = stat },
-	            (struct call_options){ .waiter = waiter, .finish = finish_seek });
+	/* A file whose lease has its extents has no hole. */
+	if (lease && lease->placed && !handle_check(handle))
+		waiter_finish(
+			waiter,
+			&(struct result){ .status = offset < lease->attributes.length ? 0 : -ENXIO,
+		                          .offset = hole ? lease->attributes.length : offset });
+	else
+		handle_call(handle, &(struct request){ OP_STAT, .stat = stat },
+		            (struct call_options){ .waiter = waiter, .finish = finish_seek });
 }
 
 void handle_sync(struct handle *handle, struct waiter *waiter)

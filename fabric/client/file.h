@@ -4,6 +4,7 @@
 #include "fabric/client/calls.h"
 
 struct handle;
+struct lease;
 
 /* `flags` are open(2)'s. Gives `handle`. */
 void peer_open(struct peer *peer, uint64_t node, int flags, struct waiter *waiter);
@@ -14,6 +15,12 @@ void handle_watch(struct handle *handle, uint64_t after, struct waiter *waiter);
 /* The newest generation that had been heard of when it was opened, last read, or caught up. */
 uint64_t handle_seen(const struct handle *handle);
 void handle_catch_up(struct handle *handle);
+/* Returns 0, or why its file's data may not be touched through it now. */
+int handle_check(const struct handle *handle);
+/* Its file's lease, if that has a stamp. Else NULL. */
+const struct lease *handle_lease(const struct handle *handle);
+/* Whether it was known, when it was opened, to be a file in a pool. */
+bool handle_is_in_pool(const struct handle *handle);
 /* Whether its length can never change. */
 bool handle_is_fixed(const struct handle *handle);
 
@@ -38,8 +45,6 @@ void files_start_open(struct peer *peer, const struct request *request, bool tru
 void handle_get(struct handle *handle);
 /* The last reference closes it at the peer. */
 void handle_put(struct handle *handle);
-/* Returns 0, or why its file's data may not be touched through it now. */
-int handle_check(const struct handle *handle);
 struct call_owner *handle_as_owner(struct handle *handle);
 /* As call_start(), with the handle as the owner. */
 void handle_call(struct handle *handle, const struct request *request, struct call_options options);
@@ -49,6 +54,8 @@ struct layout *handle_layout(const struct handle *handle);
 struct lock_owners *handle_lock_owners(const struct handle *handle);
 struct file_writes *handle_writes(const struct handle *handle);
 
+/* That stamp, if the lease's extents can be read now. Else 0. */
+uint64_t handle_placed_stamp(const struct handle *handle);
 /* Takes in a layout from the reply of a call that has ended. */
 int handle_accept_layout(struct handle *handle, const struct call_end *end,
                          const struct wire_layout *layout);

@@ -2,6 +2,8 @@
 #include "fabric/client/io.h"
 
 #include "fabric/base/hash.h"
+#include "fabric/client/lease.h"
+#include "fabric/client/pacing.h"
 
 #include <errno.h>
 
@@ -21,6 +23,7 @@ struct ios {
 	bool running;             /* those are being advanced */
 	bool backlog;             /* a post has been refused */
 	struct timer repost;
+	struct pacing pacing;
 };
 
 struct running_io {
@@ -80,6 +83,23 @@ static void leave_woken(struct ios *ios, struct running_io *running)
 	running->woken_prev = NULL;
 }
 
+static bool is_paced(const struct io *io)
+{
+	return io->ticket.write && io->ticket.staged && io->size >= PACED_SIZE_MIN;
+}
+
+/* Those that wait for a reply may do so for long, and for a cause that is only their file's. */
+static unsigned count_paced(void *context)
+{
+	const struct running_io *running;
+	unsigned moving = 0;
+
+	DL_FOREACH(((struct ios *)context)->all, running)
+		moving += is_paced(&running->io) &&
+		          (running->io.state == IO_QUEUED || running->io.state == IO_TRANSFERRING);
+	return moving;
+}
+
 static void finish(struct ios *ios, struct running_io *running)
 {
 	struct io *io = &running->io;
@@ -90,7 +110,12 @@ static void finish(struct ios *ios, struct running_io *running)
 	count(running, &ios->peer->status);
 	if (io->abandoned)
 		count_abandoned(io, -1);
-	waiter_finish(running->waiter, &result);
+	if (io->ticket.write && (io->abandoned || io->status))
+		leases_drop(ios->peer->leases, handle_node(io->handle));
+	if (running->waiter && !io->status && is_paced(io))
+		pacing_finish(&ios->pacing, running->waiter, result.size);
+	else
+		waiter_finish(running->waiter, &result);
 	ticket_end(&io->ticket);
 	handle_put(io->handle);
 	leave_woken(ios, running);
@@ -322,6 +347,7 @@ void ios_fail(struct ios *ios, int status)
 		mark_woken(&running->io);
 	}
 	run_woken(ios);
+	pacing_flush(&ios->pacing);
 }
 
 uint64_t ios_earliest_deadline(const struct ios *ios)
@@ -347,6 +373,7 @@ struct ios *ios_create(struct peer *peer, struct shares *shares, struct area *st
 		             .peer = peer,
 		             .share = share_create(shares, &events, peer, &peer->status.slots) };
 	timer_init(&ios->repost, peer->loop, repost, ios);
+	pacing_init(&ios->pacing, peer->loop, count_paced, ios);
 	if (ios->share)
 		return ios;
 	free(ios);
@@ -358,6 +385,7 @@ void ios_destroy(struct ios *ios)
 	if (!ios)
 		return;
 	timer_stop(&ios->repost);
+	pacing_flush(&ios->pacing);
 	share_destroy(ios->share);
 	free(ios);
 }

@@ -1,6 +1,7 @@
 #include "fabric/client/io_state.h"
 
 #include "fabric/base/hash.h"
+#include "fabric/client/lease.h"
 
 #include <errno.h>
 
@@ -79,7 +80,8 @@ void io_begin(struct io *io)
 	io->state = IO_BLOCKED;
 	/* Appends need no order here, since the peer lets only one go at a time. */
 	if (io->ticket.write && io->mode == WRITE_AT &&
-	    (!known->grant || io->offset + io->size > known->length))
+	    (!known->grant || known->grant == GRANT_OF_LEASE ||
+	     io->offset + io->size > known->length))
 		DL_APPEND2(handle_writes(io->handle)->extending, io, earlier, later);
 }
 
@@ -141,10 +143,10 @@ static void call(struct io *io, const struct request *request)
 {
 	io->calling = true;
 	call_start(handle_peer(io->handle), request,
-	           &(struct call_options){ .flags = CALL_NO_DEADLINE,
-	                                   .finish = request->operation == OP_MAP ? finish_map
-	                                                                          : finish_call,
-	                                   .context = io });
+	           &(struct call_options){
+			   .flags = CALL_NO_DEADLINE | (io->abandoned ? 0 : CALL_FOR_IO),
+			   .finish = request->operation == OP_MAP ? finish_map : finish_call,
+			   .context = io });
 }
 
 static void call_map(struct io *io)
@@ -195,6 +197,22 @@ static bool is_mapped(const struct io *io)
 	       (may_extend(io) || chunk_end(io) <= known->length);
 }
 
+/* Under a lease, a read knows where the file ends, and where a small one lies. */
+static void use_lease(struct io *io)
+{
+	struct layout *layout = handle_layout(io->handle);
+	const struct lease *lease = io->ticket.write ? NULL : handle_lease(io->handle);
+	uint64_t stamp = lease && lease->placed ? handle_placed_stamp(io->handle) : 0;
+
+	if (lease)
+		clip(io, lease->attributes.length);
+	if (layout_state(layout)->stamp != stamp)
+		layout_end_borrowing(layout);
+	if (stamp)
+		layout_borrow(layout, lease);
+	io->stamp = stamp;
+}
+
 static enum io_state after_ready(struct io *io)
 {
 	const struct layout_state *known = known_of(io);
@@ -205,6 +223,7 @@ static enum io_state after_ready(struct io *io)
 		return IO_BLOCKED;
 	if (io->ticket.state != TICKET_ADMITTED)
 		return IO_QUEUED;
+	use_lease(io);
 	if (known->grant && io->append_grant != known->grant)
 		io->append_grant = 0;
 	if (known->grant && known->fixed && !may_extend(io))
@@ -269,7 +288,8 @@ static enum io_state after_transferring(struct io *io)
 	io->post_status = io->interrupted ? 0 : batch_post(&io->batch);
 	if (!io->interrupted && (io->post_status || io->batch.in_flight))
 		return IO_TRANSFERRING;
-	if (io->interrupted || io->batch.posted < io->chunk)
+	if (io->interrupted || io->batch.posted < io->chunk ||
+	    (io->grant == GRANT_OF_LEASE && io->stamp != handle_placed_stamp(io->handle)))
 		return restart_chunk(io);
 	if (!io->ticket.write)
 		return finish_chunk(io);
@@ -371,8 +391,9 @@ static void leave_order(struct io *io)
 {
 	if (io->append_grant)
 		link_send(link_of(io),
-		          &(struct request){ OP_EXTEND, .extend = { handle_node(io->handle),
-		                                                    io->append_grant, 0, true } });
+		          &(struct request){ OP_EXTEND,
+		                             .extend = { handle_node(io->handle), io->append_grant,
+		                                         .append = true } });
 	if (io->earlier)
 		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is on the list */
 		DL_DELETE2(handle_writes(io->handle)->extending, io, earlier, later);

@@ -70,6 +70,7 @@ struct io {
 	unsigned failures;       /* of the chunk's transfers */
 	bool interrupted;        /* the connection has ended since it was last ready */
 	uint64_t grant;          /* that it transfers under */
+	uint64_t stamp;          /* of the lease, if that is GRANT_OF_LEASE */
 	bool extends;            /* the chunk's transfers are to be followed by `extend` */
 	/* For a read: replies have listed all extents of this range, in that epoch of the layout.
 	 */

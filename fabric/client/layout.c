@@ -1,6 +1,7 @@
 #include "fabric/client/layout.h"
 
 #include "fabric/base/extent_map.h"
+#include "fabric/client/lease.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -88,6 +89,7 @@ int layout_accept(struct layout *layout, const struct wire_layout *wire, struct 
 	uint64_t reach;
 
 	state->fixed = wire->fixed;
+	state->sparse = wire->sparse;
 	if (!endpoint || !wire->grant)
 		return 0;
 	if (wire->grant != state->grant || (wire->writable && !state->writable) || wire->bounced ||
@@ -108,6 +110,27 @@ int layout_accept(struct layout *layout, const struct wire_layout *wire, struct 
 		return -ENOMEM;
 	state->bounce.address = wire->extents->address;
 	return endpoint_import_key(endpoint, &wire->extents->key, &state->bounce.key);
+}
+
+void layout_borrow(struct layout *layout, const struct lease *lease)
+{
+	if (layout->state.grant || layout->uses)
+		return;
+	forget_extents(layout);
+	for (size_t i = 0; i < lease->extent_count; i++)
+		if (extent_map_add(&layout->extents, lease->extents[i]))
+			return;
+	layout->state =
+		(struct layout_state){ GRANT_OF_LEASE, lease->attributes.length,
+		                       layout->state.epoch, .sparse = true, .stamp = lease->stamp };
+}
+
+void layout_end_borrowing(struct layout *layout)
+{
+	if (layout->state.grant != GRANT_OF_LEASE)
+		return;
+	layout->state.grant = 0;
+	forget_extents(layout);
 }
 
 /* Where the first preallocated range from `offset` on starts, if it is in the way of a read. */

@@ -10,13 +10,21 @@
 #include "fabric/transport/transport.h"
 
 struct layout;
+struct lease;
+
+/*
+ * Stands for a grant in a layout that has its extents from a lease. The peer does not wait for
+ * transfers that use those, so a read counts only if the lease still holds when it has ended.
+ */
+#define GRANT_OF_LEASE UINT64_MAX
 
 /* The flags are those of struct wire_layout. */
 struct layout_state {
 	uint64_t grant;  /* or 0 */
 	uint64_t length; /* under a grant, the file is at least this long */
 	uint64_t epoch;  /* from 1; rises whenever it forgets all extents */
-	bool writable, fixed, may_shrink, bounced, watched;
+	bool sparse, writable, fixed, may_shrink, bounced, watched;
+	uint64_t stamp; /* of the lease, with GRANT_OF_LEASE */
 	uint32_t tag;
 	struct remote bounce; /* the peer's bounce buffer, if `bounced` */
 };
@@ -30,6 +38,10 @@ const struct layout_state *layout_state(const struct layout *layout);
  * it was asked on. Returns 0, -EPROTO or -ENOMEM.
  */
 int layout_accept(struct layout *layout, const struct wire_layout *wire, struct endpoint *endpoint);
+/* Takes the extents of a lease that has them, unless it has a grant or one is being recalled. */
+void layout_borrow(struct layout *layout, const struct lease *lease);
+/* Forgets them. */
+void layout_end_borrowing(struct layout *layout);
 /*
  * Gives the place of `offset` and how many bytes follow it there, or 0 if it has no extent. To a
  * read, preallocated memory is none: the peer may take it back once our writers have closed.

@@ -1,317 +1,349 @@
 #include "fabric/client/lease.h"
 
 #include "fabric/base/hash.h"
+#include "fabric/client/name_cache.h"
+#include "fabric/transport/transport.h"
 
 #include <errno.h>
-#include <limits.h>
 
-#define KNOWN_MAX 1024
-#define FILTER_BITS (1U << 23)
+/* Our clock may run a little slower than the peer's. */
+#define LEASE_TIME_HERE (LEASE_TIME - LEASE_TIME / 100)
+#define RENEW_BEFORE (2 * LEASE_TIME / 3)
+/* A directory is listed after one miss for this many of its entries. */
+#define ENTRIES_PER_MISS 16
+#define MISSES_MIN 2
 
-struct lease {
-	uint64_t number;
-	uint64_t until; /* it holds before this time */
-	uint64_t last_taken;
-	uint64_t interrupted; /* when a change of ours left that gets no reply */
-	unsigned changes;     /* of ours, that are on their way */
-	struct known *by_node, *by_name, *oldest;
-	unsigned char *filter; /* a bit for the hash of each name that is known to exist; or NULL */
+struct lease_table {
+	lease_ended *ended;
+	void *context;
+	struct held *by_node;
+	uint64_t until, renewing; /* the second is the `until` for which a renewal was wanted */
+	uint64_t last_stamp;
+	uint64_t written_id; /* see leases_note_write() */
+	size_t names;
 };
 
-struct known {
-	struct attributes attributes;
+struct held {
+	struct lease lease;
+	bool outdated; /* by a change of ours whose reply had no attributes */
+	void *user;
 	/* Of a directory. */
-	bool missed;        /* a name has not been found in it */
-	bool listed;        /* its every name is in the filter */
-	uint64_t listed_to; /* until then, those up to this cookie are */
-	struct known *prev, *next;
-	UT_hash_handle by_node, by_name;
-	char key[];
+	struct name_cache *names;
+	uint32_t entries, misses;
+	UT_hash_handle hh;
 };
 
-/* A directory's number, and then a name in it. */
-struct name_key {
-	char bytes[sizeof(uint64_t) + NAME_MAX];
-	size_t size;
-	unsigned hash;
-};
-
-/* `size` is at most NAME_MAX. */
-static void make_key(struct name_key *key, uint64_t parent, const char *name, size_t size)
+static struct held *find(const struct lease_table *leases, uint64_t node)
 {
-	key->size = sizeof(parent) + size;
-	memcpy(key->bytes, &parent, sizeof(parent));
-	memcpy(key->bytes + sizeof(parent), name, size);
-	HASH_VALUE(key->bytes, key->size, key->hash);
+	struct held *held;
+
+	HASH_FIND(hh, leases->by_node, &node, sizeof(node), held);
+	return held;
 }
 
-static struct known *find_name(const struct lease *lease, const struct name_key *key)
+static struct name_cache *names_of(const struct lease_table *leases, uint64_t node)
 {
-	struct known *known;
+	const struct held *held = find(leases, node);
 
-	HASH_FIND_BYHASHVALUE(by_name, lease->by_name, key->bytes, key->size, key->hash, known);
-	return known;
+	return held ? held->names : NULL;
 }
 
-static struct known *find_node(const struct lease *lease, uint64_t node)
+static void end_use(const struct lease_table *leases, struct held *held)
 {
-	struct known *known;
+	void *user = held->user;
 
-	HASH_FIND(by_node, lease->by_node, &node, sizeof(node), known);
-	return known;
+	held->user = NULL;
+	if (user)
+		leases->ended(leases->context, user);
 }
 
-static void forget(struct lease *lease, struct known *known)
+static void held_free(struct lease_table *leases, struct held *held)
 {
-	if (!known)
+	HASH_DEL(leases->by_node, held);
+	name_cache_free(held->names);
+	free(held->lease.extents);
+	free(held);
+}
+
+void leases_drop(struct lease_table *leases, uint64_t node)
+{
+	struct held *held = find(leases, node);
+
+	if (!held)
 		return;
-	if (known->by_name.tbl)
-		HASH_DELETE(by_name, lease->by_name, known);
-	if (known->by_node.tbl)
-		HASH_DELETE(by_node, lease->by_node, known);
-	DL_DELETE(lease->oldest, known);
-	free(known);
+	end_use(leases, held);
+	held_free(leases, held);
 }
 
-void lease_drop(struct lease *lease)
+void leases_drop_all(struct lease_table *leases)
 {
-	while (lease->oldest)
+	while (leases->by_node)
 		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): freeing takes it off the list */
-		forget(lease, lease->oldest);
-	free(lease->filter);
-	lease->filter = NULL;
-	lease->until = 0;
+		leases_drop(leases, leases->by_node->lease.attributes.node);
+	leases->until = 0;
 }
 
-void lease_drop_if_unused(struct lease *lease, uint64_t now)
+struct lease_table *lease_table_create(lease_ended *ended, void *context)
 {
-	if (now > lease->last_taken + SECOND)
-		lease_drop(lease);
+	struct lease_table *leases = malloc(sizeof(*leases));
+
+	if (leases)
+		*leases = (struct lease_table){ ended, .context = context };
+	return leases;
 }
 
-struct lease *lease_create(void)
+void lease_table_destroy(struct lease_table *leases)
 {
-	return calloc(1, sizeof(struct lease));
+	while (leases && leases->by_node)
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): freeing takes it off the list */
+		held_free(leases, leases->by_node);
+	free(leases);
 }
 
-void lease_destroy(struct lease *lease)
+/* Taking replies in. Without memory, less is known, which only costs later round trips. */
+
+static void forget_bytes(struct lease *lease)
 {
-	if (lease)
-		lease_drop(lease);
-	free(lease);
+	free(lease->extents);
+	*lease = (struct lease){ .attributes = lease->attributes };
 }
 
-void lease_begin_change(struct lease *lease)
+/* A reply describes each directory that it has changed, but not each file. */
+static void outdate(struct held *held)
 {
-	lease->changes++;
-}
-
-void lease_end_change(struct lease *lease)
-{
-	lease->changes--;
-	lease->until = 0;
-}
-
-void lease_interrupt(struct lease *lease, uint64_t now)
-{
-	lease->until = 0;
-	lease->interrupted = now;
-}
-
-static struct known *touch(struct lease *lease, struct known *known)
-{
-	if (known) {
-		DL_DELETE(lease->oldest, known);
-		DL_APPEND(lease->oldest, known);
+	if (held && S_ISREG(held->lease.attributes.mode)) {
+		held->outdated = true;
+		forget_bytes(&held->lease);
 	}
-	return known;
 }
 
-/* Returns NULL without memory, which only costs a later round trip. */
-static struct known *learn(struct lease *lease, const struct name_key *key,
-                           const struct attributes *attributes)
+static void take_extents(struct lease *lease, const struct wire_lease *wire,
+                         struct endpoint *endpoint)
 {
-	struct known *known = find_name(lease, key);
+	if (wire->extent_count &&
+	    !(lease->extents = reallocarray(NULL, wire->extent_count, sizeof(struct extent))))
+		return;
+	for (size_t i = 0; i < wire->extent_count; i++) {
+		const struct wire_extent *from = &wire->extents[i];
 
-	if (known && known->attributes.node == attributes->node) {
-		known->attributes = *attributes;
-		return touch(lease, known);
+		lease->extents[i] = (struct extent){ from->offset, from->size, from->address, 0 };
+		if (endpoint_import_key(endpoint, &from->key, &lease->extents[i].key))
+			return;
 	}
-	forget(lease, known);
-	forget(lease, find_node(lease, attributes->node));
-	if (HASH_CNT(by_node, lease->by_node) == KNOWN_MAX)
-		forget(lease, lease->oldest);
-	known = calloc(1, sizeof(*known) + key->size);
-	if (!known)
+	lease->extent_count = wire->extent_count;
+	lease->placed = true;
+}
+
+static struct held *held_create(struct lease_table *leases, const struct wire_lease *wire)
+{
+	struct held *held =
+		HASH_COUNT(leases->by_node) < LEASES_MAX ? calloc(1, sizeof(*held)) : NULL;
+
+	if (!held)
 		return NULL;
-	known->attributes = *attributes;
-	memcpy(known->key, key->bytes, key->size);
-	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): freeing takes it off the list */
-	DL_APPEND(lease->oldest, known);
-	if (hash_add(by_name, lease->by_name, known->key, key->size, known) &&
-	    hash_add(by_node, lease->by_node, &known->attributes.node, sizeof(uint64_t), known))
-		return known;
-	forget(lease, known);
-	return NULL;
-}
-
-static void refresh(struct lease *lease, const struct attributes *attributes)
-{
-	struct known *known = find_node(lease, attributes->node);
-
-	if (known)
-		known->attributes = *attributes;
-}
-
-static void refresh_directory(struct lease *lease, uint64_t node, const struct wire_lease *offer)
-{
-	struct known *known = offer->directory_changed ? find_node(lease, node) : NULL;
-
-	if (known) {
-		known->attributes.links = offer->directory_links;
-		known->attributes.mtime = known->attributes.ctime = offer->directory_time;
+	held->lease.attributes = wire->attributes;
+	if (!hash_add(hh, leases->by_node, &held->lease.attributes.node, sizeof(uint64_t), held)) {
+		free(held);
+		return NULL;
 	}
+	if (S_ISDIR(wire->attributes.mode))
+		held->names = name_cache_create(&leases->names, !wire->entries);
+	return held;
 }
 
-/*
- * A program that fills a directory looks each name up before it makes it. One bit for each name
- * that is there lets us say that the others are missing, however many there are.
- */
-static bool has_filter(struct lease *lease)
+static void take_lease(struct lease_table *leases, const struct wire_lease *wire,
+                       const struct lease_news *news, bool changed)
 {
-	if (!lease->filter)
-		lease->filter = calloc(FILTER_BITS / NBBY, 1);
-	return lease->filter;
-}
+	struct held *held = find(leases, wire->attributes.node) ?: held_create(leases, wire);
+	uint64_t stamp;
 
-/*
- * A lookup has missed, and its reply may list some of the directory's names. They count only if
- * they start where our part of the list ends. A new lease number has emptied that part meanwhile.
- */
-static void take_missing(struct lease *lease, const struct lookup_request *request,
-                         const struct wire_lease *offer)
-{
-	struct known *directory = find_node(lease, request->node);
-	const char *names = offer->names;
-
-	if (!directory)
+	if (!held)
 		return;
-	directory->missed = true;
-	if (!names || directory->listed_to != request->names_after.value || !has_filter(lease))
-		return;
-	for (size_t size; *names; names += size + 1) {
-		struct name_key key;
-
-		size = strcspn(names, "/");
-		make_key(&key, request->node, names, size);
-		setbit(lease->filter, key.hash % FILTER_BITS);
+	stamp = changed ? 0 : held->lease.stamp;
+	forget_bytes(&held->lease);
+	held->lease.attributes = wire->attributes;
+	held->entries = (uint32_t)MIN(wire->entries, UINT32_MAX);
+	held->outdated = S_ISREG(wire->attributes.mode) && !wire->generation &&
+	                 news->request->id <= leases->written_id;
+	if (wire->generation) {
+		held->lease.stamp = stamp ?: ++leases->last_stamp;
+		held->lease.generation = wire->generation;
 	}
-	directory->listed_to = offer->names_next;
-	directory->listed |= !offer->names_next;
+	if (wire->placed)
+		take_extents(&held->lease, wire, news->endpoint);
+	if (changed && held->names)
+		name_cache_drop_listing(held->names);
+	if (changed && news->unseen)
+		end_use(leases, held);
 }
 
-static void take_found(struct lease *lease, const struct lookup_request *request,
+static void set_name(const struct lease_table *leases, uint64_t directory, const char *name,
+                     uint64_t node)
+{
+	struct name_cache *names = names_of(leases, directory);
+
+	if (names)
+		name_cache_set(names, name, node);
+}
+
+static bool has_lease_on(const struct reply *reply, uint64_t node)
+{
+	for (size_t i = 0; i < reply->leases.count; i++)
+		if (reply->leases.items[i].attributes.node == node)
+			return true;
+	return false;
+}
+
+static void take_names(const struct lease_table *leases, const struct request *request,
                        const struct reply *reply)
 {
-	struct name_key key;
+	const struct rename_request *rename = &request->rename;
 
-	make_key(&key, request->node, request->name, strlen(request->name));
-	learn(lease, &key, &reply->attributes);
-	for (size_t i = 0; i < reply->lease.prefetched_count; i++) {
-		const struct named_attributes *next = &reply->lease.prefetched[i];
-
-		make_key(&key, request->node, next->name, strlen(next->name));
-		learn(lease, &key, &next->attributes);
+	switch (request->operation) {
+	case OP_LOOKUP:
+		set_name(leases, request->node, request->lookup.name, reply->attributes.node);
+		break;
+	case OP_MAKE:
+		if (!request->make.unnamed)
+			set_name(leases, request->node, request->make.name, reply->attributes.node);
+		break;
+	case OP_LINK:
+		set_name(leases, request->link.to_node, request->link.to_name, request->node);
+		break;
+	case OP_REMOVE:
+		set_name(leases, request->node, request->remove.name, 0);
+		break;
+	case OP_RENAME:
+		/* Two names of one node change nothing, and then the reply has no lease. */
+		if (has_lease_on(reply, rename->node))
+			set_name(leases, rename->node, rename->name, reply->rename.exchanged);
+		set_name(leases, rename->to_node, rename->to_name, reply->rename.moved);
+		break;
+	default:
+		break;
 	}
 }
 
-static void take_made(struct lease *lease, const struct make_request *request,
-                      const struct attributes *made)
+void leases_take(struct lease_table *leases, const struct lease_news *news)
 {
-	struct known *known;
-	struct name_key key;
+	const struct request *request = news->request;
+	const struct reply *reply = news->reply;
+	bool changed = request_changes_node(request);
 
-	make_key(&key, request->node, request->name, strlen(request->name));
-	known = learn(lease, &key, made);
-	if (known && S_ISDIR(made->mode))
-		known->listed = has_filter(lease);
-	if (lease->filter)
-		setbit(lease->filter, key.hash % FILTER_BITS);
+	/* A `make` can fail after it has made the name. */
+	if (request->operation == OP_MAKE && reply->status && has_lease_on(reply, request->node))
+		leases_drop(leases, request->node);
+	if (changed)
+		outdate(find(leases, request->node));
+	if (changed && news->unseen)
+		lease_tell_others(leases, request->node, NULL);
+	for (size_t i = 0; i < reply->leases.count; i++) {
+		const struct wire_lease *wire = &reply->leases.items[i];
+
+		if (wire->ended)
+			leases_drop(leases, wire->attributes.node);
+		else
+			take_lease(leases, wire, news, changed);
+	}
+	if (!reply->status)
+		take_names(leases, request, reply);
+	if (request->operation != OP_PING)
+		leases->until = MAX(leases->until, news->sent_at + LEASE_TIME_HERE);
 }
 
-static void take_removed(struct lease *lease, const struct remove_request *request)
+void leases_take_listing(struct lease_table *leases, uint64_t directory,
+                         const struct listing *listing)
 {
-	struct name_key key;
+	struct name_cache *names = names_of(leases, directory);
 
-	make_key(&key, request->node, request->name, strlen(request->name));
-	forget(lease, find_name(lease, &key));
+	if (names)
+		name_cache_add_listing(names, listing);
 }
 
-void lease_take(struct lease *lease, const struct request *request, const struct reply *reply,
-                uint64_t sent_at)
+void leases_note_write(struct lease_table *leases, uint64_t node, uint64_t last_id)
 {
-	enum operation operation = reply->status ? OP_UNKNOWN : request->operation;
-
-	if (!reply->lease.set)
-		return;
-	if (reply->lease.number != lease->number)
-		lease_drop(lease);
-	lease->number = reply->lease.number;
-	lease->last_taken = sent_at;
-	if (request->operation == OP_LOOKUP && reply->status == -ENOENT)
-		take_missing(lease, &request->lookup, &reply->lease);
-	else if (operation == OP_LOOKUP)
-		take_found(lease, &request->lookup, reply);
-	else if (operation == OP_MAKE)
-		take_made(lease, &request->make, &reply->attributes);
-	else if (operation == OP_REMOVE)
-		take_removed(lease, &request->remove);
-	else if (operation == OP_STAT || operation == OP_SET)
-		refresh(lease, &reply->attributes);
-	else
-		forget(lease, find_node(lease, request->node));
-	refresh_directory(lease, request->node, &reply->lease);
-	if (sent_at >= lease->interrupted)
-		lease->until = MAX(lease->until, sent_at + LEASE_TIME);
+	leases->written_id = last_id;
+	outdate(find(leases, node));
 }
 
-struct optional_number lease_names_wanted(const struct lease *lease, uint64_t directory)
-{
-	const struct known *known = find_node(lease, directory);
+/* Answers */
 
-	return (struct optional_number){ known && known->missed && !known->listed,
-		                         known ? known->listed_to : 0 };
+uint64_t leases_until(const struct lease_table *leases)
+{
+	return leases->until;
 }
 
-static bool is_valid(const struct lease *lease, uint64_t now)
+bool leases_want_renewal(struct lease_table *leases, uint64_t now)
 {
-	return !lease->changes && now < lease->until;
+	if (!leases->by_node || now + RENEW_BEFORE < leases->until ||
+	    leases->renewing == leases->until)
+		return false;
+	leases->renewing = leases->until;
+	return true;
 }
 
-static int answer(const struct known *known, struct attributes *found)
+const struct lease *lease_find(const struct lease_table *leases, uint64_t node, uint64_t now)
 {
-	if (!known)
-		return -EAGAIN;
-	*found = known->attributes;
-	return 0;
+	const struct held *held = now < leases->until ? find(leases, node) : NULL;
+
+	return held && !held->outdated ? &held->lease : NULL;
 }
 
-int lease_stat(struct lease *lease, uint64_t node, uint64_t now, struct attributes *found)
+int lease_look_up(const struct lease_table *leases, uint64_t directory, const char *name,
+                  uint64_t now, const struct lease **found)
 {
-	return is_valid(lease, now) ? answer(find_node(lease, node), found) : -EAGAIN;
+	const struct name_cache *names = now < leases->until ? names_of(leases, directory) : NULL;
+	uint64_t node;
+	int status = names ? name_cache_find(names, name, &node) : -EAGAIN;
+
+	if (status)
+		return status;
+	*found = lease_find(leases, node, now);
+	return *found ? 0 : -EAGAIN;
 }
 
-int lease_lookup(struct lease *lease, uint64_t parent, const char *name, uint64_t now,
-                 struct attributes *found)
+const struct listing *lease_listing(const struct lease_table *leases, uint64_t directory,
+                                    uint64_t cookie, uint64_t now)
 {
-	const struct known *directory;
-	struct name_key key;
+	const struct name_cache *names = now < leases->until ? names_of(leases, directory) : NULL;
 
-	if (!is_valid(lease, now))
-		return -EAGAIN;
-	make_key(&key, parent, name, strlen(name));
-	directory = touch(lease, find_node(lease, parent));
-	if (directory && directory->listed && isclr(lease->filter, key.hash % FILTER_BITS))
-		return -ENOENT;
-	return answer(touch(lease, find_name(lease, &key)), found);
+	return names ? name_cache_listing(names, cookie) : NULL;
+}
+
+bool lease_count_miss(struct lease_table *leases, uint64_t directory)
+{
+	struct held *held = find(leases, directory);
+
+	if (!held || held->misses == UINT32_MAX || held->entries > LEASES_MAX / 2 ||
+	    ++held->misses < MAX(held->entries / ENTRIES_PER_MISS, MISSES_MIN))
+		return false;
+	held->misses = UINT32_MAX;
+	return true;
+}
+
+bool lease_set_user(struct lease_table *leases, uint64_t node, void *user)
+{
+	struct held *held = find(leases, node);
+
+	if (held && held->user != user) {
+		end_use(leases, held);
+		held->user = user;
+	}
+	return held;
+}
+
+void lease_unset_user(struct lease_table *leases, uint64_t node, const void *user)
+{
+	struct held *held = find(leases, node);
+
+	if (held && held->user == user)
+		held->user = NULL;
+}
+
+void lease_tell_others(struct lease_table *leases, uint64_t node, const void *user)
+{
+	struct held *held = find(leases, node);
+
+	if (held && held->user != user)
+		end_use(leases, held);
 }

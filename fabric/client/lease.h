@@ -1,38 +1,77 @@
 /*
- * The names and attributes that a peer's replies have brought under a lease. It is told the time.
+ * The nodes that a peer has leased to us, and what it has said of them. It is told the time.
  *
- * They may answer a call only for LEASE_TIME after the latest such request left, which the peer
- * waits out before another client's change can show, and never while a change of ours is on its
- * way. So an answer from here is the one that the peer would give.
+ * No other client changes a leased node before we have released it, or LEASE_TIME has passed since
+ * the last answered request left. Our own changes come in with their replies. So an answer from
+ * here is the one that the peer would give.
  */
 #pragma once
 
+#include "fabric/base/extent_map.h"
+#include "fabric/client/listing.h"
 #include "fabric/control/operations.h"
 
-struct lease;
+struct lease_table;
+struct endpoint;
 
-struct lease *lease_create(void);
-void lease_destroy(struct lease *lease);
+/* One node's. Read it freely. It lasts until the next call that changes the leases. */
+struct lease {
+	struct attributes attributes;
+	/*
+	 * Of a file that nobody has open for writing: a number that stays the same for as long as
+	 * its bytes do. Else 0.
+	 */
+	uint64_t stamp;
+	uint64_t generation;
+	bool placed; /* it has a stamp, and the extents are all of it */
+	size_t extent_count;
+	struct extent *extents;
+};
 
-/* Takes in what a reply brings, if it has a lease. Its request left at `sent_at`. */
-void lease_take(struct lease *lease, const struct request *request, const struct reply *reply,
-                uint64_t sent_at);
-/* Forgets everything. */
-void lease_drop(struct lease *lease);
-/* The same if no reply has brought a lease for a while, to give the memory back. */
-void lease_drop_if_unused(struct lease *lease, uint64_t now);
+/* A lease that had a user has ended. */
+typedef void lease_ended(void *context, void *user);
 
-/* Around each change of ours that the peer may not have yet. */
-void lease_begin_change(struct lease *lease);
-void lease_end_change(struct lease *lease);
-/* A change has left that gets no reply, so replies to earlier requests are out of date. */
-void lease_interrupt(struct lease *lease, uint64_t now);
+struct lease_table *lease_table_create(lease_ended *ended, void *context);
+/* Tells no user. */
+void lease_table_destroy(struct lease_table *leases);
 
-/* Both return 0 and set `found`, or -ENOENT for a missing name, or -EAGAIN if the peer must be
- * asked. */
-int lease_stat(struct lease *lease, uint64_t node, uint64_t now, struct attributes *found);
-int lease_lookup(struct lease *lease, uint64_t parent, const char *name, uint64_t now,
-                 struct attributes *found);
+/* A call that has ended. */
+struct lease_news {
+	const struct request *request;
+	const struct reply *reply;
+	uint64_t sent_at;
+	struct endpoint *endpoint; /* which the reply's keys are for */
+	bool unseen; /* nobody waits for it, so a user will not hear of what it changed */
+};
 
-/* The cookie after which a lookup in the directory should ask for its names, if it should. */
-struct optional_number lease_names_wanted(const struct lease *lease, uint64_t directory);
+void leases_take(struct lease_table *leases, const struct lease_news *news);
+void leases_take_listing(struct lease_table *leases, uint64_t directory,
+                         const struct listing *listing);
+/* We have written inside a file. Replies up to that id do not have its new mtime. */
+void leases_note_write(struct lease_table *leases, uint64_t node, uint64_t last_id);
+void leases_drop(struct lease_table *leases, uint64_t node);
+void leases_drop_all(struct lease_table *leases);
+
+/* The time before which they may be used. */
+uint64_t leases_until(const struct lease_table *leases);
+/* Returns true, once, when a `renew` is due for them to be used without a break. */
+bool leases_want_renewal(struct lease_table *leases, uint64_t now);
+
+/* NULL if the peer must be asked. */
+const struct lease *lease_find(const struct lease_table *leases, uint64_t node, uint64_t now);
+/* The same by name. Returns 0, -ENOENT for a missing name, or -EAGAIN. */
+int lease_look_up(const struct lease_table *leases, uint64_t directory, const char *name,
+                  uint64_t now, const struct lease **found);
+const struct listing *lease_listing(const struct lease_table *leases, uint64_t directory,
+                                    uint64_t cookie, uint64_t now);
+/*
+ * Counts a lookup that had to ask. Returns true, once, when those have cost about what it would to
+ * list the whole directory with leases.
+ */
+bool lease_count_miss(struct lease_table *leases, uint64_t directory);
+
+/* A lease has one user, so an earlier one is told that its own has ended. Returns false if none. */
+bool lease_set_user(struct lease_table *leases, uint64_t node, void *user);
+void lease_unset_user(struct lease_table *leases, uint64_t node, const void *user);
+/* The node has changed, and not through `user`. Any other user is told that its lease has ended. */
+void lease_tell_others(struct lease_table *leases, uint64_t node, const void *user);

@@ -3,6 +3,7 @@
 #include "fabric/base/text.h"
 #include "fabric/client/file.h"
 #include "fabric/client/lease.h"
+#include "fabric/client/link.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -33,31 +34,33 @@ static int finish_lookup(void *context UNUSED, const struct call_end *end, struc
 	return 0;
 }
 
+static void lease_entries(struct peer *peer, uint64_t directory, uint64_t after);
+
 void peer_lookup(struct peer *peer, uint64_t parent, const char *name, struct waiter *waiter)
 {
-	struct result known = { 0 };
+	const struct lease *known;
+	int status = name_check(name)
+	                     ?: lease_look_up(peer->leases, parent, name, calls_use_leases(peer),
+	                                      &known);
+	bool lists = status == -EAGAIN && lease_count_miss(peer->leases, parent);
 
-	known.status =
-		name_check(name)
-			?: lease_lookup(peer->lease, parent, name, clock_now(), &known.attributes);
-	if (known.status == -EAGAIN)
-		ask(peer,
-		    &(struct request){
-			    OP_LOOKUP,
-			    .lookup = { parent, name, lease_names_wanted(peer->lease, parent) } },
-		    finish_lookup, waiter);
-	else
-		waiter_finish(waiter, &known);
+	if (status == -EAGAIN)
+		ask(peer, &(struct request){ OP_LOOKUP, .lookup = { parent, name } }, finish_lookup,
+		    waiter);
+	else if (!refuse(status, waiter))
+		waiter_finish(waiter, &(struct result){ .attributes = known->attributes });
+	if (lists)
+		lease_entries(peer, parent, 0);
 }
 
 void peer_stat(struct peer *peer, uint64_t node, struct waiter *waiter)
 {
-	struct result known = { 0 };
+	const struct lease *known = lease_find(peer->leases, node, calls_use_leases(peer));
 
-	if (lease_stat(peer->lease, node, clock_now(), &known.attributes))
-		ask(peer, &(struct request){ OP_STAT, .stat = { node } }, NULL, waiter);
+	if (known)
+		waiter_finish(waiter, &(struct result){ .attributes = known->attributes });
 	else
-		waiter_finish(waiter, &known);
+		ask(peer, &(struct request){ OP_STAT, .stat = { .node = node } }, NULL, waiter);
 }
 
 #define NUMBER_IF_GIVEN(pointer) ((struct optional_number){ pointer, (pointer) ? *(pointer) : 0 })
@@ -192,41 +195,72 @@ void peer_barrier(struct peer *peer, struct waiter *waiter)
 	ask(peer, &(struct request){ .operation = OP_PING }, NULL, waiter);
 }
 
-static int finish_list(void *context UNUSED, const struct call_end *end, struct result *result)
+static int finish_list(void *context, const struct call_end *end, struct result *result)
 {
-	const struct list_reply *reply =
-		result->status || !end->has_waiter ? NULL : &end->reply->list;
-	uint64_t cookie = end->request->list.after;
-	size_t count, size = 0;
-	char *name;
+	const struct list_request *request = &end->request->list;
+	const struct list_reply *reply = result->status ? NULL : &end->reply->list;
+	uint64_t cookie = request->after;
+	struct peer *peer = context;
+	struct listing *listing;
 
 	if (!reply)
 		return 0;
-	count = reply->entries.count;
 	/* With rising cookies, and some entry in each part, a listing is sure to end. */
-	for (size_t i = 0; i < count; cookie = reply->entries.items[i++].cookie) {
+	for (size_t i = 0; i < reply->entries.count; cookie = reply->entries.items[i++].cookie)
 		if (reply->entries.items[i].cookie <= cookie)
 			return -EPROTO;
-		size += sizeof(struct directory_entry) + strlen(reply->entries.items[i].name) + 1;
-	}
-	if (reply->more && !count)
+	if (reply->more && !reply->entries.count)
 		return -EPROTO;
-	result->listing = malloc(sizeof(struct listing) + size);
-	if (!result->listing)
+	listing = listing_make(&(struct listing){ request->after, reply->parent, reply->more,
+	                                          reply->entries.count },
+	                       reply->entries.items);
+	if (!listing)
 		return -ENOMEM;
-
-	*result->listing =
-		(struct listing){ end->request->list.after, reply->parent, reply->more, count };
-	name = (char *)&result->listing->entries[count];
-	for (size_t i = 0; i < count; i++) {
-		result->listing->entries[i] = reply->entries.items[i];
-		result->listing->entries[i].name = name;
-		name = stpcpy(name, reply->entries.items[i].name) + 1;
-	}
+	if (end->same_connection)
+		leases_take_listing(peer->leases, request->node, listing);
+	if (end->has_waiter)
+		result->listing = listing;
+	else
+		free(listing);
 	return 0;
 }
 
-void peer_list(struct peer *peer, uint64_t node, uint64_t after, struct waiter *waiter)
+void peer_list(struct peer *peer, uint64_t node, uint64_t after, bool leases, struct waiter *waiter)
 {
-	ask(peer, &(struct request){ OP_LIST, .list = { node, after } }, finish_list, waiter);
+	const struct listing *known =
+		lease_listing(peer->leases, node, after, calls_use_leases(peer));
+	struct result result = { .listing = known && waiter ? listing_make(known, known->entries)
+		                                            : NULL };
+
+	if (result.listing)
+		waiter_finish(waiter, &result);
+	else
+		call_start(peer, &(struct request){ OP_LIST, .list = { node, after, leases } },
+		           &(struct call_options){
+				   .waiter = waiter, .finish = finish_list, .context = peer });
+}
+
+/* It goes on for as long as the directory stays leased. */
+static int finish_leasing(void *peer, const struct call_end *end, struct result *result)
+{
+	int verdict = finish_list(peer, end, result);
+	const struct list_reply *reply = verdict || result->status ? NULL : &end->reply->list;
+
+	if (reply && reply->more &&
+	    lease_find(((struct peer *)peer)->leases, end->request->node, clock_now()))
+		lease_entries(peer, end->request->node,
+		              reply->entries.items[reply->entries.count - 1].cookie);
+	return verdict;
+}
+
+static void lease_entries(struct peer *peer, uint64_t directory, uint64_t after)
+{
+	call_start(peer, &(struct request){ OP_LIST, .list = { directory, after, true } },
+	           &(struct call_options){ .finish = finish_leasing, .context = peer });
+}
+
+void peer_release_lease(struct peer *peer, uint64_t node)
+{
+	calls_send_opens(peer->calls);
+	link_send(peer->link, &(struct request){ OP_RELEASED, .released = { node } });
 }

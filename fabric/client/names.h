@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fabric/client/calls.h"
+#include "fabric/client/listing.h"
 
 /* These two give `attributes`, and the first also `bounced`. */
 void peer_lookup(struct peer *peer, uint64_t parent, const char *name, struct waiter *waiter);
@@ -47,14 +48,9 @@ void peer_barrier(struct peer *peer, struct waiter *waiter);
 /* Gives `space`. */
 void peer_space(struct peer *peer, struct waiter *waiter);
 
-/* Some of a directory's entries, with their cookies rising. One allocation. */
-struct listing {
-	uint64_t after; /* they follow this cookie */
-	uint64_t parent;
-	bool more;
-	size_t count;
-	struct directory_entry entries[];
-};
+/* Gives `listing`. The first entries come after 0. With `leases`, it asks for one on each. */
+void peer_list(struct peer *peer, uint64_t node, uint64_t after, bool leases,
+               struct waiter *waiter);
 
-/* Gives `listing`. The first entries come after 0. */
-void peer_list(struct peer *peer, uint64_t node, uint64_t after, struct waiter *waiter);
+/* Answers the recall of a lease that has been dropped. */
+void peer_release_lease(struct peer *peer, uint64_t node);

@@ -9,7 +9,7 @@ struct peer {
 	uint64_t timeout;
 	struct peer_status status;
 	struct link *link;
-	struct lease *lease;
+	struct lease_table *leases; /* lease.h */
 	struct calls *calls;
 	struct files *files; /* file.h */
 	struct ios *ios;     /* io.h */
@@ -24,6 +24,9 @@ struct peer {
 struct peer_owner {
 	void (*state_changed)(struct peer_owner *owner, struct peer *peer);
 	void (*catch_up)(struct peer_owner *owner);
+	void (*lease_ended)(struct peer_owner *owner, void *user);
+	bool (*defers_release)(struct peer_owner *owner, const struct peer *peer, uint64_t node);
+	bool takes_leases;
 	struct timer reap; /* frees the dropped peers that have no reference */
 };
 

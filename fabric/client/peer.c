@@ -2,6 +2,7 @@
 
 #include "fabric/client/io.h"
 #include "fabric/client/lease.h"
+#include "fabric/client/names.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -28,7 +29,8 @@ static void on_disconnected(void *context)
 {
 	struct peer *peer = context;
 
-	lease_drop(peer->lease);
+	calls_send_opens(peer->calls);
+	leases_drop_all(peer->leases);
 	files_void_layouts(peer->files);
 	ios_interrupt(peer->ios);
 }
@@ -44,7 +46,11 @@ static void on_session_ended(void *context, int status)
 
 static void on_session_started(void *context)
 {
-	files_open_again(((struct peer *)context)->files);
+	struct peer *peer = context;
+
+	files_open_again(peer->files);
+	if (peer->owner->takes_leases && peer->status.protocol > 1)
+		link_send(peer->link, &(struct request){ .operation = OP_RENEW });
 }
 
 static void on_failed(void *context, int status)
@@ -62,8 +68,8 @@ static uint64_t on_tick(void *context, uint64_t now)
 	uint64_t deadline = calls_check(peer->calls, now);
 
 	if (peer->status.state == PEER_UP) {
+		calls_send_opens(peer->calls);
 		calls_send_mtimes(peer->calls);
-		lease_drop_if_unused(peer->lease, now);
 	}
 	return MIN(deadline, ios_earliest_deadline(peer->ios));
 }
@@ -92,10 +98,21 @@ static void on_request(void *context, const struct request *request)
 
 	if (request->operation == OP_RECALL) {
 		files_recall(peer->files, request->recall.node, request->recall.grant);
+	} else if (request->operation == OP_RELEASE) {
+		leases_drop(peer->leases, request->node);
+		if (!peer->owner->defers_release(peer->owner, peer, request->node))
+			peer_release_lease(peer, request->node);
 	} else {
 		peer->catch_up_mark = request->catch_up.mark;
 		peer->owner->catch_up(peer->owner);
 	}
+}
+
+static void on_lease_ended(void *context, void *user)
+{
+	struct peer *peer = context;
+
+	peer->owner->lease_ended(peer->owner, user);
 }
 
 static const struct link_events link_events = {
@@ -124,11 +141,11 @@ int peer_new(struct peer_context *context, const struct link_kind *kind,
 		               .status.name = strdup(settings->name),
 		               .references = 1,
 		               .owner = &context->owner };
-	peer->lease = lease_create();
+	peer->leases = lease_table_create(on_lease_ended, peer);
 	peer->calls = calls_create(peer, start_waiting_work);
 	peer->files = files_create(peer);
 	peer->ios = ios_create(peer, context->shares, &context->staging.area);
-	if (peer->status.name && peer->lease && peer->calls && peer->files && peer->ios)
+	if (peer->status.name && peer->leases && peer->calls && peer->files && peer->ios)
 		status = link_create(kind,
 		                     &(struct link_settings){ context->loop, context->timeout,
 		                                              context->tls, context->key_file,
@@ -146,6 +163,7 @@ int peer_new(struct peer_context *context, const struct link_kind *kind,
 void peer_leave(struct peer *peer, int status)
 {
 	calls_send_mtimes(peer->calls);
+	leases_drop_all(peer->leases);
 	link_leave(peer->link, status);
 }
 
@@ -154,7 +172,7 @@ void peer_free(struct peer *peer)
 	files_destroy(peer->files);
 	ios_destroy(peer->ios);
 	calls_destroy(peer->calls);
-	lease_destroy(peer->lease);
+	lease_table_destroy(peer->leases);
 	link_destroy(peer->link);
 	free((char *)peer->status.name);
 	free(peer);

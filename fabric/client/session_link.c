@@ -244,7 +244,8 @@ static int take_request(struct link *link, const message_t *message)
 	struct request request;
 	int status = request_decode(message, &request);
 
-	if (request.operation != OP_RECALL && request.operation != OP_CATCH_UP)
+	if (request.operation != OP_RECALL && request.operation != OP_RELEASE &&
+	    request.operation != OP_CATCH_UP)
 		return 0;
 	if (!status)
 		link->settings.events->request(link->settings.peer, &request);

@@ -2,12 +2,6 @@
 
 #include "fabric/base/hash.h"
 
-/*
- * The kernel copies to a caller's buffer at half speed, on some processors, when both lie alike
- * in their pages. Buffers are mostly at or just past a page's edge.
- */
-#define READ_SHIFT 2048
-
 struct shares {
 	struct staging *staging;
 	struct share *all;
@@ -25,6 +19,7 @@ struct share {
 	const struct share_events *events;
 	void *peer;
 	size_t *used;
+	bool favours;                                /* the next to be admitted may pass others */
 	struct ticket *tickets[TICKET_ADMITTED + 1]; /* by state */
 	struct share *prev, *next;                   /* in shares->wanting */
 	struct share *all_prev, *all_next;
@@ -131,23 +126,34 @@ static bool needs_slot(const struct ticket *ticket)
 	return ticket->staged && !ticket->slot;
 }
 
+/* A small one is soon done, and one that has a slot keeps requests in the kernel while it waits. */
+static bool may_pass(const struct ticket *ticket)
+{
+	return ticket->staged && (ticket->slot || ticket->size <= SHARE_SMALL_MAX);
+}
+
 static struct ticket *next_admissible(const struct share *share)
 {
-	struct ticket *ticket;
+	struct ticket *ticket, *oldest = NULL;
 
 	if (!within_share(share) || !share->events->is_up(share->peer))
 		return NULL;
-	DL_FOREACH(share->tickets[TICKET_QUEUED], ticket)
-		if ((!needs_slot(ticket) || share->shares->staging->free_count) &&
-		    share->events->may_start(ticket))
-			break;
-	return ticket;
+	DL_FOREACH(share->tickets[TICKET_QUEUED], ticket) {
+		if ((needs_slot(ticket) && !share->shares->staging->free_count) ||
+		    !share->events->may_start(ticket))
+			continue;
+		if (!share->favours || !ticket->staged || may_pass(ticket))
+			return ticket;
+		oldest = oldest ?: ticket;
+	}
+	return oldest;
 }
 
 static void admit(struct share *share, struct ticket *ticket)
 {
 	struct shares *shares = share->shares;
 
+	share->favours = ticket == share->tickets[TICKET_QUEUED];
 	move(ticket, TICKET_ADMITTED, false);
 	/* Peers are served in rotation. */
 	if (share->tickets[TICKET_QUEUED]) {

@@ -12,6 +12,8 @@
 
 #include "fabric/client/staging.h"
 
+/* Reads up to this size pass larger ones in the queue, by turns with the oldest. */
+#define SHARE_SMALL_MAX (64 * KIB)
 #define SHARE_STALL_TIME (20 * MILLISECOND)
 /* In MiB. Deadlines start at admission, so that a long queue is not taken for a fault. */
 #define SHARE_WITHOUT_STAGING 64

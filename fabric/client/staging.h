@@ -6,6 +6,11 @@
 /* The most that one read or write carries. */
 #define SLOT_PAYLOAD MIB
 #define STAGING_DEFAULT (32 * MIB)
+/*
+ * A read's data starts this far before the payload. The kernel copies to a caller's buffer at half
+ * speed, on some processors, when both lie alike in their pages, and most start at a page's edge.
+ */
+#define READ_SHIFT 2048
 
 /* A page of headroom, then SLOT_PAYLOAD bytes that start at a page's edge. */
 struct slot {

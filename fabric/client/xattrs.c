@@ -9,10 +9,9 @@
 /* Most nodes have none, and their attributes say so. */
 static bool has_none(struct peer *peer, uint64_t node)
 {
-	struct attributes known;
+	const struct lease *known = lease_find(peer->leases, node, calls_use_leases(peer));
 
-	return peer->status.protocol > 1 && !lease_stat(peer->lease, node, clock_now(), &known) &&
-	       !known.xattrs;
+	return known && !known->attributes.xattrs;
 }
 
 static int finish_read(void *context UNUSED, const struct call_end *end, struct result *result)

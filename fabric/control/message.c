@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define WAITING_WEIGHT_MAX (4 * KIB)
-
 /* Checked before parsing, because the parser recurses. */
 static bool too_deep(const char *line, size_t size)
 {
@@ -46,28 +44,4 @@ char *message_encode(const message_t *message)
 		return line;
 	free(line);
 	return NULL;
-}
-
-/* About what a value costs in memory, up to two levels down. Any deeper costs too much. */
-static size_t weight(const json_t *value)
-{
-	size_t total = 64 + json_string_length(value), index;
-	const json_t *item;
-
-	json_array_foreach(value, index, item)
-		total += json_is_integer(item) || json_is_boolean(item) || json_is_string(item)
-		                 ? 64 + json_string_length(item)
-		                 : WAITING_WEIGHT_MAX;
-	return json_is_object(value) ? WAITING_WEIGHT_MAX : total;
-}
-
-bool message_may_wait(const message_t *message)
-{
-	const json_t *value;
-	size_t total = 0;
-	const char *key;
-
-	json_object_foreach((json_t *)message, key, value)
-		total += strlen(key) + weight(value);
-	return total < WAITING_WEIGHT_MAX;
 }

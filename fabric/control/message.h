@@ -15,6 +15,3 @@ message_t *message_decode(const char *line, size_t size);
 
 /* Returns the line without a newline, to be freed, or NULL if it cannot be made or is too long. */
 char *message_encode(const message_t *message);
-
-/* Whether it is within the protocol's limit for a request that waits. */
-bool message_may_wait(const message_t *message);

@@ -82,6 +82,15 @@ bool request_is_repeatable(const struct request *request)
 	return operations[request->operation].is_repeatable(request);
 }
 
+bool request_changes_node(const struct request *request)
+{
+	if (request->operation == OP_OPEN)
+		return request->open.write || request->open.truncate;
+	if (request->operation == OP_MAP)
+		return request->map.size;
+	return request_right(request) == RIGHT_WRITE && !request_is_repeatable(request);
+}
+
 /* NULL unless the member is a string that is there. `size` counts the NUL that follows it. */
 static const char **text_of(const struct request *request, const struct member *member,
                             size_t *size)
@@ -199,6 +208,13 @@ int request_decode(const message_t *message, struct request *request)
 	            : -EPROTO;
 }
 
+static const struct attributes *attributes_in(const struct reply *reply)
+{
+	return !reply->status && members_of_reply(reply->operation)->codec == &attributes_codec
+	               ? &reply->attributes
+	               : NULL;
+}
+
 message_t *reply_encode(const struct reply *reply)
 {
 	char advice[ESCAPED_SIZE(sizeof(struct error))];
@@ -208,7 +224,9 @@ message_t *reply_encode(const struct reply *reply)
 		wire_put(message, "message",
 		         json_string(text_escape(advice, sizeof(advice), reply->advice)));
 	if (encode_members(message, members_of_reply(reply->operation), reply, reply->status) &&
-	    wire_lease_encode(message, &reply->lease) &&
+	    (!reply->leases.count ||
+	     wire_put(message, "leases",
+	              wire_leases_encode(&reply->leases, attributes_in(reply)))) &&
 	    wire_put(message, "re", json_integer((json_int_t)reply->id)) &&
 	    (!reply->status ||
 	     wire_put(message, "error", json_string_nocheck(wire_error_name(reply->status)))) &&
@@ -236,7 +254,8 @@ int reply_decode(const message_t *message, enum operation operation, struct repl
 	    (root && (wire_attributes_decode(root, &reply->root) || !S_ISDIR(reply->root.mode))))
 		return -EPROTO;
 	return decode_members(message, members_of_reply(operation), reply, reply->status)
-	               ?: wire_lease_decode(message, &reply->lease);
+	               ?: wire_leases_decode(json_object_get(message, "leases"),
+	                                     attributes_in(reply), &reply->leases);
 }
 
 void reply_release(struct reply *reply)
@@ -244,6 +263,5 @@ void reply_release(struct reply *reply)
 	for (const struct member *at = members_of_reply(reply->operation); at->name; at++)
 		if (at->codec->release)
 			at->codec->release((char *)reply + at->offset);
-	free(reply->lease.names);
-	free(reply->lease.prefetched);
+	lease_list_free(reply->leases);
 }

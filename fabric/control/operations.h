@@ -62,7 +62,7 @@ struct reply {
 	int status;             /* 0 or a negative errno */
 	const char *advice;     /* on a failure, for the client's log; or NULL */
 	struct attributes root; /* if they have changed */
-	struct wire_lease lease;
+	struct lease_list leases;
 	union {
 		struct attributes attributes; /* the first member of every reply that has them */
 #define OPERATION(NAME, name, ...) struct name##_reply name;
@@ -72,6 +72,8 @@ struct reply {
 
 enum right request_right(const struct request *request);
 bool request_is_repeatable(const struct request *request);
+/* Whether it may change its `node`, or lead to transfers that do. */
+bool request_changes_node(const struct request *request);
 
 /* Returns 0 if protocol 1 can carry it, and otherwise the error that its caller is to get. */
 int request_check_version_1(const struct request *request);

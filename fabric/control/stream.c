@@ -37,7 +37,7 @@ struct stream {
 	int status; /* not 0 once it has failed */
 	char why[128];
 	bool connected, secured;
-	bool unknown_key, paused;
+	bool unknown_key;
 	bool in_handler, closed; /* closing from a handler frees only after it returns */
 };
 
@@ -236,7 +236,7 @@ static void flush(struct stream *stream)
 
 static void deliver_lines(struct stream *stream)
 {
-	while (!stream->status && !stream->closed && !stream->paused) {
+	while (!stream->status && !stream->closed) {
 		size_t size = evbuffer_get_length(stream->input);
 		struct evbuffer_ptr end;
 		json_t *message;
@@ -269,12 +269,10 @@ static void receive(struct stream *stream)
 {
 	char record[RECORD_SIZE];
 
-	/* What a pause has left. */
-	deliver_lines(stream);
 	for (unsigned i = 0; i < RECORDS_PER_ITERATION; i++) {
 		int size;
 
-		if (stream->status || stream->closed || stream->paused)
+		if (stream->status || stream->closed)
 			return;
 		size = SSL_read(prepared(stream), record, sizeof(record));
 		if (size <= 0) {
@@ -438,13 +436,6 @@ void stream_send(struct stream *stream, message_t *message)
 	stream_send_line(stream, line);
 	free(line);
 	json_decref(message);
-}
-
-void stream_pause(struct stream *stream, bool paused)
-{
-	if (stream->paused && !paused)
-		event_active(&stream->readable, EV_READ, 0);
-	stream->paused = paused;
 }
 
 bool stream_connected(const struct stream *stream)

@@ -45,8 +45,6 @@ void stream_close(struct stream *stream);
  */
 void stream_send(struct stream *stream, message_t *message);
 void stream_send_line(struct stream *stream, const char *line);
-/* While it is paused no message is delivered, nor the other side's close. For short pauses. */
-void stream_pause(struct stream *stream, bool paused);
 /* Ends the stream through `ended`. */
 void stream_fail(struct stream *stream, int status, const char *why);
 

@@ -16,7 +16,10 @@
 #define OWNER_UNSET UINT32_MAX /* belongs to whoever mounted it */
 #define LAYOUT_EXTENTS_MAX 256 /* in one message */
 #define BOUNCE_SIZE MIB
-#define LEASE_TIME MILLISECOND
+#define LEASE_TIME (900 * MILLISECOND)
+#define LEASES_MAX (1U << 18) /* of one session */
+#define LEASE_EXTENTS_MAX 8
+#define LEASE_PLACED_MAX (16 * MIB) /* the longest file whose lease lists its extents */
 
 /* A peer's guard table is this many words, and word i holds guard_word(seed, i). */
 #define GUARD_WORDS 1024
@@ -151,28 +154,20 @@ struct open_list {
 	struct open_entry *items; /* from malloc() */
 };
 
-struct named_attributes {
-	const char *name;
+/* A promise that no other session changes a node before the lease is recalled. */
+struct wire_lease {
 	struct attributes attributes;
+	bool ended;          /* the node has lost its last name. Only `attributes.node` is set */
+	uint64_t entries;    /* of a directory */
+	uint64_t generation; /* of a file that nobody has open for writing; else 0 */
+	bool placed;         /* the extents are all of such a file, from its start */
+	size_t extent_count;
+	struct wire_extent *extents; /* from malloc() */
 };
 
-/* A lease, and what else the reply that carries it says of the directory. */
-struct wire_lease {
-	bool set;
-	uint64_t number;
-
-	/* After a name was made or removed: the directory's new link count, and mtime and ctime. */
-	bool directory_changed;
-	uint32_t directory_links;
-	struct timespec directory_time;
-
-	/* After a name was not found: some of the directory's names, each followed by '/'. */
-	char *names;         /* from malloc(), or NULL */
-	uint64_t names_next; /* the cookie to ask with for more, or 0 at the end */
-
-	/* After a name was found: the entries that follow it. */
-	size_t prefetched_count;
-	struct named_attributes *prefetched; /* from malloc() */
+struct lease_list {
+	size_t count;
+	struct wire_lease *items; /* from malloc() */
 };
 
 /* For members whose absence differs from every value. */
@@ -216,5 +211,12 @@ static inline void open_list_free(struct open_list list)
 {
 	for (size_t i = 0; i < list.count; i++)
 		free(list.items[i].path);
+	free(list.items);
+}
+
+static inline void lease_list_free(struct lease_list list)
+{
+	for (size_t i = 0; i < list.count; i++)
+		free(list.items[i].extents);
 	free(list.items);
 }

@@ -54,9 +54,11 @@ int wire_extent_decode(const json_t *json, struct wire_extent *extent);
 json_t *wire_layout_encode(const struct wire_layout *layout);
 int wire_layout_decode(const json_t *json, struct wire_layout *layout);
 
-/* A lease is several members of a reply. The caller frees the decoded arrays, as for a layout. */
-bool wire_lease_encode(json_t *reply, const struct wire_lease *lease);
-int wire_lease_decode(const json_t *reply, struct wire_lease *lease);
+/* lease_list_free() is due even after a failure. */
+/* `described`: the attributes that their reply has, or NULL. */
+json_t *wire_leases_encode(const struct lease_list *leases, const struct attributes *described);
+int wire_leases_decode(const json_t *json, const struct attributes *described,
+                       struct lease_list *leases);
 
 json_t *wire_entry_encode(const struct directory_entry *entry);
 int wire_entry_decode(const json_t *json, struct directory_entry *entry);

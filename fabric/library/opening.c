@@ -246,7 +246,8 @@ int library_list(struct dmafs_peer *peer, const char *path, uint64_t after,
 	int status = find(peer, path, &answer);
 
 	if (!status) {
-		peer_list(peer->peer, answer.result.attributes.node, after, answer_expect(&answer));
+		peer_list(peer->peer, answer.result.attributes.node, after, false,
+		          answer_expect(&answer));
 		status = answer_await(peer, &answer);
 	}
 	if (!status)

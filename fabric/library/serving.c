@@ -56,7 +56,7 @@ static int start(struct dmafs_server *server, struct settings *settings, struct 
 	server->event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (server->event_fd < 0)
 		return fail(error, -errno, "cannot make a descriptor for events: %m");
-	settings->server.needs_bounds = true;
+	settings->server.in_program = true;
 	status = server_create(&server->shared.loop, &settings->fabric, &settings->server,
 	                       &server->server, error);
 	return status ? status : shared_loop_start(&server->shared, error);

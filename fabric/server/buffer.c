@@ -73,6 +73,7 @@ struct buffer *buffer_create(struct buffers *buffers, struct backing *backing)
 
 static void buffer_free(struct buffer *buffer)
 {
+	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): this takes it off the list */
 	backlog_remove(&buffer->all->zeroing, &buffer->zeroing);
 	backing_free(buffer->backing);
 	extents_free(&buffer->extents);
@@ -463,7 +464,6 @@ void buffers_destroy(struct buffers *buffers)
 	if (!buffers)
 		return;
 	while (buffers->zeroing.jobs)
-		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): freeing takes it off the list */
 		buffer_free(CONTAINER_OF(buffers->zeroing.jobs, struct buffer, zeroing));
 	pool_destroy(buffers->pool);
 	timer_stop(&buffers->zeroing.timer);

@@ -3,6 +3,7 @@
 #include "fabric/base/hash.h"
 #include "fabric/base/memory.h"
 #include "fabric/base/text.h"
+#include "fabric/server/leases.h"
 #include "fabric/server/names.h"
 #include "fabric/server/open_file.h"
 #include "fabric/transport/network.h"
@@ -79,6 +80,8 @@ static void continue_withdrawal(struct wait_entry *entry)
 void declared_withdraw(struct declared_buffer *buffer)
 {
 	buffer->withdrawn = true;
+	leases_recall(tree_root(buffer->all->store->tree), NULL);
+	leases_revoke(buffer->node);
 	entry_remove(node_names(buffer->node)->first);
 	buffer_retire(buffer->buffer);
 	continue_withdrawal(&buffer->withdrawal);
@@ -113,6 +116,8 @@ static struct declared_buffer *publish(struct declared *all, const char *name,
 		                            .tag = backing_traits(backing)->tag,
 		                            .withdrawal.resume = continue_withdrawal };
 	node_get(node);
+	/* Nobody awaits the end of a reload, so it does not wait for the holders. */
+	leases_recall(tree_root(all->store->tree), NULL);
 	if (!hash_add(by_node, all->by_node, &buffer->node, sizeof(void *), buffer) ||
 	    (buffer->tag &&
 	     !hash_add(by_tag, all->by_tag, &buffer->tag, sizeof(buffer->tag), buffer))) {

@@ -4,8 +4,6 @@
 
 #include <errno.h>
 
-#define PREFETCH_MAX 64
-
 struct listed {
 	uint64_t cookie;
 	struct entry *entry; /* NULL once removed */
@@ -16,8 +14,6 @@ struct directory {
 	struct listed *list; /* by cookie */
 	size_t list_size, list_capacity;
 	uint64_t last_cookie;
-	uint64_t sent_from, sent_to; /* the cookies that the last lookup's reply had */
-	unsigned prefetch;           /* and how many entries beyond its own */
 };
 
 struct directory *directory_create(void)
@@ -34,9 +30,9 @@ void directory_free(struct directory *directory)
 	free(directory);
 }
 
-bool directory_is_empty(const struct directory *directory)
+size_t directory_count(const struct directory *directory)
 {
-	return !directory->by_name;
+	return HASH_COUNT(directory->by_name);
 }
 
 struct entry *directory_find(const struct directory *directory, const char *name)
@@ -63,18 +59,12 @@ static size_t seek(const struct directory *directory, uint64_t cookie)
 	return low;
 }
 
-/* The first entry after `cookie`, among the next `count` entries of the list. */
-static struct entry *next_within(const struct directory *directory, uint64_t cookie, size_t count)
+struct entry *directory_next(const struct directory *directory, uint64_t cookie)
 {
-	for (size_t i = seek(directory, cookie); count && i < directory->list_size; i++, count--)
+	for (size_t i = seek(directory, cookie); i < directory->list_size; i++)
 		if (directory->list[i].entry)
 			return directory->list[i].entry;
 	return NULL;
-}
-
-struct entry *directory_next(const struct directory *directory, uint64_t cookie)
-{
-	return next_within(directory, cookie, SIZE_MAX);
 }
 
 static int resize_list(struct directory *directory)
@@ -149,23 +139,4 @@ void directory_move_to_end(struct directory *directory, struct entry *entry)
 		return;
 	append(directory, entry);
 	unlist(directory, old);
-}
-
-unsigned directory_prefetch_count(struct directory *directory, const struct entry *entry)
-{
-	unsigned count = 0;
-	bool in_order;
-
-	if (entry->cookie >= directory->sent_from && entry->cookie <= directory->sent_to)
-		return 0;
-	in_order = next_within(directory, directory->sent_to, PREFETCH_MAX + 1) == entry;
-	directory->prefetch = in_order ? MIN(2 * directory->prefetch + 1, PREFETCH_MAX) : 0;
-	directory->sent_from = directory->sent_to = entry->cookie;
-	for (size_t i = seek(directory, entry->cookie),
-	            end = MIN(i + directory->prefetch, directory->list_size);
-	     i < end; i++) {
-		directory->sent_to = directory->list[i].cookie;
-		count += directory->list[i].entry != NULL;
-	}
-	return count;
 }

@@ -24,7 +24,7 @@ struct directory *directory_create(void);
 /* Frees its entries too. */
 void directory_free(struct directory *directory);
 
-bool directory_is_empty(const struct directory *directory);
+size_t directory_count(const struct directory *directory);
 struct entry *directory_find(const struct directory *directory, const char *name);
 /* The first entry after `cookie`, or NULL. */
 struct entry *directory_next(const struct directory *directory, uint64_t cookie);
@@ -35,9 +35,3 @@ struct entry *directory_add(struct directory *directory, const char *name);
 void directory_remove(struct directory *directory, struct entry *entry);
 /* Makes it the last in the listing, under a new cookie, if there is memory for that. */
 void directory_move_to_end(struct directory *directory, struct entry *entry);
-
-/*
- * `entry` has been looked up. Returns how many of the next ones are worth sending with it: some, if
- * lookups are going down the listing, as in ls -l or rm.
- */
-unsigned directory_prefetch_count(struct directory *directory, const struct entry *entry);

@@ -14,7 +14,8 @@ struct dispatcher {
 	const struct dispatcher_events *events;
 	void *session;
 	struct timespec root_sent; /* the root's ctime, when a reply last had its attributes */
-	struct timer lease_timer;
+	size_t task_text;          /* the bytes of its tasks' strings */
+	bool said_bye;
 };
 
 static struct dispatcher *dispatcher_of(const struct task *task)
@@ -29,6 +30,7 @@ static void task_free(struct task *task)
 	job_cancel(task->job);
 	DL_DELETE(task->caller->tasks, task);
 	task->caller->task_count--;
+	dispatcher_of(task)->task_text -= request_text_size(&task->request);
 	free(task);
 }
 
@@ -37,7 +39,8 @@ static void outcome_init(struct outcome *outcome, const struct request *request)
 	memset(&outcome->reply, 0, sizeof(outcome->reply));
 	outcome->reply.operation = request->operation;
 	outcome->reply.id = request->id;
-	outcome->scope = (struct lease_scope){ 0 };
+	outcome->node_count = 0;
+	outcome->changes = false;
 	outcome->scratch = NULL;
 	*outcome->advice.text = '\0';
 }
@@ -62,6 +65,8 @@ static void finish(struct task *task, struct outcome *outcome, int status)
 		reply->status = status;
 		reply->advice = status && *outcome->advice.text ? outcome->advice.text : NULL;
 		add_root(dispatcher, reply);
+		if (task->caller->holder && reply->operation != OP_PING)
+			holder_renew(task->caller->holder);
 		dispatcher->events->send(dispatcher->session, reply_encode(reply));
 	}
 	task_free(task);
@@ -90,13 +95,20 @@ int serve_busy(struct task *task, const struct busy_request *request UNUSED,
 	return 0;
 }
 
-int serve_bye(struct task *task UNUSED, const struct bye_request *request UNUSED,
+int serve_bye(struct task *task, const struct bye_request *request UNUSED,
               struct bye_reply *reply UNUSED)
 {
+	dispatcher_of(task)->said_bye = true;
 	return TASK_ENDS_SESSION;
 }
 
-/* Only a peer sends these two. */
+/* Only a peer sends these three. */
+int serve_release(struct task *task UNUSED, const struct release_request *request UNUSED,
+                  struct release_reply *reply UNUSED)
+{
+	return -EOPNOTSUPP;
+}
+
 int serve_catch_up(struct task *task UNUSED, const struct catch_up_request *request UNUSED,
                    struct catch_up_reply *reply UNUSED)
 {
@@ -121,46 +133,19 @@ static int call_handler(struct task *task)
 	}
 }
 
-/* The loop's timers are coarser than a lease, so this looks at the clock on each iteration. */
-static void on_lease_timer(void *context)
-{
-	struct dispatcher *dispatcher = context;
-	struct scheduler *scheduler = dispatcher->caller.store->scheduler;
-
-	if (clock_now() < dispatcher->caller.leases_end) {
-		timer_start(&dispatcher->lease_timer, 0);
-		return;
-	}
-	dispatcher->events->pause(dispatcher->session, false);
-	scheduler_wake_all(scheduler, &dispatcher->caller.lease_waiters);
-	scheduler_run(scheduler);
-}
-
-/* `message` is NULL unless this was the task's first run. */
-static void park(struct task *task, const message_t *message)
+static void park(struct task *task)
 {
 	struct dispatcher *dispatcher = dispatcher_of(task);
-	struct caller *caller = task->caller;
 
-	if (message)
-		task->oversized = !message_may_wait(message);
-	if (task->wait.queue == &caller->lease_waiters) {
-		/* A client counts on order: its `recalled` or `close` must not overtake its
-		 * `extend`. */
-		dispatcher->events->pause(dispatcher->session, true);
-		timer_start(&dispatcher->lease_timer, 0);
-	} else if (task->oversized || caller->task_count > TASKS_MAX) {
+	if (task->caller->task_count > TASKS_MAX || dispatcher->task_text > TASK_TEXT_MAX)
 		dispatcher->events->end(dispatcher->session,
 		                        "its waiting requests are too many or too large");
-	}
 }
 
-static void run(struct task *task, const message_t *message)
+static void run(struct task *task)
 {
 	struct dispatcher *dispatcher = dispatcher_of(task);
 	const struct request *request = &task->request;
-	const struct tree *tree = task->caller->store->tree;
-	uint64_t changes = tree_changes(tree);
 	struct outcome outcome;
 	int status = -EACCES;
 
@@ -169,8 +154,8 @@ static void run(struct task *task, const message_t *message)
 	if (task->caller->client->shown.may_write || request->operation == OP_UNKNOWN ||
 	    request_right(request) == RIGHT_READ)
 		status = call_handler(task);
-	if (request->id)
-		lease_reply(task, tree_changes(tree) - changes);
+	if (request->id && status <= 0)
+		lease_reply(task);
 	if (task_is_version_1(task) && status <= 0)
 		status = version_1_reply(task, status);
 	task->outcome = NULL;
@@ -179,7 +164,7 @@ static void run(struct task *task, const message_t *message)
 		dispatcher->events->end(dispatcher->session,
 		                        status == -EPROTO ? MALFORMED : "it has left");
 	else if (status == TASK_PARKED)
-		park(task, message);
+		park(task);
 	else
 		finish(task, &outcome, status);
 	reply_release(&outcome.reply);
@@ -188,7 +173,7 @@ static void run(struct task *task, const message_t *message)
 
 static void resume(struct wait_entry *entry)
 {
-	run(CONTAINER_OF(entry, struct task, wait), NULL);
+	run(CONTAINER_OF(entry, struct task, wait));
 }
 
 void dispatcher_receive(struct dispatcher *dispatcher, const message_t *message)
@@ -207,9 +192,10 @@ void dispatcher_receive(struct dispatcher *dispatcher, const message_t *message)
 	request_keep_text(&task->request, task->text);
 	DL_APPEND(caller->tasks, task);
 	caller->task_count++;
+	dispatcher->task_text += request_text_size(&request);
 	if (request.operation != OP_PING)
 		loop_expect_event(caller->store->loop);
-	run(task, message);
+	run(task);
 }
 
 static void notify(struct caller *caller, const struct request *request)
@@ -227,12 +213,10 @@ struct dispatcher *dispatcher_create(const struct dispatcher_settings *settings)
 		return NULL;
 	*dispatcher = (struct dispatcher){
 		.caller = { settings->store, settings->client, settings->callers, notify,
-		            settings->files, settings->locks,
-		            .lease = leases_join(settings->store->leases) },
+		            settings->files, .locks = settings->locks },
 		.events = settings->events,
 		.session = settings->session,
 	};
-	timer_init(&dispatcher->lease_timer, settings->store->loop, on_lease_timer, dispatcher);
 	catch_up_init(&dispatcher->caller);
 	lock_client_set_context(settings->locks, &dispatcher->caller);
 	DL_APPEND(settings->callers->first, &dispatcher->caller);
@@ -246,7 +230,7 @@ void dispatcher_destroy(struct dispatcher *dispatcher)
 	while (dispatcher->caller.tasks)
 		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): freeing takes it off the list */
 		task_free(dispatcher->caller.tasks);
-	timer_stop(&dispatcher->lease_timer);
+	holder_leave(dispatcher->caller.holder, dispatcher->said_bye);
 	catch_up_end(&dispatcher->caller);
 	DL_DELETE(dispatcher->caller.all->first, &dispatcher->caller);
 	free(dispatcher);

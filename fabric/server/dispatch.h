@@ -10,8 +10,6 @@ struct dispatcher;
 struct dispatcher_events {
 	/* Takes the message, which is NULL if a reply could not be made. */
 	void (*send)(void *session, message_t *message);
-	/* No request is to come while it is paused. */
-	void (*pause)(void *session, bool paused);
 	/* Destroys the dispatcher. */
 	void (*end)(void *session, const char *why);
 };

@@ -1,70 +1,130 @@
 #include "fabric/server/lease_reply.h"
 
-#include <limits.h>
-#include <stdlib.h>
-#include <string.h>
+#include "fabric/base/bytes.h"
 
-#define NAMES_SIZE (4 * KIB)
+#include <errno.h>
 
-/* The length of a file that is being recalled changes outside any request. */
-static bool is_stable(const struct node *node)
+/* Of the text of one reply's extents. Files past it come without theirs. */
+#define EXTENT_TEXT_MAX (48 * KIB)
+#define EXTENT_TEXT_BESIDE_KEY 48
+
+/* A busy buffer's length changes outside any request, and a writer's transfers bypass us. */
+static bool can_be_leased(const struct caller *caller, const struct node *node)
 {
-	return node_can_be_leased(node) &&
-	       (!node_buffer(node) || buffer_is_idle(node_buffer(node)));
+	const struct buffer *buffer = node_buffer(node);
+
+	return !buffer || (buffer_is_idle(buffer) && !buffer_traits(buffer)->owner_changes &&
+	                   !open_files_others_write(caller->files, buffer));
 }
 
-static void add_prefetched(struct wire_lease *lease, const struct entry *entry)
+/* With these a client can open and read a small pool file without asking. */
+static void add_extents(const struct caller *caller, const struct node *node,
+                        struct wire_lease *lease, size_t *text)
 {
-	struct directory *directory = node_directory(entry->parent);
-	unsigned count = directory_prefetch_count(directory, entry);
+	const struct extents *extents = buffer_extents(node_buffer(node));
+	uint64_t length = lease->attributes.length;
+	struct wire_layout layout = { .sparse = true };
+	size_t size = 0;
+	bool listed;
 
-	lease->prefetched = count ? malloc(count * sizeof(*lease->prefetched)) : NULL;
-	for (; lease->prefetched && count; count--) {
-		entry = directory_next(directory, entry->cookie);
-		if (is_stable(entry->node))
-			lease->prefetched[lease->prefetched_count++] =
-				(struct named_attributes){ entry->name,
-				                           node_attributes(entry->node) };
-	}
-}
-
-/* Some more of a directory's names, for a client that keeps asking for missing ones. */
-static void add_names(struct wire_lease *lease, const struct directory *directory, uint64_t after)
-{
-	char *end = lease->names = calloc(1, NAMES_SIZE + NAME_MAX + 2);
-	const struct entry *entry;
-
-	while ((entry = directory_next(directory, after)) && end &&
-	       end < lease->names + NAMES_SIZE) {
-		end = stpcpy(stpcpy(end, entry->name), "/");
-		after = entry->cookie;
-	}
-	lease->names_next = entry ? after : 0;
-}
-
-void lease_reply(struct task *task, uint64_t changes)
-{
-	const struct lease_scope *scope = &task->outcome->scope;
-	struct wire_lease *lease = &task->outcome->reply.lease;
-	const struct store *store = task->caller->store;
-
-	if (!scope->complete || (scope->node && !is_stable(scope->node)))
+	if (node_is_declared(node) || length > LEASE_PLACED_MAX || *text >= EXTENT_TEXT_MAX ||
+	    extents->all.count > LEASE_EXTENTS_MAX ||
+	    extents_seek(extents, 0, length, true) < length)
 		return;
-	lease->set = leases_grant(store->leases, &task->caller->lease, clock_now(),
-	                          tree_changes(store->tree), changes, &lease->number);
-	if (!lease->set)
-		return;
-	if (scope->changed_directory && node_can_be_leased(scope->changed_directory)) {
-		struct attributes directory = node_attributes(scope->changed_directory);
+	listed = !open_files_list_for_reading(caller->files, node, &layout);
+	for (size_t i = 0; listed && i < layout.extent_count; i++)
+		size += EXTENT_TEXT_BESIDE_KEY + HEX_SIZE(layout.extents[i].key.size);
+	*text += size;
+	lease->extents = layout.extents;
+	lease->extent_count = layout.extent_count;
+	lease->placed = listed && layout.to == length && layout.extent_count <= LEASE_EXTENTS_MAX &&
+	                *text <= EXTENT_TEXT_MAX;
+}
 
-		lease->directory_changed = true;
-		lease->directory_links = directory.links;
-		lease->directory_time = directory.mtime;
+static void describe(const struct caller *caller, const struct node *node, struct wire_lease *lease,
+                     size_t *text)
+{
+	struct buffer *buffer = node_buffer(node);
+	const struct open_file *file = buffer ? open_file_find(caller->files, node) : NULL;
+
+	lease->attributes = node_attributes(node);
+	if (node_directory(node))
+		lease->entries = directory_count(node_directory(node));
+	if (!buffer || (file && open_file_is_writable(file)))
+		return;
+	lease->generation = buffer_generation(buffer)->value;
+	add_extents(caller, node, lease, text);
+}
+
+static void add(struct task *task, uint64_t id, size_t *text)
+{
+	struct lease_list *list = &task->outcome->reply.leases;
+	const struct caller *caller = task->caller;
+	struct node *node = tree_find(caller->store->tree, id);
+	bool removed = node && id != ROOT_NODE && !node_names(node)->count;
+
+	if (!node)
+		return;
+	if (list->items && removed && task->outcome->changes) {
+		if (lease_end(caller->holder, node))
+			list->items[list->count++] =
+				(struct wire_lease){ .attributes.node = id, .ended = true };
+	} else if (list->items && !removed && can_be_leased(caller, node) &&
+	           lease_grant(caller->holder, node)) {
+		describe(caller, node, &list->items[list->count], text);
+		if (list->items[list->count++].placed)
+			lease_allow_opening(caller->holder, node);
+	} else {
+		/* The reply cannot bring the caller's copy up to date. */
+		lease_recall(caller->holder, node);
 	}
-	if (scope->looked_up)
-		add_prefetched(lease, scope->looked_up);
-	if (scope->missed_in && node_can_be_leased(scope->missed_in) &&
-	    task->request.lookup.names_after.set)
-		add_names(lease, node_directory(scope->missed_in),
-		          task->request.lookup.names_after.value);
+}
+
+void lease_reply(struct task *task)
+{
+	struct outcome *outcome = task->outcome;
+	struct reply *reply = &outcome->reply;
+	size_t listed = reply->operation == OP_LIST && task->request.list.leases
+	                        ? reply->list.entries.count
+	                        : 0;
+	size_t text = 0;
+
+	if (!task->caller->holder || !outcome->node_count)
+		return;
+	holder_make_room(task->caller->holder, outcome->node_count + listed);
+	reply->leases.items = calloc(outcome->node_count + listed, sizeof(struct wire_lease));
+	for (size_t i = 0; i < outcome->node_count; i++)
+		add(task, outcome->nodes[i], &text);
+	for (size_t i = 0; i < listed; i++)
+		add(task, reply->list.entries.items[i].node, &text);
+}
+
+static void send_release(void *context, uint64_t node)
+{
+	struct caller *caller = context;
+
+	caller->notify(caller, &(struct request){ OP_RELEASE, .release = { node } });
+}
+
+/* Any reply but a heartbeat's renews. The first of these also says that the client takes leases. */
+int serve_renew(struct task *task, const struct renew_request *request UNUSED,
+                struct renew_reply *reply UNUSED)
+{
+	struct caller *caller = task->caller;
+
+	if (task_is_version_1(task))
+		return -EOPNOTSUPP;
+	if (!caller->holder)
+		caller->holder = holder_create(caller->store->leases, send_release, caller);
+	return caller->holder ? 0 : -ENOMEM;
+}
+
+int serve_released(struct task *task, const struct released_request *request,
+                   struct released_reply *reply UNUSED)
+{
+	struct node *node = tree_find(task->caller->store->tree, request->node);
+
+	if (node && task->caller->holder)
+		lease_release(task->caller->holder, node);
+	return 0;
 }

@@ -224,12 +224,26 @@ uint64_t open_files_last_grant(const struct open_files *files)
  * A reader is never told a key that can write. Where registrations pin memory, a client that has
  * the right to write gets the writing key for reading too, which spares a second registration.
  */
-static enum access access_for(const struct open_file *file)
+static enum access access_for(const struct open_files *files, const struct buffer *buffer,
+                              bool write)
 {
-	const struct open_files_settings *settings = &file->files->settings;
-	bool may_write = settings->may_write && buffer_traits(file->buffer)->writable;
+	bool may_write = files->settings.may_write && buffer_traits(buffer)->writable;
 
-	return file->writers || (may_write && settings->pinned) ? ACCESS_WRITE : ACCESS_READ;
+	return write || (may_write && files->settings.pinned) ? ACCESS_WRITE : ACCESS_READ;
+}
+
+int open_files_list_for_reading(const struct open_files *files, const struct node *node,
+                                struct wire_layout *layout)
+{
+	const struct buffer *buffer = node_buffer(node);
+	struct layout_keys keys = { files->endpoint, access_for(files, buffer, false) };
+	struct error ignored;
+
+	if (!files->endpoint)
+		return -ENOTCONN;
+	return layout_list(layout, buffer_extents(buffer),
+	                   (struct layout_range){ .read_ahead = true }, buffer_length(buffer), keys,
+	                   &ignored);
 }
 
 static int list_bounce_buffer(const struct open_file *file, struct wire_layout *layout,
@@ -268,9 +282,11 @@ static int list_memory(const struct open_file *file, struct layout_range range, 
 	const struct open_files *files = file->files;
 
 	if (!open_files_bounce(files, file->node)) {
-		int status = layout_list(layout, buffer_extents(file->buffer), range, limit,
-		                         (struct layout_keys){ files->endpoint, access_for(file) },
-		                         error);
+		int status = layout_list(
+			layout, buffer_extents(file->buffer), range, limit,
+			(struct layout_keys){ files->endpoint,
+		                              access_for(files, file->buffer, file->writers) },
+			error);
 
 		/* A provider that registers only on first use finds out only now that it cannot. */
 		if (status != -EFAULT || !node_is_declared(file->node))

@@ -44,6 +44,10 @@ struct endpoint *open_files_endpoint(const struct open_files *files);
 /* Whether this connection reaches the node through its bounce buffer. */
 bool open_files_bounce(const struct open_files *files, const struct node *node);
 
+/* A pool file's extents with no grant, for a lease. The caller frees them, even on failure. */
+int open_files_list_for_reading(const struct open_files *files, const struct node *node,
+                                struct wire_layout *layout);
+
 /* Closes a buffer in every session, once none has a grant. */
 void open_files_close_everywhere(struct buffer *buffer);
 /* Ends the connection of every session that has a grant of the buffer. */

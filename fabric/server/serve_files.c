@@ -33,13 +33,13 @@ static int await_room(struct task *task, struct buffer *buffer, uint64_t from, u
 	if (!awaited)
 		return 0;
 	/* What is removed meanwhile is worth waiting for too. */
-	task->zeroing_mark = 0;
+	task->wanted_space_at = task->zeroing_mark = 0;
 	task->freed_removed = false;
 	return task_park(task, buffer_waiters(awaited));
 }
 
 /* Commits memory for all of the range, or for none. Afterwards the node may be changed. */
-static int reserve(struct task *task, const struct node *node, uint64_t from, uint64_t to)
+static int reserve(struct task *task, struct node *node, uint64_t from, uint64_t to)
 {
 	struct buffer *buffer = node_buffer(node);
 
@@ -66,8 +66,6 @@ static int fill_holes(struct task *task, struct node *node, bool write)
 	           : !extents_missing(extents, 0, length)))
 		return 0;
 	status = write ? reserve(task, node, 0, length) : await_room(task, buffer, 0, length);
-	if (write && !status)
-		node_resized(node);
 	if (!status && buffer_can_fill(buffer, 0, length))
 		buffer_fill(buffer, 0, length);
 	if (status == TASK_PARKED || (!status && !extents_missing(extents, 0, length)))
@@ -148,16 +146,16 @@ static int check_open(struct task *task, const struct node *node,
 static int prepare_open(struct task *task, struct node *node, const struct open_request *request)
 {
 	const struct open_file *earlier = open_file_find(task->caller->files, node);
+	bool writable = request->write || (earlier && open_file_is_writable(earlier));
 	int status = refuse_shrunk(task, node);
 
 	if (!status && request->truncate)
 		status = file_resize(task, node, 0);
+	if (!status && writable)
+		status = task_await_leases(task, node);
 	if (!status)
 		status = task_await_idle(task, node_buffer(node));
-	if (status)
-		return status;
-	return fill_holes(task, node,
-	                  request->write || (earlier && open_file_is_writable(earlier)));
+	return status ?: fill_holes(task, node, writable);
 }
 
 int file_open(struct task *task, struct node *node, const struct open_request *request,
@@ -176,6 +174,7 @@ int file_open(struct task *task, struct node *node, const struct open_request *r
 	if (!file || request->again)
 		return file ? 0 : -ENOMEM;
 
+	task_offer_lease(task, node);
 	if (request->write && !buffer_length(buffer) && !buffer_extents(buffer)->all.count)
 		buffer_prepare_write(buffer, 0, 0);
 	status = open_file_grant(file, (struct layout_range){ .read_ahead = true }, &reply->layout,
@@ -219,12 +218,10 @@ static int prepare_write(struct task *task, struct node *node, uint64_t offset, 
 	if (!size || buffer_backing(buffer) ||
 	    (!fills_hole && !extents_missing(buffer_extents(buffer), from, to)))
 		return 0;
-	if (await_room(task, buffer, from, to) || (fills_hole && task_await_leases(task, node)))
+	if (await_room(task, buffer, from, to))
 		return TASK_PARKED;
 	if (buffer_can_fill(buffer, from, offset + 1))
 		buffer_prepare_write(buffer, from, to);
-	if (fills_hole)
-		node_resized(node);
 	return 0;
 }
 
@@ -243,6 +240,7 @@ static struct layout_range range_of(const struct map_request *request, const str
 
 int serve_map(struct task *task, const struct map_request *request, struct map_reply *reply)
 {
+	struct wait_queue *others;
 	struct layout_range range;
 	struct node *node;
 	struct open_file *file;
@@ -259,6 +257,10 @@ int serve_map(struct task *task, const struct map_request *request, struct map_r
 	if (request->append && open_file_await_append_lock(file))
 		return task_park(task, buffer_waiters(buffer));
 	node = open_file_node(file);
+	/* A new session took the file over without recalling the leases on it. */
+	others = open_file_is_writable(file) ? leases_recall(node, task->caller->holder) : NULL;
+	if (others)
+		return task_park(task, others);
 	range = task_is_version_1(task) ? (struct layout_range){ .from = request->from }
 	                                : range_of(request, buffer);
 	status = refuse_shrunk(task, node) ?: fill_holes(task, node, open_file_is_writable(file));
@@ -303,8 +305,6 @@ int serve_extend(struct task *task, const struct extend_request *request,
 	node = open_file_node(file);
 	if (!open_file_is_writable(file))
 		return -EBADF;
-	if (request->length && task_await_leases(task, node))
-		return TASK_PARKED;
 	if (request->append)
 		open_file_release_append_lock(file);
 	if (request->length > open_file_reach(file))
@@ -319,7 +319,6 @@ int serve_extend(struct task *task, const struct extend_request *request,
 	/* The write's own tag came before its bytes were inside the length. */
 	if (grows)
 		buffer_notify(buffer_of(file), BUFFER_WRITTEN);
-	task->outcome->scope = (struct lease_scope){ .complete = true, .node = node };
 	return 0;
 }
 

@@ -9,6 +9,7 @@
 
 #define LIST_ENTRIES_MAX 1024
 #define LIST_NAME_BYTES_MAX (24 * KIB) /* JSON may need six times as many */
+#define LEASED_LIST_DIVISOR 4          /* of both, to leave room for the leases */
 
 /* A name in a directory, and the node that has it, if any. */
 struct place {
@@ -21,7 +22,7 @@ static int find_place(const struct task *task, uint64_t parent, const char *name
 {
 	int status;
 
-	*place = (struct place){ .parent = tree_find(task->caller->store->tree, parent) };
+	*place = (struct place){ .parent = task_find(task, parent) };
 	if (!place->parent)
 		return -ESTALE;
 	if (!node_directory(place->parent))
@@ -44,13 +45,11 @@ int serve_lookup(struct task *task, const struct lookup_request *request,
 	struct place place;
 	int status = find_existing(task, request->name, &place);
 
-	if (status == -ENOENT)
-		task->outcome->scope =
-			(struct lease_scope){ .complete = true, .missed_in = place.parent };
+	if (!status || status == -ENOENT)
+		task_offer_lease(task, place.parent);
 	if (status)
 		return status;
 	reply->bounced = open_files_bounce(task->caller->files, place.node);
-	task->outcome->scope.looked_up = place.entry;
 	return task_describe(task, place.node);
 }
 
@@ -58,7 +57,7 @@ int serve_list(struct task *task, const struct list_request *request, struct lis
 {
 	struct entry_list *entries = &reply->entries;
 	uint64_t cookie = request->after;
-	size_t name_bytes = 0;
+	size_t name_bytes = 0, divisor = request->leases ? LEASED_LIST_DIVISOR : 1;
 	const struct entry *entry;
 	struct node *node;
 	int status = task_node(task, &node);
@@ -69,13 +68,15 @@ int serve_list(struct task *task, const struct list_request *request, struct lis
 	if (!entries->items)
 		return -ENOMEM;
 	while ((entry = directory_next(node_directory(node), cookie)) &&
-	       entries->count < LIST_ENTRIES_MAX && name_bytes < LIST_NAME_BYTES_MAX) {
+	       entries->count < LIST_ENTRIES_MAX / divisor &&
+	       name_bytes < LIST_NAME_BYTES_MAX / divisor) {
 		cookie = entry->cookie;
 		entries->items[entries->count++] =
 			(struct directory_entry){ cookie, node_id(entry->node),
 			                          node_mode(entry->node) & S_IFMT, entry->name };
 		name_bytes += strlen(entry->name);
 	}
+	task_offer_lease(task, node);
 	reply->more = entry;
 	reply->parent = node_id(node_parent(node) ?: node);
 	return 0;
@@ -91,6 +92,19 @@ int serve_readlink(struct task *task, const struct readlink_request *request UNU
 		return status;
 	reply->target = node_target(node);
 	return reply->target ? 0 : -EINVAL;
+}
+
+/* Recalls from all of the nodes at once, so that the waits overlap. Some may be NULL. */
+#define await_leases(task, ...) await_all(task, (struct node *[OUTCOME_NODES_MAX]){ __VA_ARGS__ })
+
+static int await_all(struct task *task, struct node *const *nodes)
+{
+	int status = 0;
+
+	for (size_t i = 0; i < OUTCOME_NODES_MAX; i++)
+		if (nodes[i] && task_await_leases(task, nodes[i]))
+			status = TASK_PARKED;
+	return status;
 }
 
 static int make_node(struct task *task, const struct make_request *request, struct place *place)
@@ -109,15 +123,13 @@ static int make_node(struct task *task, const struct make_request *request, stru
 	if (request->open ? !S_ISREG(entry.mode) : request->unnamed)
 		return -EINVAL;
 	status = node_check_create(place->parent, &entry, &task->outcome->advice)
-	                 ?: task_await_leases(task, NULL);
+	                 ?: await_leases(task, request->unnamed ? NULL : place->parent);
 	if (status)
 		return status;
 	if (parent.mode & S_ISGID) {
 		entry.gid = parent.gid;
 		entry.mode |= S_ISDIR(entry.mode) ? S_ISGID : 0;
 	}
-	if (!request->unnamed)
-		task->outcome->scope.changed_directory = place->parent;
 	place->node = request->unnamed ? node_new(node_tree(place->parent), &entry)
 	                               : node_create(place->parent, &entry);
 	return place->node ? 0 : -ENOMEM;
@@ -157,10 +169,9 @@ int serve_make(struct task *task, const struct make_request *request, struct mak
 	reply->generation = opened.generation;
 	if (!status)
 		task_describe(task, place.node);
-	/* Only its opens keep a file that has no name, and no lease can be had on it. */
+	/* Only its opens keep a file that has no name. */
 	if (request->unnamed && place.node) {
 		node_names(place.node)->linkable = true;
-		task->outcome->scope = (struct lease_scope){ 0 };
 		node_put(place.node);
 	}
 	return status;
@@ -192,7 +203,7 @@ int serve_link(struct task *task, const struct link_request *request, struct lin
 		return -EPERM;
 	if (!node_names(node)->count && !node_names(node)->linkable)
 		return -ENOENT;
-	status = refuse_declared(task, node) ?: task_await_leases(task, NULL);
+	status = refuse_declared(task, node) ?: await_leases(task, node, to.parent);
 	if (!status)
 		status = node_link(node, to.parent, request->to_name);
 	reply->attributes = node_attributes(node);
@@ -203,9 +214,8 @@ static int check_removable(struct task *task, const struct node *node, bool as_d
 {
 	if (S_ISDIR(node_mode(node)) != as_directory)
 		return as_directory ? -ENOTDIR : -EISDIR;
-	return as_directory && !directory_is_empty(node_directory(node))
-	               ? -ENOTEMPTY
-	               : refuse_declared(task, node);
+	return as_directory && directory_count(node_directory(node)) ? -ENOTEMPTY
+	                                                             : refuse_declared(task, node);
 }
 
 int serve_remove(struct task *task, const struct remove_request *request,
@@ -216,14 +226,10 @@ int serve_remove(struct task *task, const struct remove_request *request,
 
 	if (!status)
 		status = check_removable(task, place.node, request->directory)
-		                 ?: task_await_leases(task, NULL);
-	if (status)
-		return status;
-	/* The reply does not describe a node that lives on under another name. */
-	task->outcome->scope = (struct lease_scope){ .complete = node_names(place.node)->count == 1,
-		                                     .changed_directory = place.parent };
-	entry_remove(place.entry);
-	return 0;
+		                 ?: await_leases(task, place.parent, place.node);
+	if (!status)
+		entry_remove(place.entry);
+	return status;
 }
 
 static int check_move(struct task *task, const struct node *node, const struct node *parent)
@@ -260,7 +266,8 @@ int serve_rename(struct task *task, const struct rename_request *request,
 	reply->exchanged = request->exchange ? node_id(to.node) : 0;
 	if (to.node == from.node)
 		return 0;
-	status = check_rename(task, &from, &to) ?: task_await_leases(task, NULL);
+	status = check_rename(task, &from, &to)
+	                 ?: await_leases(task, from.parent, from.node, to.parent, to.node);
 	if (status || !request->exchange)
 		return status ?: entry_move(from.entry, to.parent, request->to_name);
 	entries_exchange(from.entry, to.entry);

@@ -13,6 +13,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 struct server {
 	struct store store;
@@ -66,7 +67,8 @@ static int cannot_map_pool(uint64_t size, struct error *error)
 	            size / MIB);
 }
 
-static int make_store(struct server *server, struct error *error)
+static int make_store(struct server *server, const struct server_settings *settings,
+                      struct error *error)
 {
 	uint64_t available = memory_available(), random;
 	bool pinned = pins_memory(server->network);
@@ -85,7 +87,7 @@ static int make_store(struct server *server, struct error *error)
 	/* From a random start, so that a node of an earlier run is never taken for one of ours. */
 	store->tree = tree_create(store->loop, store->buffers, (random >> 2) + UINT32_MAX);
 	store->declared = declared_create(store, server->network, available);
-	store->leases = leases_create();
+	store->leases = leases_create(store->loop, store->scheduler, !settings->in_program);
 	store->locks = locks_create(store->scheduler);
 	if (store->scheduler && store->buffers && store->tree && store->declared && store->leases &&
 	    store->locks)
@@ -97,7 +99,7 @@ static int start(struct server *server, const struct fabric_settings *fabric,
                  const struct server_settings *settings, struct error *error)
 {
 	struct loop *loop = server->store.loop;
-	int status = settings->needs_bounds ? network_check_bounds(fabric, error) : 0;
+	int status = settings->in_program ? network_check_bounds(fabric, error) : 0;
 
 	if (!status)
 		status = admission_create(&loop->log, fabric->key_file, settings,
@@ -111,7 +113,7 @@ static int start(struct server *server, const struct fabric_settings *fabric,
 	if (!status)
 		status = open_network(server, fabric, settings, error);
 	if (!status)
-		status = make_store(server, error);
+		status = make_store(server, settings, error);
 	if (status)
 		return status;
 	server->sessions = sessions_create(&server->store, fabric->timeout);
@@ -147,11 +149,11 @@ void server_destroy(struct server *server)
 	listener_destroy(server->listener);
 	declared_withdraw_user_memory(server->store.declared);
 	sessions_destroy(server->sessions);
+	leases_destroy(server->store.leases);
 	declared_destroy(server->store.declared);
 	tree_destroy(server->store.tree);
 	buffers_destroy(server->store.buffers);
 	locks_destroy(server->store.locks);
-	leases_destroy(server->store.leases);
 	scheduler_destroy(server->store.scheduler);
 	admission_destroy(server->admission);
 	network_close(server->network);
@@ -206,7 +208,12 @@ int server_load(struct server *server, struct keep *keep, struct error *error)
 
 int server_save(struct server *server, struct keep *keep, struct error *error)
 {
+	uint64_t end = leases_end(server->store.leases);
+
 	sessions_disconnect(server->sessions);
+	/* The next run knows nothing of these leases, so they must have run out by then. */
+	while (clock_now() < end)
+		usleep((end - MIN(end, clock_now())) / MICROSECOND);
 	/* Or a truncate or a punch would be saved half done. */
 	backlog_finish(buffers_zeroing(server->store.buffers));
 	return keep_save(keep, &server->store, error);

@@ -26,7 +26,6 @@ struct session {
 	struct timer expiry;
 	struct channel channel;    /* its stream is NULL between connections */
 	struct endpoint *endpoint; /* likewise */
-	bool paused;
 	bool proven; /* a new message has come on this connection, so its first transfer worked */
 	bool replaying; /* what comes now may be old messages, which do not wait for that */
 	struct timer accept_check;
@@ -126,15 +125,6 @@ static void send_message(void *session, message_t *message)
 	channel_send(&((struct session *)session)->channel, message);
 }
 
-static void pause_requests(void *context, bool paused)
-{
-	struct session *session = context;
-
-	session->paused = paused;
-	if (session->channel.stream)
-		stream_pause(session->channel.stream, paused);
-}
-
 static void send_recall(void *session, uint64_t node, uint64_t grant)
 {
 	send_message(session,
@@ -156,8 +146,7 @@ static uint64_t grace(const void *context)
 static bool create_parts(struct session *session)
 {
 	static const struct open_files_events file_events = { send_recall, disconnect, grace };
-	static const struct dispatcher_events request_events = { send_message, pause_requests,
-		                                                 end };
+	static const struct dispatcher_events request_events = { send_message, end };
 	const struct store *store = session->all->store;
 
 	session->locks = lock_client_create(store->locks);
@@ -285,7 +274,6 @@ int sessions_attach(struct sessions *sessions, const struct attach *attach, bool
 	welcome->root = node_attributes(tree_root(sessions->store->tree));
 	welcome->resumed = (struct optional_number){ kept, session->channel.received };
 	stream_set_handler(stream, &handler, session);
-	stream_pause(stream, session->paused);
 	stream_send(stream, welcome_encode(welcome));
 	channel_resume(&session->channel, stream, kept ? attach->resume.value : 0);
 	return 0;

@@ -1,5 +1,6 @@
 #include "fabric/server/task.h"
 
+#include <assert.h>
 #include <errno.h>
 
 int task_park(struct task *task, struct wait_queue *queue)
@@ -13,16 +14,24 @@ int task_await_idle(struct task *task, struct buffer *buffer)
 	return buffer_is_idle(buffer) ? 0 : task_park(task, buffer_waiters(buffer));
 }
 
-int task_await_leases(struct task *task, const struct node *node)
+void task_offer_lease(struct task *task, const struct node *node)
 {
-	struct caller *caller = task->caller;
-	uint64_t now;
+	struct outcome *outcome = task->outcome;
 
-	if (node && !node_can_be_leased(node))
-		return 0;
-	now = clock_now();
-	caller->leases_end = leases_begin_change(caller->store->leases, &caller->lease, now);
-	return now < caller->leases_end ? task_park(task, &caller->lease_waiters) : 0;
+	for (size_t i = 0; i < outcome->node_count; i++)
+		if (outcome->nodes[i] == node_id(node))
+			return;
+	assert(outcome->node_count < OUTCOME_NODES_MAX);
+	outcome->nodes[outcome->node_count++] = node_id(node);
+}
+
+int task_await_leases(struct task *task, struct node *node)
+{
+	struct wait_queue *queue = leases_recall(node, task->caller->holder);
+
+	task->outcome->changes = true;
+	task_offer_lease(task, node);
+	return queue ? task_park(task, queue) : 0;
 }
 
 int task_await_space(struct task *task)
@@ -30,14 +39,21 @@ int task_await_space(struct task *task)
 	const struct store *store = task->caller->store;
 	struct wait_queue *queue;
 
+	task->wanted_space_at = task->wanted_space_at ?: clock_now();
+	queue = leases_await_releases(store->leases, task->wanted_space_at);
+	if (queue)
+		return task_park(task, queue);
 	/*
 	 * Freeing removed files may free the very node that the request is about, so it starts
 	 * again. It does so only once, or others' removals could hold it up for ever.
 	 */
-	if (!task->freed_removed && tree_free_removed(store->tree)) {
-		task->freed_removed = true;
-		scheduler_wake(store->scheduler, &task->wait);
-		return TASK_PARKED;
+	if (!task->freed_removed) {
+		task->freed_removed = leases_free_removed(store->leases);
+		task->freed_removed |= tree_free_removed(store->tree);
+		if (task->freed_removed) {
+			scheduler_wake(store->scheduler, &task->wait);
+			return TASK_PARKED;
+		}
 	}
 	if (!task->zeroing_mark)
 		task->zeroing_mark = backlog_mark(buffers_zeroing(store->buffers));
@@ -48,14 +64,20 @@ int task_await_space(struct task *task)
 int task_describe(struct task *task, const struct node *node)
 {
 	task->outcome->reply.attributes = node_attributes(node);
-	task->outcome->scope.node = node;
-	task->outcome->scope.complete = true;
+	task_offer_lease(task, node);
 	return 0;
+}
+
+struct node *task_find(const struct task *task, uint64_t id)
+{
+	struct node *node = tree_find(task->caller->store->tree, id);
+
+	return node && node_directory(node) && id != ROOT_NODE && !node_parent(node) ? NULL : node;
 }
 
 int task_node(const struct task *task, struct node **node)
 {
-	*node = tree_find(task->caller->store->tree, task->request.node);
+	*node = task_find(task, task->request.node);
 	return *node ? 0 : -ESTALE;
 }
 

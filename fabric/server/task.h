@@ -14,6 +14,7 @@
 
 #define TASKS_MAX 16384                       /* that wait, of one session */
 #define CANCELLABLE_TASKS_MAX (TASKS_MAX / 2) /* of those, for locks and generations */
+#define TASK_TEXT_MAX (64 * MIB)              /* in the names and values of those that wait */
 
 /* What else a handler may return. */
 #define TASK_PARKED 1
@@ -49,27 +50,23 @@ struct caller {
 	void (*notify)(struct caller *caller, const struct request *request);
 	struct open_files *files;
 	struct lock_client *locks;
-	struct lease_client lease;
+	struct holder *holder; /* NULL unless its client takes leases */
 	struct task *tasks;
 	size_t task_count;
-	/* Its changes that wait for others' leases to end, at `leases_end`. */
-	struct wait_queue lease_waiters;
-	uint64_t leases_end;
 	struct catch_up catch_up;
 	struct caller *prev, *next;
 };
 
-/* What a handler has looked at or changed. Its reply gets a lease only if it describes all that. */
-struct lease_scope {
-	bool complete;                                           /* there was nothing else */
-	const struct entry *looked_up;                           /* or NULL */
-	const struct node *node, *changed_directory, *missed_in; /* or NULL */
-};
+/* A rename has two directories, and a node in each. */
+#define OUTCOME_NODES_MAX 4
 
 /* What lasts for one run of a handler. */
 struct outcome {
 	struct reply reply;
-	struct lease_scope scope;
+	/* What it has looked at or changed, on which the reply offers leases. */
+	uint64_t nodes[OUTCOME_NODES_MAX];
+	size_t node_count;
+	bool changes;
 	char *scratch;       /* from malloc(), for the reply to point into; or NULL */
 	struct error advice; /* for the client's log, with a failure. Empty at first */
 };
@@ -80,12 +77,11 @@ struct task {
 	struct outcome *outcome; /* while it runs */
 	struct wait_entry wait;
 	bool cancellable; /* it waits, and has begun nothing */
-	bool oversized;   /* its message was past the limit for a request that waits */
 
 	/* What earlier runs have done. */
-	uint64_t changed;        /* the node that one began its work on, or 0 */
-	bool freed_removed;      /* see task_await_space() */
-	uint64_t zeroing_mark;   /* likewise */
+	uint64_t changed;                       /* the node that one began its work on, or 0 */
+	bool freed_removed;                     /* see task_await_space() */
+	uint64_t wanted_space_at, zeroing_mark; /* likewise */
 	unsigned reclaim_rounds; /* of taking preallocated memory back from other files */
 	uint64_t last_grant;     /* when a change of mtime began to recall the file's writers */
 	uint64_t catch_up_mark;
@@ -109,10 +105,10 @@ int task_park(struct task *task, struct wait_queue *queue);
 
 int task_await_idle(struct task *task, struct buffer *buffer);
 /*
- * Due before a name or an attribute of `node` changes, or of several nodes if that is NULL. It
- * waits until other sessions' leases have ended. This session's later requests wait behind it.
+ * Due before a node's attributes, names or bytes change, for each node that does. It waits until
+ * other sessions' leases have ended. Later requests of this session may overtake it.
  */
-int task_await_leases(struct task *task, const struct node *node);
+int task_await_leases(struct task *task, struct node *node);
 /* Waits, once, for memory that is on its way back to the pool. */
 int task_await_space(struct task *task);
 
@@ -125,9 +121,13 @@ static inline bool task_is_version_1(const struct task *task)
 /* Returns `status`, and has the reply carry advice for the client's log. */
 #define task_refuse(task, status, ...) fail(&(task)->outcome->advice, status, __VA_ARGS__)
 
+/* Has the reply offer a lease on the node. */
+void task_offer_lease(struct task *task, const struct node *node);
 /* The last step of a handler whose reply has the node's attributes. Returns 0. */
 int task_describe(struct task *task, const struct node *node);
 
+/* NULL if there is none. A removed directory is none, though a lease may still keep it. */
+struct node *task_find(const struct task *task, uint64_t id);
 /* Both find the request's `node`. They give -ESTALE, and the second -EBADF if it is not open. */
 int task_node(const struct task *task, struct node **node);
 int task_file(const struct task *task, struct open_file **file);

@@ -11,7 +11,7 @@
 struct tree {
 	struct buffers *buffers;
 	struct node *root, *nodes; /* by id */
-	uint64_t next_id, link_bytes, xattr_bytes, changes;
+	uint64_t next_id, link_bytes, xattr_bytes;
 	uint64_t further_names;                 /* beyond each node's first */
 	struct node *removed, *removed_earlier; /* since `free_timer` last ran, and before */
 	struct timer free_timer;
@@ -25,6 +25,7 @@ struct node {
 	struct timespec atime, mtime, ctime;
 	uint64_t outdated_grant;
 	struct node_names names;
+	struct node_leases leases;
 	struct xattrs xattrs;
 	union {
 		struct buffer *buffer;
@@ -83,20 +84,14 @@ bool node_is_declared(const struct node *node)
 	return S_ISREG(node->mode) && buffer_backing(node->buffer);
 }
 
-bool node_can_be_leased(const struct node *node)
+struct node_leases *node_leases(const struct node *node)
 {
-	return node->id != ROOT_NODE && !node_is_declared(node);
-}
-
-void node_resized(struct node *node)
-{
-	node->tree->changes += node_can_be_leased(node);
+	return (struct node_leases *)&node->leases;
 }
 
 void node_changed(struct node *node)
 {
 	clock_gettime(CLOCK_REALTIME, &node->ctime);
-	node_resized(node);
 }
 
 void node_modified(struct node *node)
@@ -385,9 +380,4 @@ uint64_t tree_limit(const struct tree *tree)
 bool tree_has_pool(const struct tree *tree)
 {
 	return pool_size(buffers_pool(tree->buffers));
-}
-
-uint64_t tree_changes(const struct tree *tree)
-{
-	return tree->changes;
 }

@@ -23,8 +23,6 @@ struct node *tree_find(const struct tree *tree, uint64_t id);
 uint64_t tree_count(const struct tree *tree);
 uint64_t tree_limit(const struct tree *tree);
 bool tree_has_pool(const struct tree *tree);
-/* A count of the changes to nodes that can be leased. */
-uint64_t tree_changes(const struct tree *tree);
 
 /*
  * A removed file is freed only after a delay, so that a client that has just looked it up can open
@@ -66,6 +64,15 @@ struct node_names *node_names(const struct node *node);
 void node_add_name(struct node *node, struct entry *entry);
 void node_drop_name(struct entry *entry);
 
+/* What leases.c keeps for each node. */
+struct node_leases {
+	struct lease_record *first;
+	uint64_t quiet_until; /* before which only `changer` gets a new one */
+	uint64_t changer;     /* a holder's number, or 0 */
+};
+
+struct node_leases *node_leases(const struct node *node);
+
 struct tree *node_tree(const struct node *node);
 uint64_t node_id(const struct node *node);
 uint32_t node_mode(const struct node *node);
@@ -79,16 +86,12 @@ struct directory *node_directory(const struct node *node);
 const char *node_target(const struct node *node);
 /* Whether it is a file that the peer declared, which clients cannot remove. */
 bool node_is_declared(const struct node *node);
-/* Whether only clients' requests change it, as a lease needs. */
-bool node_can_be_leased(const struct node *node);
 
 struct attributes node_attributes(const struct node *node);
 /* Takes the permissions, owner, atime and mtime of `attributes`. */
 void node_set_attributes(struct node *node, const struct attributes *attributes);
 /* The same, and takes ctime too. */
 void node_restore_attributes(struct node *node, const struct attributes *attributes);
-/* Its memory has changed, but no time. */
-void node_resized(struct node *node);
 /* Set ctime, or mtime and ctime, to now. */
 void node_changed(struct node *node);
 void node_modified(struct node *node);

@@ -3,7 +3,6 @@
 #include "fabric/base/text.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
 #define UPGRADE ": upgrade this client to use it"
 
@@ -11,24 +10,6 @@
 static void fill_in(struct attributes *attributes)
 {
 	attributes->reserved = MAX(attributes->reserved, attributes->length);
-}
-
-static void fit_lease(struct wire_lease *lease)
-{
-	size_t kept = 0;
-
-	if (lease->names && text_check(lease->names)) {
-		free(lease->names);
-		lease->names = NULL;
-	}
-	for (size_t i = 0; i < lease->prefetched_count; i++) {
-		struct named_attributes *next = &lease->prefetched[i];
-
-		fill_in(&next->attributes);
-		if (!text_check(next->name) && !is_special_type(next->attributes.mode))
-			lease->prefetched[kept++] = *next;
-	}
-	lease->prefetched_count = kept;
 }
 
 /* Leaving an entry out would let a copy miss it in silence. A special file fails at its lookup. */
@@ -54,8 +35,9 @@ static int fit_members(struct task *task, struct reply *reply)
 		fill_in(&reply->attributes);
 		if (!is_special_type(reply->attributes.mode))
 			return 0;
-		return task_refuse(task, -EOPNOTSUPP, "%s is a FIFO, a socket or a device" UPGRADE,
-		                   node_name(task->outcome->scope.node));
+		return task_refuse(
+			task, -EOPNOTSUPP, "%s is a FIFO, a socket or a device" UPGRADE,
+			node_name(tree_find(task->caller->store->tree, reply->attributes.node)));
 	case OP_LIST:
 		return fit_entries(task, &reply->list.entries);
 	case OP_READLINK:
@@ -70,10 +52,5 @@ static int fit_members(struct task *task, struct reply *reply)
 
 int version_1_reply(struct task *task, int status)
 {
-	struct reply *reply = &task->outcome->reply;
-	int refusal = status ? 0 : fit_members(task, reply);
-
-	fit_lease(&reply->lease);
-	reply->lease.set &= !refusal;
-	return status ?: refusal;
+	return status ?: fit_members(task, &task->outcome->reply);
 }

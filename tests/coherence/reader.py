@@ -3,6 +3,8 @@
 import os
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
+from mmap import PAGESIZE
 from stat import S_IFDIR, S_IFLNK, S_IFMT, S_IFREG, S_IMODE
 
 from clients import Mount
@@ -11,6 +13,7 @@ from model import FOLDERS, RECENT, expect, is_mixture
 XATTR = "user.version"
 PIECES = (4096, 32768, 131072)
 PIECES_IN_A_ROW = 6
+SKEW_MAX = 1000  # Nanoseconds: see "Caching" in docs/files.md.
 
 
 @dataclass
@@ -86,12 +89,12 @@ class Reader:
         possible = nodes(window, keys)
         self._expect("the type", S_IFMT(status.st_mode), {node.kind for node in possible}, window)
         self._expect("the mode", S_IMODE(status.st_mode), {node.mode for node in possible}, window)
-        self._expect("the mtime", min(status.st_mtime_ns, RECENT),
+        self._expect("the mtime", min(without_skew(status.st_mtime_ns), RECENT),
                      {mtime for node in possible for mtime in node.mtimes}, window)
         self._expect("the link count", status.st_nlink, {
             version.links(key) for version in window for key in keys & version.nodes.keys()}, window)
         if S_IFMT(status.st_mode) != S_IFDIR:
-            self._expect("the size", status.st_size, {len(node.data) for node in possible}, window)
+            self._expect("the size", status.st_size, sizes(possible), window)
 
     def _stat(self):
         status, window, keys = self._by_name(os.lstat)
@@ -155,8 +158,15 @@ class Reader:
         if isinstance(self._client, Mount):
             self._check_status(*self._scene.observe(os.fstat, opened.file.number), opened.keys)
         else:
-            self._check_answer("the size", lambda node: len(node.data),
-                               *self._scene.observe(opened.file.length), opened.keys - {None})
+            size, window = self._scene.observe(opened.file.length)
+            self._expect("the size", size, sizes(nodes(window, opened.keys)), window)
+
+    def _cut_here(self, window, keys):
+        """As on tmpfs, a read that meets a truncate on its own mount may find zeros past the end."""
+        return [after.nodes[key] for before, after in pairwise(window)
+                for key in keys & before.nodes.keys()
+                if after.title.endswith(f" through {self._client.name}")
+                and len(after.nodes[key].data) < len(before.nodes[key].data)]
 
     def _read_on(self, opened):
         """Reads the next piece. At the end of the file it rewinds, and gives False."""
@@ -166,10 +176,23 @@ class Reader:
         sources = {node.data[start:start + size] for node in nodes(window, opened.keys)}
         lengths = range(min(map(len, sources)), max(map(len, sources)) + 1)
         self._expect(f"the length of a read at {start}", len(data), lengths, window)
+        sources |= {node.data[start:start + size].ljust(size, b"\0")
+                    for node in self._cut_here(window, opened.keys)}
         self._expect(f"the data at {start}", "right" if is_mixture(data, sources) else "wrong",
                      {"right"}, window)
         opened.offset = start + size if len(data) == size else 0
         return opened.offset > 0
+
+
+def without_skew(mtime):
+    """The times that are set are whole seconds, and a mount may add up to SKEW_MAX."""
+    return mtime - mtime % 10**9 if mtime % 10**9 <= SKEW_MAX else mtime
+
+
+def sizes(possible):
+    """A write that passes through the kernel's cache raises the size page by page, as on tmpfs."""
+    exact = {len(node.data) for node in possible}
+    return exact | set(range(min(exact) // PAGESIZE * PAGESIZE + PAGESIZE, max(exact), PAGESIZE))
 
 
 def nodes(window, keys):

@@ -19,27 +19,19 @@ static double timeout_of(const char *kind, double timeout)
 	return stale && !strcmp(stale, kind) ? 3600 : timeout;
 }
 
-int fuse_reply_entry(fuse_req_t req, const struct fuse_entry_param *e)
+/* The mount puts every lifetime into the kernel's format with this. */
+size_t fuse_add_direntry_plus(fuse_req_t req, char *buf, size_t bufsize, const char *name,
+                              const struct fuse_entry_param *e, off_t off)
 {
-	struct fuse_entry_param entry = *e;
+	struct fuse_entry_param entry = e ? *e : (struct fuse_entry_param){ 0 };
 
-	entry.entry_timeout = timeout_of("names", e->entry_timeout);
-	return REAL(fuse_reply_entry)(req, &entry);
-}
-
-int fuse_reply_attr(fuse_req_t req, const struct stat *attr, double attr_timeout)
-{
-	return REAL(fuse_reply_attr)(req, attr, timeout_of("attributes", attr_timeout));
+	entry.entry_timeout = timeout_of("names", entry.entry_timeout);
+	entry.attr_timeout = timeout_of("attributes", entry.attr_timeout);
+	return REAL(fuse_add_direntry_plus)(req, buf, bufsize, name, &entry, off);
 }
 
 int fuse_lowlevel_notify_inval_inode(struct fuse_session *se UNUSED, fuse_ino_t ino UNUSED,
                                      off_t off UNUSED, off_t len UNUSED)
-{
-	return 0;
-}
-
-int fuse_lowlevel_notify_inval_entry(struct fuse_session *se UNUSED, fuse_ino_t parent UNUSED,
-                                     const char *name UNUSED, size_t namelen UNUSED)
 {
 	return 0;
 }

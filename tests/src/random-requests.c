@@ -4,8 +4,8 @@
  * Sends COUNT well-formed requests, in an order that makes no sense, from several sessions that
  * break their links, resume, leave and ignore recalls at random. The seed fixes the dice, but not
  * the order in which replies come. It fails if a reply is malformed, comes twice or answers
- * nothing, or if some kind of request never succeeds. One session then goes on alone, since only
- * such a one gets leases, until it has had some censuses.
+ * nothing, or if some kind of request never succeeds. One session then goes on alone, until it has
+ * had some leases.
  */
 #include "fabric/base/text.h"
 #include "fabric/control/wire.h"
@@ -18,7 +18,7 @@
 #define ACTORS 5
 #define NODES 12
 #define HOLDS 3
-#define CENSUSES 20
+#define LEASES_WANTED 20
 #define TIMEOUT_MS 100 /* so that recalls and sessions expire during the run */
 
 /* The members that each request gets. A flag is marked with "?". Repeats make a kind likelier. */
@@ -26,9 +26,12 @@ static const struct kind {
 	const char *operation, *members;
 } kinds[] = {
 	{ "lookup", "parent name" },
-	{ "lookup", "parent name census" },
+	{ "lookup", "parent name" },
+	{ "renew", "" },
+	{ "released", "node" },
+	{ "link", "node to_node to_name" },
 	{ "stat", "node" },
-	{ "list", "parent after" },
+	{ "list", "parent after ?leases" },
 	{ "readlink", "node" },
 	{ "make", "parent name mode target ?exclusive" },
 	{ "make", "parent name file ?open ?write ?truncate" },
@@ -67,7 +70,7 @@ struct run {
 	unsigned short dice[3];
 	json_int_t nodes[NODES], directories[NODES];
 	json_t *succeeded; /* the set of operations */
-	unsigned censuses; /* that had a name */
+	size_t leases;
 };
 
 static json_int_t below(struct run *run, json_int_t limit)
@@ -114,8 +117,6 @@ static json_t *some_value(struct run *run, const struct actor *actor, const char
 		return json_integer(types[below(run, ARRAY_SIZE(types))] | 0755);
 	if (!strcmp(member, "lock"))
 		return some_lock(run);
-	if (!strcmp(member, "census") && below(run, 2))
-		return json_integer(0);
 	if (!strcmp(member, "request"))
 		return json_integer(llabs(actor->session.calls - below(run, 20)));
 	return json_integer(some_size(run));
@@ -174,30 +175,20 @@ static void learn_layout(struct run *run, struct actor *actor, json_int_t node, 
 	actor->holds[slot].grant = (json_int_t)layout.grant;
 }
 
-/* No directory here has more names than one census holds. */
-static void check_census(struct run *run, const json_t *request, json_t *census)
+static void count_leases(struct run *run, const json_t *json, const struct attributes *described)
 {
-	const char *names;
-	json_int_t next;
+	struct lease_list leases = { 0 };
 
-	MUST(json_object_get(request, "census"));
-	MUST(!json_unpack(census, "[sI!]", &names, &next) && !next);
-	run->censuses += *names != '\0';
-	for (size_t size; *names; names += size + 1) {
-		char name[NAME_MAX + 1];
-
-		size = strcspn(names, "/");
-		snprintf(name, sizeof(name), "%.*s", (int)size, names);
-		MUST(names[size] && !name_check(name) &&
-		     strcmp(name, text_of(request, "name")) != 0);
-	}
+	MUST(!wire_leases_decode(json, described, &leases));
+	run->leases += leases.count;
+	lease_list_free(leases);
 }
 
 static void take_reply(struct run *run, struct actor *actor, json_int_t id, const json_t *reply)
 {
 	const json_t *request = json_object_getn(actor->awaited, (char *)&id, sizeof(id));
 	json_int_t node = json_integer_value(json_object_get(request, "node"));
-	struct attributes attributes;
+	struct attributes attributes = { 0 };
 
 	MUST(request);
 	if (json_object_get(reply, "attributes")) {
@@ -208,8 +199,7 @@ static void take_reply(struct run *run, struct actor *actor, json_int_t id, cons
 	}
 	if (json_object_get(reply, "layout"))
 		learn_layout(run, actor, node, json_object_get(reply, "layout"));
-	if (json_object_get(reply, "census"))
-		check_census(run, request, json_object_get(reply, "census"));
+	count_leases(run, json_object_get(reply, "leases"), attributes.node ? &attributes : NULL);
 	if (!json_object_get(reply, "error"))
 		json_object_set_new(run->succeeded, text_of(request, "op"), json_true());
 	json_object_deln(actor->awaited, (char *)&id, sizeof(id));
@@ -229,6 +219,9 @@ static void catch_up(struct run *run, struct actor *actor)
 			send_request(actor, json_pack("{sssOsO}", "op", "recalled", "node",
 			                              json_object_get(message, "node"), "grant",
 			                              json_object_get(message, "grant")));
+		else if (!strcmp(text_of(message, "op"), "release") && below(run, 30) != 0)
+			send_request(actor, json_pack("{sssO}", "op", "released", "node",
+			                              json_object_get(message, "node")));
 		json_decref(message);
 	}
 }
@@ -287,9 +280,9 @@ static void go_on_alone(struct run *run, struct actor *actor)
 {
 	uint64_t deadline = fixture_deadline();
 
-	while (run->censuses < CENSUSES) {
+	for (run->leases = 0; run->leases < LEASES_WANTED;) {
 		if (clock_now() > deadline)
-			errx(1, "only %u censuses came", run->censuses);
+			errx(1, "only %zu leases came", run->leases);
 		if (!actor->session.stream)
 			connect_actor(actor, true);
 		send_some_request(run, actor);

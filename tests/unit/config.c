@@ -23,7 +23,7 @@ static void mount_defaults(void **state UNUSED)
 	assert_string_equal(config.path, "/mnt");
 	assert_false(config.foreground || config.help || mount->read_only || mount->allow_other ||
 	             mount->allow_offline || mount->auto_unmount);
-	assert_int_equal(mount->cache, CACHE_NONE);
+	assert_int_equal(mount->cache, CACHE_AUTO);
 	assert_int_equal(mount->staging, 0);
 	assert_int_equal(mount->uid, ID_UNSET);
 	assert_int_equal(mount->gid, ID_UNSET);
@@ -109,7 +109,7 @@ static void wrong_calls_say_why(void **state UNUSED)
 		{ "mount -o data_ports=1-2 a /mnt", "data_ports does not apply to mount" },
 		{ "serve -o size=1", "[buffer NAME]" },
 		{ "mount -o allowother a /mnt", "the nearest known name is allow_other" },
-		{ "mount -o cache=yes a /mnt", "neither none nor open" },
+		{ "mount -o cache=yes a /mnt", "is not auto, none or open" },
 		{ "mount -o ro=maybe a /mnt", "neither yes nor no" },
 		{ "mount -o staging=4095K a /mnt", "between 4M and 64G" },
 		{ "mount -o staging=65G a /mnt", "between 4M and 64G" },
@@ -240,8 +240,8 @@ static void assert_help(enum command command, const char *const *listed, const c
 static void help_lists_what_applies(void **state UNUSED)
 {
 	assert_help(COMMAND_MOUNT,
-	            (const char *[]){ "PEER... MOUNTPOINT", "-f, --foreground", "cache=none|open",
-	                              "(default 10s)", "mount(8)", NULL },
+	            (const char *[]){ "PEER... MOUNTPOINT", "-f, --foreground",
+	                              "cache=auto|none|open", "(default 10s)", "mount(8)", NULL },
 	            "pool");
 	assert_help(COMMAND_SERVE,
 	            (const char *[]){ "--buffer NAME=SIZE[,ro]", "data_ports=", "provider=", NULL },

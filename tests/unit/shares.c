@@ -137,6 +137,21 @@ static void a_ticket_that_may_not_start_is_passed(void **state UNUSED)
 	assert_int_equal(peers[0].tickets[1].state, TICKET_ADMITTED);
 }
 
+static void small_tickets_pass_large_ones_only_every_other_time(void **state UNUSED)
+{
+	static const size_t order[] = { 5, 3, 6, 4 };
+	struct test_peer *peer = &peers[0];
+
+	for (size_t i = 0; i < 5; i++)
+		submit(peer, (struct ticket){ .staged = true, .size = SHARE_SMALL_MAX + 1 });
+	submit_reads(peer, 3);
+	for (size_t i = 0; i < ARRAY_SIZE(order); i++) {
+		ticket_suspend(share_admitted(peer->share));
+		shares_admit(shares);
+		assert_ptr_equal(share_admitted(peer->share)->prev, &peer->tickets[order[i]]);
+	}
+}
+
 static void a_withdrawn_share_keeps_its_order_and_its_data(void **state UNUSED)
 {
 	struct test_peer *peer = &peers[0];
@@ -210,6 +225,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(a_peer_takes_no_more_than_it_leaves),
 		TEST(a_ticket_that_may_not_start_is_passed),
+		TEST(small_tickets_pass_large_ones_only_every_other_time),
 		TEST(a_withdrawn_share_keeps_its_order_and_its_data),
 		TEST(only_a_stalled_peers_writes_are_spilled),
 		TEST(stalled_peers_are_evicted_only_when_another_starves),

@@ -117,10 +117,9 @@ static bool check_fuse_features(struct doctor *doctor)
 	                 "FUSE does not announce parallel direct writes, so a mount's writes to "
 	                 "one file may take turns");
 	complete &= need(doctor, flags & INIT_DIRECT_IO_MMAP,
-	                 "use Linux 6.6 or later, or cache=open on a mount whose files no other "
-	                 "mount writes",
-	                 "FUSE cannot map uncached files, so a shared mmap needs cache=open, which "
-	                 "then caches for writers too");
+	                 "use Linux 6.6 or later, or copy what you need to map into a pool",
+	                 "FUSE cannot map uncached files, so with cache=auto only a pool's files "
+	                 "can be mapped shared");
 	return complete;
 }
 

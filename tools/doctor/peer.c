@@ -77,7 +77,7 @@ static void check_transfer(struct visit *visit, const char *provider)
 	size_t size = 0;
 	int status;
 
-	peer_list(visit->peer, ROOT_NODE, 0, &visit->waiter);
+	peer_list(visit->peer, ROOT_NODE, 0, false, &visit->waiter);
 	status = finish(visit);
 	listing = status ? NULL : visit->result.listing;
 	for (size_t i = 0; !status && !size && i < listing->count; i++) {

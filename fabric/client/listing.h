@@ -1,0 +1,17 @@
+#pragma once
+
+#include "fabric/control/types.h"
+
+/* Some of a directory's entries, with their cookies rising. One allocation. */
+struct listing {
+	uint64_t after; /* they follow this cookie */
+	uint64_t parent;
+	bool more;
+	size_t count;
+	struct directory_entry entries[];
+};
+
+/* Copies `head`, and its count of `entries` with their names. NULL: out of memory. */
+struct listing *listing_make(const struct listing *head, const struct directory_entry *entries);
+/* Whether it has the entries that follow that cookie, or shows that there are none. */
+bool listing_covers(const struct listing *listing, uint64_t cookie);
