@@ -5,7 +5,8 @@
 VERBS_TESTS := verbs/auto-picks-verbs verbs/reads-are-one-sided verbs/freed-pool-memory-is-zero \
 	verbs/card-refuses-a-reader data/two-mounts cli/read-only faults/restart-gives-estale \
 	verbs/library-hears-of-a-write verbs/library-leaves-mpi-alone verbs/examples-need-no-variable \
-	verbs/readme-on-two-hosts verbs/unpinnable-files-are-served
+	verbs/readme-on-two-hosts verbs/unpinnable-files-are-served coherence/no-faults \
+	coherence/shared-mappings-need-no-option
 VERBS_TIME_SCALE ?= 10
 
 .PHONY: check-verbs
@@ -18,7 +19,7 @@ $(VERBS_NEIGHBOUR): %: %.o $(BUILD)/libdmafs.so
 
 test-programs check-verbs: $(VERBS_NEIGHBOUR)
 
-check-verbs: all examples $(TEST_HELPERS)
+check-verbs: all examples releases $(TEST_HELPERS)
 	ROCE_VM_TIMEOUT=$$(($(VERBS_TIME_SCALE) * 150)) ROCE_VM_MEMORY=4096 \
 		tests/roce-vm env BUILD=$(BUILD) CI="$$CI" \
 		CHECK_TIME_SCALE=$(VERBS_TIME_SCALE) \
