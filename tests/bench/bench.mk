@@ -1,5 +1,8 @@
 # `make bench BENCH_FLAGS=--help` lists the flags. `make bench AGAINST=COMMIT` builds that commit,
-# and measures today's build beside it instead of beside the rivals.
+# and measures today's build beside it instead of beside the rivals. With
+# BENCH_FLAGS='--suites compare', that covers only reads, writes, cat and cp.
+#
+# To profile one job: BENCH_FLAGS='--suites everyday --workloads ls --contenders dmafs --repeats 200'.
 
 .PHONY: bench
 
@@ -9,8 +12,8 @@ RUN_BENCH = python3 -B tests/bench/main.py --build $(BUILD)
 bench: $(BUILD)/dmafs $(BENCH)/raw $(BENCH)/client
 ifdef AGAINST
 	@tree=$$($(BUILD_COMMIT) '$(AGAINST)' $(COMMIT_BUILDS) all) || { echo "$$tree" >&2; exit 1; }; \
-	$(RUN_BENCH) --against "$$tree/build" --suites compare --contenders dmafs --rounds 8 \
-		--seconds 0.4 $(BENCH_FLAGS)
+	$(RUN_BENCH) --against "$$tree/build" --suites compare,compare-client,compare-files \
+		--contenders dmafs --rounds 8 --seconds 0.4 $(BENCH_FLAGS)
 else
 	@$(RUN_BENCH) $(BENCH_FLAGS)
 endif

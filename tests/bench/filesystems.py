@@ -1,30 +1,31 @@
 """The filesystems that are compared, and the settings that each may be measured at.
 
-A server lasts for a suite. A mount lasts for one run, so every run starts with cold caches.
+A server lasts for a suite. Each mount is a new one, and so starts with cold caches.
 """
 
+import re
 import shutil
 import socket
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from pathlib import Path
 from typing import ClassVar
 
 import sftp
 from options import MIB
-from workspace import Command, Process, Workspace
+from workspace import BenchError, Command, Process, Workspace
 
 # Each filesystem shows its copy of the random data under this name.
 DATA = "data"
 
 
 class Access(Enum):
-    DEFAULT = "default"  # With fio, only for mounts that bypass the page cache themselves.
+    DEFAULT = "default"  # fio may read with it only from mounts that cache nothing.
     O_DIRECT = "O_DIRECT"
-    CACHED = "page cache"
+    CACHED = "page cache"  # fio reads each block once at most.
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,16 @@ class Setting:
 class Mount:
     folder: Path
     processes: Sequence[Process]  # The FUSE daemon and its servers.
+    info: Path | None = None  # Only dmafs has this file.
+
+    def counter(self, name: str) -> int:
+        """A counter of .info, summed over the peers. It is 0 for other filesystems."""
+        if not self.info:
+            return 0
+        counts = re.findall(rf"^peer\.\S+\.{name}: (\d+)$", self.info.read_text(), re.MULTILINE)
+        if not counts:
+            raise BenchError(f"{self.info} has no {name}")
+        return sum(map(int, counts))
 
 
 def dd_onto(source: Path, target: Path) -> Command:
@@ -91,7 +102,8 @@ def mount_peers(workspace: Workspace, peers: Mapping[str, Peer],
                         *(f"{name}={peer.address}" for name, peer in peers.items()), mountpoint,
                         "-f", "-o", options, *flags.split()]
     with workspace.mount(command, mountpoint) as daemon:
-        yield Mount(mountpoint, [daemon, *(peer.process for peer in peers.values())])
+        yield Mount(mountpoint, [daemon, *(peer.process for peer in peers.values())],
+                    mountpoint / ".info")
 
 
 class Filesystem(ABC):
@@ -99,15 +111,14 @@ class Filesystem(ABC):
 
     name: str
     # The plausible settings for each of fio's patterns.
-    settings: Mapping[str, Sequence[Setting]]
+    settings: ClassVar[Mapping[str, Sequence[Setting]]]
     # Those for ordinary programs that read and that write, which do not ask for O_DIRECT.
-    for_commands: Mapping[str, Sequence[Setting]]
+    for_commands: ClassVar[Mapping[str, Sequence[Setting]]]
 
     def __init__(self, workspace: Workspace, stack: ExitStack, size: int) -> None:
         self._size = size
         self._workspace = workspace
         self._stack = stack
-        self._mountpoint = workspace.folder()
 
     @abstractmethod
     def mount(self, setting: Setting) -> AbstractContextManager[Mount]:
@@ -125,7 +136,11 @@ class Dmafs(Filesystem):
     name = "dmafs"
     DEFAULT = Setting(Access.DEFAULT)
     CACHE_OPEN = Setting(Access.CACHED, "-o cache=open")
-    settings = dict.fromkeys(["read", "write", "randread", "randwrite"], (DEFAULT,))
+    # These two differ in how fio opens the file. The mount is at its defaults.
+    COLD = Setting(Access.CACHED)
+    DIRECT = Setting(Access.O_DIRECT)
+    settings: ClassVar = {"read": [COLD, DIRECT], "randread": [COLD, DIRECT],
+                          "write": [DEFAULT], "randwrite": [DEFAULT]}
 
     def __init__(self, workspace: Workspace, stack: ExitStack, size: int, pool: int = 0,
                  program: Path | None = None) -> None:
@@ -138,7 +153,7 @@ class Dmafs(Filesystem):
     @contextmanager
     def mount(self, setting: Setting) -> Iterator[Mount]:
         with mount_peers(self._workspace, {"peer": self.peer}, setting.mount_flags) as mount:
-            yield Mount(mount.folder / "peer", mount.processes)
+            yield replace(mount, folder=mount.folder / "peer")
 
 
 class Nbdfuse(Filesystem):
@@ -183,10 +198,11 @@ class Nbdfuse(Filesystem):
         if setting.server_flags not in self._servers:
             self._servers[setting.server_flags] = self._serve(setting.server_flags)
         server, port = self._servers[setting.server_flags]
-        command = ["nbdfuse", *setting.mount_flags.split(), str(self._mountpoint / DATA),
+        mountpoint = self._workspace.folder()
+        command = ["nbdfuse", *setting.mount_flags.split(), str(mountpoint / DATA),
                    f"nbd://127.0.0.1:{port}"]
-        with self._workspace.mount(command, self._mountpoint) as daemon:
-            yield Mount(self._mountpoint, [daemon, server])
+        with self._workspace.mount(command, mountpoint) as daemon:
+            yield Mount(mountpoint, [daemon, server])
 
 
 class Sshfs(Filesystem):
@@ -227,17 +243,46 @@ class Sshfs(Filesystem):
         Setting(Access.DEFAULT, "-o direct_io"),
         Setting(Access.DEFAULT, "-o dir_cache=no"),
     ]
+    DEFAULT = Setting(Access.DEFAULT)
+    # Whatever it has once seen, it believes for an hour.
+    _STALE = ("kernel_cache,entry_timeout=3600,negative_timeout=3600,attr_timeout=3600,"
+              "dcache_timeout=3600,dcache_max_size=1000000")
+    STALE = Setting(Access.DEFAULT, f"-o {_STALE},{_LARGE}")
+    FOR_REPEATS: ClassVar = [
+        DEFAULT,
+        STALE,
+        Setting(Access.DEFAULT, f"{STALE.mount_flags} -s"),
+        Setting(Access.DEFAULT, f"{STALE.mount_flags},direct_io"),
+    ]
 
-    def __init__(self, workspace: Workspace, stack: ExitStack, size: int) -> None:
+    def __init__(self, workspace: Workspace, stack: ExitStack, size: int,
+                 local: "Tmpfs | None" = None) -> None:
+        """It exports the folder of `local`, or else a new one."""
         super().__init__(workspace, stack, size)
-        self.export = workspace.folder()
-        stack.callback(shutil.rmtree, self.export)
+        self.export = (local or Tmpfs(workspace, stack, size)).folder
 
     @contextmanager
     def mount(self, setting: Setting) -> Iterator[Mount]:
+        mountpoint = self._workspace.folder()
         with sftp.listen(self._workspace) as (port, processes):
-            command = ["sshfs", f"127.0.0.1:{self.export}", str(self._mountpoint), "-f",
+            command = ["sshfs", f"127.0.0.1:{self.export}", str(mountpoint), "-f",
                        "-o", f"directport={port}", *setting.mount_flags.split()]
-            with self._workspace.mount(command, self._mountpoint) as daemon:
+            with self._workspace.mount(command, mountpoint) as daemon:
                 processes.append(daemon)
-                yield Mount(self._mountpoint, processes)
+                yield Mount(mountpoint, processes)
+
+
+class Tmpfs(Filesystem):
+    """A local folder, for scale."""
+
+    name = "tmpfs"
+    DEFAULT = Setting(Access.DEFAULT)
+
+    def __init__(self, workspace: Workspace, stack: ExitStack, size: int) -> None:
+        super().__init__(workspace, stack, size)
+        self.folder = workspace.folder()
+        stack.callback(shutil.rmtree, self.folder)
+
+    @contextmanager
+    def mount(self, setting: Setting) -> Iterator[Mount]:
+        yield Mount(self.folder, [])

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Collection
 from contextlib import ExitStack, closing
 
+import jobs
 import machine
 import options
 import report
@@ -17,9 +18,14 @@ import suite_client
 import suite_commands
 import suite_compare
 import suite_copy
+import suite_crowd
+import suite_dataset
+import suite_everyday
 import suite_extents
 import suite_files
 import suite_io
+import suite_neighbour
+import suite_pieces
 import suite_scale
 from workloads import WORKLOADS
 from workspace import BenchError, Interrupted, Workspace
@@ -28,19 +34,29 @@ SUITES: dict[str, Callable[[Workspace, ExitStack], list[report.Target]]] = {
     "io": suite_io.run,
     "client": suite_client.run,
     "commands": suite_commands.run,
+    "pieces": suite_pieces.run,
+    "everyday": suite_everyday.run,
+    "dataset": suite_dataset.run,
+    "neighbour": suite_neighbour.run,
+    "crowd": suite_crowd.run,
     "cached": suite_cached.run,
     "copy": suite_copy.run,
     "scale": suite_scale.run,
     "files": suite_files.run,
     "extents": suite_extents.run,
-    options.COMPARE: suite_compare.run,
+    "compare": suite_compare.run,
+    "compare-client": suite_compare.run_client,
+    "compare-files": suite_compare.run_files,
 }
 WORKLOADS_OF: dict[str, Collection[str]] = {
     "io": WORKLOADS,
     "client": suite_client.NAMES,
     "commands": suite_commands.COMMANDS,
+    "pieces": suite_pieces.WORKLOADS,
+    "everyday": jobs.JOBS,
     "scale": suite_scale.WORKLOADS,
-    options.COMPARE: suite_compare.NAMES,
+    "compare": suite_compare.NAMES,
+    "compare-client": suite_client.CLIENT_WORKLOADS,
 }
 CONTENDERS = ("dmafs", "nbdfuse", "sshfs", "raw")
 STOLEN_SHARE_MAX = 0.03

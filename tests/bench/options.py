@@ -9,7 +9,7 @@ from pathlib import Path
 KIB = 1 << 10
 MIB = 1 << 20
 GIB = 1 << 30
-COMPARE = "compare"
+COMPARISONS = ("compare", "compare-client", "compare-files")
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,9 @@ class Options:
     files: list[int]
     large_rounds: int
     extents: list[int]
+    repeats: int
+    dataset: int
+    crowd: int
     mount_options: str
     build: Path
     against: Path | None
@@ -89,8 +92,9 @@ def parse(suites: Collection[str], contenders: Collection[str],
         parser.add_argument(name, type=kind, default=default, metavar=metavar,
                             help=f"{text} (default: {default.replace(',', ', ') or 'none'})")
 
-    flag("--suites", _names_from(suites), ",".join(name for name in suites if name != COMPARE),
-         "A,B", f"what to measure; {COMPARE} needs --against")
+    flag("--suites", _names_from(suites),
+         ",".join(name for name in suites if name not in COMPARISONS), "A,B",
+         f"what to measure; with --against, any of {', '.join(COMPARISONS)}")
     flag("--contenders", _names_from(contenders), ",".join(contenders), "A,B", "whom to measure")
     workloads = list(dict.fromkeys(name for names in workloads_of.values() for name in names))
     parser.add_argument("--workloads", type=_names_from(workloads), default=workloads,
@@ -101,28 +105,31 @@ def parse(suites: Collection[str], contenders: Collection[str],
     flag("--seconds", _seconds, "1", "S", "length of a run")
     flag("--trial-seconds", _seconds, "0.3", "S", "length of a trial of a rival's settings")
     flag("--size", _size, "1G", "SIZE", "size of the file")
-    flag("--command-size", _size, "256M", "SIZE", "size of the file in the commands suite")
+    flag("--command-size", _size, "256M", "SIZE", "size of the file that commands and cksum read")
     flag("--large-size", _size, "10G", "SIZE", "size of the larger file in the scale suite")
     flag("--peers", _count, "64", "N", "the larger number of peers in the scale suite")
     flag("--files", _two_counts, "10000,100000", "N,M", "numbers of small files")
     flag("--large-rounds", _count, "3", "N", "rounds with the larger number of files")
     flag("--extents", _two_counts, "250000,1000000", "N,M",
          "numbers of extents in a sparse file, each of which takes a page of memory")
+    flag("--repeats", _count, "5", "N", "rounds in the everyday, pieces and neighbour suites")
+    flag("--dataset", _count, "20000", "N", "number of files in the dataset")
+    flag("--crowd", _count, "500", "N", "number of processes in the crowd suite")
     flag("--mount-options", str, "", "K=V,...", "further options for dmafs mount")
     flag("--build", Path, "build", "DIR", "where make left the programs")
     parser.add_argument("--against", type=Path, metavar="DIR",
-                        help=f"another build, for the {COMPARE} suite. make bench AGAINST=COMMIT "
-                        "builds a commit, and runs that suite on it")
+                        help="another build, for the compare suites. make bench AGAINST=COMMIT "
+                        "builds a commit, and runs those suites on it")
     flag("--scratch", Path, "/dev/shm", "DIR", "a tmpfs with room for the files")
     parser.add_argument("--chart", type=Path, metavar="FILE",
                         help="write a chart of the io suite there, as SVG")
     chosen = Options(**vars(parser.parse_args()))
     if chosen.chart and ("io" not in chosen.suites or not chosen.chart.parent.is_dir()):
         parser.error("--chart needs the io suite, and a file in a folder that exists")
-    if (COMPARE in chosen.suites) != bool(chosen.against):
-        parser.error(f"--against and --suites {COMPARE} need each other")
+    if any(name in COMPARISONS for name in chosen.suites) != bool(chosen.against):
+        parser.error("--against and the compare suites need each other")
     if chosen.against and chosen.rounds < 2:
-        parser.error(f"the {COMPARE} suite needs at least two rounds")
+        parser.error("the compare suites need at least two rounds")
     if chosen.size < 8 * MIB:
         parser.error("--size must be at least 8M")
     if "scale" in chosen.suites and chosen.large_size <= chosen.size:

@@ -1,6 +1,7 @@
 """The commands that users type, each timed whole on a new mount."""
 
 import hashlib
+import os
 import re
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -10,38 +11,40 @@ from pathlib import Path
 from statistics import median
 
 import report
-from filesystems import DATA, Dmafs, Filesystem, Nbdfuse, Setting, Sshfs
+from filesystems import DATA, Dmafs, Filesystem, Mount, Nbdfuse, Setting, Sshfs
 from method import best_setting, interleave
 from options import MIB
 from report import Target, number, ratio
-from workloads import loopback_carries
-from workspace import BenchError, Command, Workspace
+from workloads import mount_carries
+from workspace import BenchError, Command, Workspace, describe
 
-UNCACHED = "dmafs"
+DEFAULT = "dmafs"
 CACHED = "dmafs, cache=open"
+NULL = Path(os.devnull)
+
+
+def _redirected(program: str, source: Path, target: Path) -> Command:
+    return ["sh", "-c", f'exec {program} "$1" >"$2"', "sh", source, target]
 
 
 class Commands:
-    """Each method runs one on the mounted file `remote`, and gives its MB/s."""
+    """Each public method runs one on the mount's copy of the data, and gives its MB/s."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, size: int) -> None:
         self._workspace = workspace
-        self._size = workspace.options.command_size
-        self._source = workspace.random_file(self._size)
+        self._size = size
+        self._source = workspace.random_file(size)
         self._copy = workspace.folder() / "copy"
 
     @cached_property
     def _digest(self) -> str:
         return hashlib.sha256(self._source.read_bytes()).hexdigest()
 
-    def _whole_file(self, command: Command) -> float:
-        with loopback_carries(str(command[0]), lambda: self._size):
+    def _whole_file(self, command: Command, mount: Mount, writes: bool) -> float:
+        with mount_carries(describe(command), mount, writes, lambda: self._size):
             return self._size / self._workspace.time(command) / 1e6
 
-    def _redirected(self, program: str, source: Path, target: Path) -> float:
-        return self._whole_file(["sh", "-c", f'exec {program} "$1" >"$2"', "sh", source, target])
-
-    def _dd(self, source: Path, target: Path) -> float:
+    def _dd(self, source: Path, target: Path, mount: Mount, writes: bool) -> float:
         """Blocks this small may need minutes for the file, so dd is interrupted after a run."""
         def moved() -> int:
             match = re.search(r"^(\d+) bytes", self._copy.read_text(), re.MULTILINE)
@@ -50,55 +53,58 @@ class Commands:
             return int(match[1])
 
         script = 'timeout --foreground -s INT "$1" dd if="$2" of="$3" 2>"$4" || [ $? = 124 ]'
-        with loopback_carries("dd", moved):
+        with mount_carries("dd", mount, writes, moved):
             seconds = self._workspace.time(["sh", "-c", script, "sh",
                                             str(self._workspace.options.seconds / 2), source,
                                             target, self._copy])
         return moved() / seconds / 1e6
 
-    def cp_out(self, remote: Path) -> float:
+    def cp_out(self, mount: Mount) -> float:
         self._copy.unlink(missing_ok=True)
-        rate = self._whole_file(["cp", remote, self._copy])
+        rate = self._whole_file(["cp", mount.folder / DATA, self._copy], mount, writes=False)
         self._workspace.run(["cmp", self._source, self._copy])
         self._copy.unlink()
         return rate
 
-    def cat_out(self, remote: Path) -> float:
-        return self._redirected("cat", remote, Path("/dev/null"))
+    def cat_out(self, mount: Mount) -> float:
+        return self._whole_file(_redirected("cat", mount.folder / DATA, NULL), mount, writes=False)
 
-    def sha256sum(self, remote: Path) -> float:
-        rate = self._redirected("sha256sum", remote, self._copy)
+    def sha256sum(self, mount: Mount) -> float:
+        rate = self._whole_file(_redirected("sha256sum", mount.folder / DATA, self._copy), mount,
+                                writes=False)
         if not self._copy.read_text().startswith(self._digest):
-            raise BenchError(f"{remote} has the wrong digest")
+            raise BenchError(f"{mount.folder / DATA} has the wrong digest")
         return rate
 
-    def dd_out(self, remote: Path) -> float:
-        return self._dd(remote, Path("/dev/null"))
+    def dd_out(self, mount: Mount) -> float:
+        return self._dd(mount.folder / DATA, NULL, mount, writes=False)
 
-    def cp_in(self, remote: Path) -> float:
-        return self._whole_file(["cp", self._source, remote])
+    def cp_in(self, mount: Mount) -> float:
+        return self._whole_file(["cp", self._source, mount.folder / DATA], mount, writes=True)
 
-    def cat_in(self, remote: Path) -> float:
-        return self._redirected("cat", self._source, remote)
+    def cat_in(self, mount: Mount) -> float:
+        return self._whole_file(_redirected("cat", self._source, mount.folder / DATA), mount,
+                                writes=True)
 
-    def dd_in(self, remote: Path) -> float:
+    def dd_in(self, mount: Mount) -> float:
         # Or the run would pay for cutting off however much the one before it had left.
-        self._workspace.run(["dd", "if=/dev/null", f"of={remote}"])
-        return self._dd(self._source, remote)
+        self._workspace.run(["dd", f"if={NULL}", f"of={mount.folder / DATA}"])
+        return self._dd(self._source, mount.folder / DATA, mount, writes=True)
 
 
 @dataclass(frozen=True)
 class Typed:
     title: str
     pattern: str
-    run: Callable[[Commands, Path], float]
+    run: Callable[[Commands, Mount], float]
+    at_defaults: float | None = None  # The share of the best rival's rate that they must reach.
 
 
 # They run in this order, as the last leaves the file short.
 COMMANDS = {
     "cp-out": Typed("`cp REMOTE LOCAL`", "read", Commands.cp_out),
     "cat-out": Typed("`cat REMOTE >/dev/null`", "read", Commands.cat_out),
-    "sha256sum": Typed("`sha256sum REMOTE`", "read", Commands.sha256sum),
+    "sha256sum": Typed("`sha256sum REMOTE`", "read", Commands.sha256sum, at_defaults=0.95),
     "dd-out": Typed("`dd if=REMOTE of=/dev/null`", "read", Commands.dd_out),
     "cp-in": Typed("`cp LOCAL REMOTE`", "write", Commands.cp_in),
     "cat-in": Typed("`cat LOCAL >REMOTE`", "write", Commands.cat_in),
@@ -106,16 +112,16 @@ COMMANDS = {
 }
 
 
-def _run_on_new_mount(commands: Commands, typed: Typed, filesystem: Filesystem,
-                      setting: Setting) -> float:
+def run_on_new_mount(commands: Commands, typed: Typed, filesystem: Filesystem,
+                     setting: Setting) -> float:
     with filesystem.mount(setting) as mount:
-        return typed.run(commands, mount.folder / DATA)
+        return typed.run(commands, mount)
 
 
 def run(workspace: Workspace, stack: ExitStack) -> list[Target]:
     options = workspace.options
     size = options.command_size
-    commands = Commands(workspace)
+    commands = Commands(workspace, size)
     rivals = [kind(workspace, stack, size) for kind in (Nbdfuse, Sshfs)
               if kind.name in options.contenders]
     for rival in rivals:
@@ -124,11 +130,11 @@ def run(workspace: Workspace, stack: ExitStack) -> list[Target]:
     if Dmafs.name in options.contenders:
         dmafs = Dmafs(workspace, stack, size)
         dmafs.load([Dmafs.DEFAULT])
-        entrants = {UNCACHED: (dmafs, Dmafs.DEFAULT), CACHED: (dmafs, Dmafs.CACHE_OPEN)}
+        entrants = {DEFAULT: (dmafs, Dmafs.DEFAULT), CACHED: (dmafs, Dmafs.CACHE_OPEN)}
 
     rows, settings, targets = [], [], []
     for typed in (COMMANDS[name] for name in options.workloads_among(COMMANDS)):
-        run_on = partial(_run_on_new_mount, commands, typed)
+        run_on = partial(run_on_new_mount, commands, typed)
         for rival in rivals:
             setting = best_setting(f"{typed.title}: {rival.name}", "MB/s",
                                    rival.for_commands[typed.pattern], partial(run_on, rival))
@@ -138,10 +144,14 @@ def run(workspace: Workspace, stack: ExitStack) -> list[Target]:
         rates = {name: median(results) for name, results in
                  interleave(typed.title, runs, options.rounds).items()}
         best_rival = max((rates[rival.name] for rival in rivals), default=None)
-        shares = [ratio(rates.get(name), best_rival) for name in (UNCACHED, CACHED)]
+        shares = [ratio(rates.get(name), best_rival) for name in (DEFAULT, CACHED)]
         rows.append([typed.title, *map(number, [*rates.values(), *shares])])
         targets.append(Target(f"{typed.title}: cache=open / best rival",
                               shares[1] if len(rivals) == 2 else None, at_least=1))
+        if typed.at_defaults:
+            targets.append(Target(f"{typed.title}: dmafs / best rival",
+                                  shares[0] if len(rivals) == 2 else None,
+                                  at_least=typed.at_defaults))
 
     if entrants and rows:
         report.paragraph("### Commands")

@@ -1,30 +1,32 @@
-"""Today's build beside another: reads and writes, the library's client and small files.
+"""Today's build beside another: reads and writes, cat and cp, the library's client, small files.
 
 The two take turns, and each round gives a ratio of its own, so that a slow spell of the machine
 weighs on both. The spread of those ratios is the noise.
 """
 
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from statistics import geometric_mean, median, quantiles
 
 import report
+import suite_commands
 import suite_files
 from baseline import run_driver
 from file_phases import PHASES
-from filesystems import Dmafs
-from method import interleave, run_on_new_mount
+from filesystems import DATA, Access, Dmafs
+from method import interleave
 from options import KIB, MIB
 from report import Target, number
 from suite_client import CLIENT_WORKLOADS
-from workloads import WORKLOADS, Workload
+from suite_commands import COMMANDS, Commands, Typed
+from workloads import WORKLOADS, Files, Workload, run_fio
 from workspace import Workspace
 
-FILES = "files"
-NAMES = list(dict.fromkeys([*WORKLOADS, *CLIENT_WORKLOADS, FILES]))
+CAT_AND_CP = ("cp-out", "cat-out", "cp-in", "cat-in")
+NAMES = [*WORKLOADS, *CAT_AND_CP]
 # The share of the other build's speed below which today's counts as slower.
 LEAST_RATIO = 0.95
 
@@ -33,53 +35,70 @@ Rates = dict[str, float]
 
 
 class Build:
-    """One build's peer, and the measurements on it."""
+    """One build's peers, each started when it is first needed, and the measurements on them."""
 
     def __init__(self, workspace: Workspace, stack: ExitStack, folder: Path) -> None:
-        options = workspace.options
         self._workspace = workspace
-        self._dmafs = Dmafs(workspace, stack, options.size,
-                            pool=options.files[0] * 8 * KIB + 64 * MIB, program=folder / "dmafs")
-        self._dmafs.load([Dmafs.DEFAULT])
-        suite_files.fill(workspace, self._dmafs, 0)
-        # Today's driver times both libraries. Where it was built, it might find the one beside it.
-        driver = shutil.copy(workspace.built("tests/bench/client"), workspace.folder())
-        self._client = ["env", f"LD_LIBRARY_PATH={folder}", driver]
+        self._folder = folder
+        self._start = partial(Dmafs, workspace, stack, program=folder / "dmafs")
+
+    def _loaded(self, size: int) -> Dmafs:
+        dmafs = self._start(size)
+        dmafs.load([Dmafs.DEFAULT])
+        return dmafs
+
+    @cached_property
+    def _for_transfers(self) -> Dmafs:
+        return self._loaded(self._workspace.options.size)
+
+    @cached_property
+    def _for_commands(self) -> Dmafs:
+        return self._loaded(self._workspace.options.command_size)
+
+    @cached_property
+    def _for_files(self) -> Dmafs:
+        dmafs = self._start(MIB, pool=self._workspace.options.files[0] * 8 * KIB + 64 * MIB)
+        suite_files.fill(self._workspace, dmafs, 0)
+        return dmafs
 
     def client(self, workload: Workload) -> Rates:
-        peer = self._dmafs.peer
-        sample = run_driver(self._workspace, self._client, peer.address, peer.process, workload)
+        # Today's driver times both libraries. Where it was built, it might find the one beside it.
+        driver = shutil.copy(self._workspace.built("tests/bench/client"), self._workspace.folder())
+        peer = self._for_transfers.peer
+        sample = run_driver(self._workspace, ["env", f"LD_LIBRARY_PATH={self._folder}", driver],
+                            peer.address, peer.process, workload)
         return {f"Client: {workload.title}, {workload.unit}": workload.rate(sample)}
 
     def mount(self, workload: Workload) -> Rates:
-        sample = run_on_new_mount(self._workspace, workload, self._dmafs, Dmafs.DEFAULT,
-                                  self._workspace.options.seconds)
-        return {f"Mount: {workload.title}, {workload.unit}": workload.rate(sample)}
+        """Reads may take another path with O_DIRECT, so they are measured both ways."""
+        options = self._workspace.options
+        ways = ({"": Access.DEFAULT} if workload.writes else
+                {", cold": Access.CACHED, ", O_DIRECT": Access.O_DIRECT})
+        with self._for_transfers.mount(Dmafs.DEFAULT) as mount:
+            return {f"{workload.title}{way}, {workload.unit}": workload.rate(run_fio(
+                self._workspace, workload, mount, access, options.seconds,
+                Files([DATA], options.size))) for way, access in ways.items()}
+
+    def command(self, typed: Typed) -> Rates:
+        commands = Commands(self._workspace, self._workspace.options.command_size)
+        return {f"{typed.title}, MB/s": suite_commands.run_on_new_mount(
+            commands, typed, self._for_commands, Dmafs.DEFAULT)}
 
     def small_files(self) -> Rates:
-        costs = suite_files.life_cycle(self._workspace, self._dmafs,
+        costs = suite_files.life_cycle(self._workspace, self._for_files,
                                        dict.fromkeys(PHASES, Dmafs.DEFAULT),
                                        self._workspace.options.files[0])
         return {f"Small files: {phase}, files/s": 1e6 / cost for phase, cost in costs.items()}
 
 
-def _measurements(workspace: Workspace) -> Iterator[tuple[str, Callable[[Build], Rates]]]:
-    options = workspace.options
-    for name in options.workloads_among(CLIENT_WORKLOADS):
-        yield f"Client, {name}", partial(Build.client, workload=CLIENT_WORKLOADS[name])
-    for name in options.workloads_among(WORKLOADS):
-        yield f"Mount, {name}", partial(Build.mount, workload=WORKLOADS[name])
-    if options.workloads_among([FILES]):
-        yield "Small files", Build.small_files
-
-
-def run(workspace: Workspace, stack: ExitStack) -> list[Target]:
+def _compare(workspace: Workspace, stack: ExitStack, heading: str,
+             measurements: Mapping[str, Callable[[Build], Rates]]) -> list[Target]:
     options = workspace.options
     assert options.against
     builds = [Build(workspace, stack, folder.absolute())
               for folder in (options.build, options.against)]
     rows, targets, middles = [], [], []
-    for title, measure in _measurements(workspace):
+    for title, measure in measurements.items():
         rounds = interleave(title, {build: partial(measure, build) for build in builds},
                             options.rounds)
         for row in rounds[builds[0]][0]:
@@ -92,9 +111,26 @@ def run(workspace: Workspace, stack: ExitStack) -> list[Target]:
             middles.append(middle)
     if not rows:
         return []
-    report.paragraph("### Beside another build")
+    report.paragraph(f"### {heading}, beside another build")
     report.paragraph(f"The other build is {options.against}. Higher is better. Each of the "
                      f"{options.rounds} rounds gives a ratio; these are their median and quartiles.")
     report.table(["Workload", "today", "other", "today / other", "Quartiles"], rows)
-    return [*targets, Target("Geometric mean of today / other", geometric_mean(middles),
+    return [*targets, Target(f"{heading}: geometric mean of today / other", geometric_mean(middles),
                              at_least=LEAST_RATIO)]
+
+
+def run(workspace: Workspace, stack: ExitStack) -> list[Target]:
+    among = workspace.options.workloads_among
+    return _compare(workspace, stack, "Reads and writes", {
+        **{name: partial(Build.mount, workload=WORKLOADS[name]) for name in among(WORKLOADS)},
+        **{name: partial(Build.command, typed=COMMANDS[name]) for name in among(CAT_AND_CP)}})
+
+
+def run_client(workspace: Workspace, stack: ExitStack) -> list[Target]:
+    return _compare(workspace, stack, "The library's client", {
+        name: partial(Build.client, workload=CLIENT_WORKLOADS[name])
+        for name in workspace.options.workloads_among(CLIENT_WORKLOADS)})
+
+
+def run_files(workspace: Workspace, stack: ExitStack) -> list[Target]:
+    return _compare(workspace, stack, "Small files", {"Small files": Build.small_files})

@@ -87,9 +87,8 @@ def run(workspace: Workspace, stack: ExitStack) -> list[Target]:
     report.paragraph("### Reads and writes")
     targets = _print_rates(rates, options)
     _print_costs(samples)
-    if rows := [[workload.title, name, str(setting)]
-                for workload, name, setting in chosen if name in RIVALS]:
-        report.table(["Workload", "Rival", "Its best settings"], rows, text_columns=3)
+    if rows := [[workload.title, name, str(setting)] for workload, name, setting in chosen]:
+        report.table(["Workload", "Contender", "Its best settings"], rows, text_columns=3)
     if options.chart:
         _write_chart(options.chart, rates)
     return targets

@@ -38,11 +38,11 @@ def _fill(workspace: Workspace, case: Case) -> Sample:
 
 
 def _measure(workspace: Workspace, cases: Mapping[str, Case]) -> Samples:
-    """The mounts cache nothing, and use no processor while idle, so they last for all rounds."""
+    """O_DIRECT passes every cache by, and idle mounts cost nothing, so they last for all rounds."""
     options = workspace.options
     return {
         workload: interleave(workload.title, {
-            name: partial(run_fio, workspace, workload, case.mount, Access.DEFAULT,
+            name: partial(run_fio, workspace, workload, case.mount, Access.O_DIRECT,
                           options.seconds, case.files)
             for name, case in cases.items()}, options.rounds)
         for workload in (WORKLOADS[name] for name in options.workloads_among(WORKLOADS))}

@@ -80,6 +80,19 @@ def loopback_carries(what: str, counted: Callable[[], int]) -> Iterator[None]:
         raise BenchError(f"{what} counted {counted():,} bytes, but loopback carried {carried:,}")
 
 
+@contextmanager
+def mount_carries(what: str, mount: Mount, writes: bool,
+                  counted: Callable[[], int]) -> Iterator[None]:
+    """The same, and dmafs must count the bytes too, since other programs also use loopback."""
+    name = "written_bytes" if writes else "read_bytes"
+    before = mount.counter(name)
+    with loopback_carries(what, counted):
+        yield
+    carried = mount.counter(name) - before
+    if mount.info and carried < counted():
+        raise BenchError(f"{what} counted {counted():,} bytes, but {name} rose by {carried:,}")
+
+
 def run_fio(workspace: Workspace, workload: Workload, mount: Mount, access: Access,
             seconds: float | None, files: Files) -> Sample:
     """With no `seconds` it makes one pass, which may extend the files."""
@@ -104,7 +117,8 @@ def run_fio(workspace: Workspace, workload: Workload, mount: Mount, access: Acce
             command.append("--time_based")
 
     cpu_before = cpu_seconds(mount.processes)
-    with loopback_carries(f"{workload.title}: fio", lambda: int(result["io_bytes"])):
+    with mount_carries(f"{workload.title}: fio", mount, workload.writes,
+                       lambda: int(result["io_bytes"])):
         output = workspace.run(command)
         # fio may print notes ahead of the JSON.
         job = json.loads(output[output.index("{"):])["jobs"][0]

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from options import MIB, Options
+from options import KIB, MIB, Options
 
 Command = Sequence[str | Path]
 Process = subprocess.Popen[bytes]
@@ -55,8 +55,12 @@ def stop(process: Process) -> None:
 
 def _check_scratch(options: Options) -> None:
     needed = 2 * options.size + options.files[1] * os.sysconf("SC_PAGE_SIZE")
-    if "commands" in options.suites:
+    if {"commands", "everyday", "compare"} & set(options.suites):
         needed += 3 * options.command_size
+    if "dataset" in options.suites:
+        needed += options.dataset * 64 * KIB
+    if "crowd" in options.suites:
+        needed += options.crowd * 2 * MIB
     if shutil.disk_usage(options.scratch).free < needed:
         raise BenchError(f"{options.scratch} has less than {needed // MIB:,} MiB free: "
                          "choose another --scratch or a smaller --size")
@@ -136,11 +140,14 @@ class Workspace:
                              + (output + errors).decode(errors="replace"))
         return output.decode()
 
-    def time(self, command: Command) -> float:
-        """The seconds from the start of a command that must succeed to its exit."""
+    def run_timed(self, command: Command) -> tuple[float, str]:
+        """The seconds from the start of a command that must succeed to its exit, and its output."""
         start = time.perf_counter()
-        self.run(command)
-        return time.perf_counter() - start
+        output = self.run(command)
+        return time.perf_counter() - start, output
+
+    def time(self, command: Command) -> float:
+        return self.run_timed(command)[0]
 
     def wait_until(self, ready: Callable[[], bool], process: Process, command: Command) -> None:
         deadline = time.monotonic() + START_SECONDS
