@@ -9,8 +9,8 @@
 /* Our clock may run a little slower than the peer's. */
 #define LEASE_TIME_HERE (LEASE_TIME - LEASE_TIME / 100)
 #define RENEW_BEFORE (2 * LEASE_TIME / 3)
-/* A directory is listed after one miss for this many of its entries. */
-#define ENTRIES_PER_MISS 16
+/* A directory is listed after one miss for this many of its entries, which cost about as much. */
+#define ENTRIES_PER_MISS 5
 #define MISSES_MIN 2
 
 struct lease_table {
