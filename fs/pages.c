@@ -111,19 +111,13 @@ void pages_end_lease(struct inode *inode)
 		cache_pause(inode, clock_now());
 }
 
-static bool is_shown(const struct inode_pages *pages, struct timespec mtime)
-{
-	return pages->shown_mtime.tv_sec == mtime.tv_sec &&
-	       pages->shown_mtime.tv_nsec == mtime.tv_nsec;
-}
-
 static void skew(struct inode_pages *pages, struct timespec *mtime)
 {
 	long exact = mtime->tv_nsec;
 
 	do
 		mtime->tv_nsec = (exact + 1 + pages->skew++ % SKEW_MAX) % (long)SECOND;
-	while (is_shown(pages, *mtime));
+	while (same_time(pages->shown_mtime, *mtime));
 }
 
 /*
@@ -156,7 +150,7 @@ bool pages_show(fuse_req_t request, struct inode *inode, enum attribute_use use,
 		bool settled = !pages->direct_writers && cache_claim(fs_of(request), inode, now);
 		bool overlaps = overlaps_a_read(pages, fuse_req_ctx(request)->pid, reads, now);
 
-		if (settled && !is_shown(pages, *mtime))
+		if (settled && !same_time(pages->shown_mtime, *mtime))
 			pages->state = PAGES_DROPPING;
 		else if (reads || pages->unanswered || (overlaps && !settled))
 			skew(pages, mtime);

@@ -136,8 +136,7 @@ static bool is_other_link(const struct caller *caller, const struct inode *inode
                           struct timespec ctime)
 {
 	return caller && caller->earlier.serial == inode->serial &&
-	       !inode->found_by_unknown.directory && caller->earlier.ctime.tv_sec == ctime.tv_sec &&
-	       caller->earlier.ctime.tv_nsec == ctime.tv_nsec;
+	       !inode->found_by_unknown.directory && same_time(caller->earlier.ctime, ctime);
 }
 
 /* The same for a name that the kernel has kept while another mount may have renamed it. */

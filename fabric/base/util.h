@@ -1,6 +1,7 @@
 /* Small things that every part uses. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/param.h>
@@ -23,6 +24,11 @@
 static inline struct timespec timespec_of(uint64_t time)
 {
 	return (struct timespec){ (time_t)(time / SECOND), (long)(time % SECOND) };
+}
+
+static inline bool same_time(struct timespec one, struct timespec other)
+{
+	return one.tv_sec == other.tv_sec && one.tv_nsec == other.tv_nsec;
 }
 
 static inline uint64_t clock_now(void)

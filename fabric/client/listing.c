@@ -23,8 +23,12 @@ struct listing *listing_make(const struct listing *head, const struct directory_
 	return listing;
 }
 
+uint64_t listing_end(const struct listing *listing)
+{
+	return listing->more ? listing->entries[listing->count - 1].cookie : UINT64_MAX;
+}
+
 bool listing_covers(const struct listing *listing, uint64_t cookie)
 {
-	return cookie >= listing->after &&
-	       (!listing->more || cookie < listing->entries[listing->count - 1].cookie);
+	return cookie >= listing->after && cookie < listing_end(listing);
 }

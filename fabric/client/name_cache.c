@@ -104,17 +104,12 @@ void name_cache_set(struct name_cache *cache, const char *text, uint64_t node)
 		cache->known_to = 0;
 }
 
-static uint64_t end_of(const struct listing *listing)
-{
-	return listing->more ? listing->entries[listing->count - 1].cookie : UINT64_MAX;
-}
-
 static void keep_part(struct name_cache *cache, const struct listing *listing)
 {
 	struct listing **parts;
 
 	if (listing->after !=
-	            (cache->part_count ? end_of(cache->parts[cache->part_count - 1]) : 0) ||
+	            (cache->part_count ? listing_end(cache->parts[cache->part_count - 1]) : 0) ||
 	    *cache->total + listing->count > CACHED_NAMES_MAX)
 		return;
 	parts = reallocarray(cache->parts, cache->part_count + 1, sizeof(struct listing *));
@@ -130,7 +125,7 @@ void name_cache_add_listing(struct name_cache *cache, const struct listing *list
 {
 	/* This comes first, so that a name for which there is no room undoes it. */
 	if (listing->after <= cache->known_to)
-		cache->known_to = MAX(cache->known_to, end_of(listing));
+		cache->known_to = MAX(cache->known_to, listing_end(listing));
 	for (size_t i = 0; i < listing->count; i++)
 		name_cache_set(cache, listing->entries[i].name, listing->entries[i].node);
 	keep_part(cache, listing);

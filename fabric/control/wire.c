@@ -211,11 +211,6 @@ static bool known_type(uint32_t type)
 	       (!(type & ~S_IFMT) && is_special_type(type));
 }
 
-static bool same_time(struct timespec one, struct timespec other)
-{
-	return one.tv_sec == other.tv_sec && one.tv_nsec == other.tv_nsec;
-}
-
 /* The times are half of the text, so the last items are left out where they say nothing new. */
 json_t *wire_attributes_encode(const struct attributes *from)
 {

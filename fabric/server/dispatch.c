@@ -50,8 +50,7 @@ static void add_root(struct dispatcher *dispatcher, struct reply *reply)
 {
 	struct attributes root = node_attributes(tree_root(dispatcher->caller.store->tree));
 
-	if (dispatcher->root_sent.tv_sec != root.ctime.tv_sec ||
-	    dispatcher->root_sent.tv_nsec != root.ctime.tv_nsec)
+	if (!same_time(dispatcher->root_sent, root.ctime))
 		reply->root = root;
 	dispatcher->root_sent = root.ctime;
 }

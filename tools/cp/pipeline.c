@@ -44,8 +44,7 @@ static bool ended_early(const struct end *source, uint64_t length)
 
 	return source->size != SIZE_UNKNOWN && length < source->size &&
 	       (!S_ISREG(then->st_mode) || fstat(source->descriptor, &now) ||
-	        now.st_size != then->st_size || now.st_ctim.tv_sec != then->st_ctim.tv_sec ||
-	        now.st_ctim.tv_nsec != then->st_ctim.tv_nsec);
+	        now.st_size != then->st_size || !same_time(now.st_ctim, then->st_ctim));
 }
 
 static int fill(struct pipeline *pipeline, struct block *block)
