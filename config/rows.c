@@ -93,7 +93,8 @@ static const struct option_type opposite_type = { NULL, parse_opposite, false };
 #define LOADER(field) offsetof(struct loader, field)
 
 static const struct option_row mount_options[] = {
-	{ "cache", &cache_type, MOUNT(cache), "auto", "auto is never stale; open may be" },
+	{ "cache", &cache_type, MOUNT(cache), "auto",
+	  "auto: under leases; open: until the next open" },
 	{ "staging", &staging_type, MOUNT(staging), NULL,
 	  "pinned memory (default 32M, or what memlock allows)" },
 	{ "allow_offline", &option_boolean, MOUNT(allow_offline), NULL,
