@@ -1,4 +1,4 @@
-# Builds $(BUILD)/dmafs and libdmafs.so. Honours CC, CPPFLAGS, CFLAGS, LDFLAGS, PREFIX and DESTDIR.
+# Builds $(BUILD)/dmafs and its libraries. Honours CC, CPPFLAGS, CFLAGS, LDFLAGS, PREFIX and DESTDIR.
 
 VERSION := 0.2.0
 BUILD ?= build
@@ -86,5 +86,5 @@ packages:
 clean:
 	$(RM) -r $(BUILD)
 
-include $(wildcard tools/*/*.mk tests/*.mk tests/*/*.mk)
+include preload/preload.mk $(wildcard tools/*/*.mk tests/*.mk tests/*/*.mk)
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

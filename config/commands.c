@@ -17,6 +17,11 @@ const struct command_row command_rows[COMMAND_COUNT] = {
 	                    "alone." },
 	[COMMAND_UNMOUNT] = { "unmount", " MOUNTPOINT", "MOUNTPOINT", "end a mount",
 	                      "Ends a mount." },
+	[COMMAND_RUN] = { "run", " PROGRAM [ARGUMENT...]", "PROGRAM",
+	                  "run a program at the fabric's speed",
+	                  "Runs PROGRAM so that its reads and writes on any dmafs mount, and those "
+	                  "of\n"
+	                  "its children, go between their own memory and the fabric, past FUSE." },
 	[COMMAND_CP] = { "cp", " SOURCE DEST", "DEST",
 	                 "copy a file to or from a peer, with no mount",
 	                 "Copies one file to, from or between peers, with no mount. Each operand "
@@ -79,6 +84,8 @@ static const char *missing_operand(const struct loader *loader)
 	const struct config *config = &loader->config;
 	const char *last = config->path;
 
+	if (config->program)
+		return NULL;
 	if (config->full && !last)
 		return "PEER";
 	if (loader->command == COMMAND_CP && (!last || (config->source && !*config->source)))

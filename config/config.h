@@ -12,6 +12,7 @@ enum command {
 	COMMAND_SERVE,
 	COMMAND_MOUNT,
 	COMMAND_UNMOUNT,
+	COMMAND_RUN,
 	COMMAND_CP,
 	COMMAND_WAIT,
 	COMMAND_INFO,
@@ -47,13 +48,15 @@ struct config {
 	/* Borrowed from config_load()'s caller, so that the same call can be made again. */
 	int argc;
 	char **argv;
+	char **program;   /* of run, with its arguments: the rest of argv */
 	const char *file; /* the value of -c, or NULL */
 	char *ready_file; /* or NULL */
 	char *keep;       /* the directory of the saved pool, or NULL */
 	uint64_t after;   /* of wait, if has_after */
 	bool has_after;
 	bool json;
-	bool full; /* of doctor */
+	bool full;         /* of doctor */
+	bool stats, eager; /* of run */
 	bool foreground;
 	bool help; /* --help was given, and nothing else is filled in */
 };

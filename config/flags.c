@@ -74,18 +74,7 @@ static int apply_config(struct loader *loader, const struct flag *flag UNUSED, c
 static int apply_switch(struct loader *loader, const struct flag *flag, const char *value UNUSED,
                         struct error *error UNUSED)
 {
-	struct config *config = &loader->config;
-
-	*(flag->letter == 'h'   ? &config->help
-	  : flag->letter == 'f' ? &config->foreground
-	                        : &config->json) = true;
-	return 0;
-}
-
-static int apply_full(struct loader *loader, const struct flag *flag UNUSED,
-                      const char *value UNUSED, struct error *error UNUSED)
-{
-	loader->config.full = true;
+	*(bool *)((char *)&loader->config + flag->member) = true;
 	return 0;
 }
 
@@ -145,31 +134,38 @@ static int apply_buffer(struct loader *loader, const struct flag *flag, const ch
 	return result ? fail(error, result, "--%s %.80s: %s", flag->name, value, error->text) : 0;
 }
 
+#define MEMBER(name) offsetof(struct config, name)
+
 const struct flag command_flags[] = {
 	{ "listen", 0, "HOST[:PORT]", FOR_SERVE, PASS_REST, apply_as_option,
-	  "where to listen; port 0 picks a free one" },
+	  .help = "where to listen; port 0 picks a free one" },
 	{ "buffer", 0, "NAME=SIZE[,ro]", FOR_SERVE, PASS_REST, apply_buffer,
-	  "expose zeroed memory; may repeat" },
+	  .help = "expose zeroed memory; may repeat" },
 	{ "file", 0, "[NAME=]PATH[,rw]", FOR_SERVE, PASS_REST, apply_buffer,
-	  "expose a file, read-only unless rw; may repeat" },
+	  .help = "expose a file, read-only unless rw; may repeat" },
 	{ "pool", 0, "SIZE", FOR_SERVE, PASS_REST, apply_as_option,
-	  "let mounts create files, up to SIZE in all" },
+	  .help = "let mounts create files, up to SIZE in all" },
 	{ "keep", 0, "DIRECTORY", FOR_SERVE, PASS_REST, apply_as_option,
-	  "save the pool there at exit, and load it at start" },
+	  .help = "save the pool there at exit, and load it at start" },
 	{ "ready-file", 0, "PATH", FOR_SERVE, PASS_REST, apply_as_option,
-	  "write HOST:PORT there once serving" },
+	  .help = "write HOST:PORT there once serving" },
 	{ "foreground", 'f', NULL, FOR_MOUNT, PASS_REST, apply_switch,
-	  "stay in the foreground and log to stderr" },
+	  "stay in the foreground and log to stderr", MEMBER(foreground) },
 	{ "after", 0, "N", COMMAND_BIT(COMMAND_WAIT), PASS_REST, apply_after,
-	  "the generation to pass (default: the present one)" },
-	{ "json", 0, NULL, COMMAND_BIT(COMMAND_INFO), PASS_REST, apply_switch, "print JSON" },
-	{ "full", 0, NULL, COMMAND_BIT(COMMAND_DOCTOR), PASS_REST, apply_full,
-	  "also check rights, fencing, data and speed" },
+	  .help = "the generation to pass (default: the present one)" },
+	{ "json", 0, NULL, COMMAND_BIT(COMMAND_INFO), PASS_REST, apply_switch, "print JSON",
+	  MEMBER(json) },
+	{ "full", 0, NULL, COMMAND_BIT(COMMAND_DOCTOR), PASS_REST, apply_switch,
+	  "also check rights, fencing, data and speed", MEMBER(full) },
+	{ "stats", 0, NULL, COMMAND_BIT(COMMAND_RUN), PASS_REST, apply_switch,
+	  "print at the end which way the bytes went, and why", MEMBER(stats) },
+	{ "eager", 0, NULL, COMMAND_BIT(COMMAND_RUN), PASS_REST, apply_switch,
+	  "go direct from the first byte, even if that is slower", MEMBER(eager) },
 	{ "config", 'c', "FILE", FOR_FABRIC, PASS_FILE, apply_config,
-	  "read an INI file; the command line wins" },
+	  .help = "read an INI file; the command line wins" },
 	{ "options", 'o', "KEY=VALUE,...", FOR_FABRIC, PASS_REST, apply_options,
-	  "set the options below; may repeat" },
-	{ "help", 'h', NULL, ~0U, PASS_HELP, apply_switch, "print this help" },
+	  .help = "set the options below; may repeat" },
+	{ "help", 'h', NULL, ~0U, PASS_HELP, apply_switch, "print this help", MEMBER(help) },
 	{ 0 },
 };
 
@@ -271,12 +267,21 @@ int flags_load(struct loader *loader, enum pass pass, int argc, char **argv, str
 
 		if (code == -1)
 			break;
+		/* What follows a program's name is the program's. */
+		if (code == OPERAND && loader->command == COMMAND_RUN) {
+			optind--;
+			break;
+		}
 		if (code == OPERAND && pass == PASS_REST)
 			result = command_add_operand(loader, optarg, error);
 		if (code != OPERAND && pass != PASS_HELP)
 			result = check_flag(loader, code, argument, error);
 		if (!result && flag && flag->pass == pass)
 			result = flag->apply(loader, flag, optarg, error);
+	}
+	if (loader->command == COMMAND_RUN) {
+		loader->config.program = optind < argc ? argv + optind : NULL;
+		return result;
 	}
 	for (int i = optind; !result && pass == PASS_REST && i < argc; i++)
 		result = command_add_operand(loader, argv[i], error);

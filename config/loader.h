@@ -73,6 +73,7 @@ struct flag {
 	int (*apply)(struct loader *loader, const struct flag *flag, const char *value,
 	             struct error *error);
 	const char *help;
+	size_t member; /* of struct config, for a switch: the offset of its bool */
 };
 
 /* Ends with a flag that has no name. */

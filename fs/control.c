@@ -1,4 +1,4 @@
-/* Answers the ioctls of control.h. */
+/* Answers the ioctls of control.h and lending.h. */
 #include "fs/control.h"
 
 #include "fs/internal.h"
@@ -19,9 +19,9 @@ static void ask_generation(fuse_req_t request, struct handle *handle)
 		handle_watch(handle, 0, waiter);
 }
 
-static void on_ioctl(fuse_req_t request, fuse_ino_t id UNUSED, unsigned command,
-                     void *argument UNUSED, struct fuse_file_info *file, unsigned flags,
-                     const void *input UNUSED, size_t input_size UNUSED, size_t output_size UNUSED)
+static void on_ioctl(fuse_req_t request, fuse_ino_t id, unsigned command, void *argument UNUSED,
+                     struct fuse_file_info *file, unsigned flags, const void *input,
+                     size_t input_size, size_t output_size UNUSED)
 {
 	struct handle *handle = flags & FUSE_IOCTL_DIR ? NULL : handle_of(file);
 
@@ -29,6 +29,12 @@ static void on_ioctl(fuse_req_t request, fuse_ino_t id UNUSED, unsigned command,
 		ask_generation(request, handle);
 	else if (handle && command == IOCTL_IS_FIXED)
 		fuse_reply_ioctl(request, handle_is_fixed(handle), NULL, 0);
+	else if (handle && command == IOCTL_LENDS)
+		fuse_reply_ioctl(request, DMAFS_LENDS, NULL, 0);
+	else if (handle && command == IOCTL_LEND && input_size == sizeof(struct loan_terms))
+		loans_lend(request, inode_of(request, id), descriptor_of(file), input);
+	else if (handle && command == IOCTL_DISMISS && input_size == sizeof(uint64_t))
+		loans_dismiss(request, handle_peer(handle), *(const uint64_t *)input);
 	else
 		fuse_reply_err(request, ENOTTY);
 }

@@ -50,6 +50,11 @@ static struct watch *watch_find(const struct fs *fs, struct handle *handle)
 	return watch;
 }
 
+bool watch_exists(const struct fs *fs, struct handle *handle)
+{
+	return watch_find(fs, handle);
+}
+
 static struct watch *watch_get(struct fs *fs, struct handle *handle)
 {
 	struct watch *watch = watch_find(fs, handle);
@@ -105,10 +110,8 @@ static bool may_pass(int status)
 	return !status || status == -EHOSTDOWN || status == -ETIMEDOUT || status == -EIO;
 }
 
-void watches_resume(void *context, struct peer *peer)
+void watches_resume(const struct fs *fs, const struct peer *peer)
 {
-	const struct fs *fs = context;
-
 	for (struct watch *watch = fs->watches; watch; watch = watch->hh.next)
 		if (!watch->running && may_pass(watch->status) &&
 		    handle_peer(watch->handle) == peer && peer_status(peer)->state == PEER_UP)
@@ -146,6 +149,7 @@ static void on_poll(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *fi
 		cache_expire_attributes(fs_of(request), inode_of(request, id));
 	}
 	if (watch) {
+		loans_recall(inode_of(request, id));
 		fuse_reply_poll(request, ALWAYS_READY | poll_watch(watch, sleepers));
 		return;
 	}

@@ -17,7 +17,9 @@ static struct descriptor *open_file(const struct pending *pending, struct inode 
 	}
 	file->handle = handle;
 	file->mode = pages_open(pending->fs, inode, handle, pending->flags);
+	file->writable = (pending->flags & O_ACCMODE) != O_RDONLY;
 	inode->opens++;
+	loans_note_open(inode, file);
 	DL_APPEND(pending->fs->files, file);
 	return file;
 }
@@ -25,6 +27,7 @@ static struct descriptor *open_file(const struct pending *pending, struct inode 
 static void close_file(struct fs *fs, struct inode *inode, struct descriptor *file)
 {
 	inode->opens--;
+	loans_note_close(inode, file);
 	pages_close(inode, file->mode);
 	read_ahead_close(&file->reader);
 	watch_end(fs, file->handle);
@@ -145,6 +148,9 @@ static void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset
 		fuse_reply_buf(request, inode->text + start, MIN(size, inode->text_size - start));
 		return;
 	}
+	/* The kernel names an owner only when it reads for a caller, past the cache. */
+	if (!info->lock_owner)
+		loans_note_paging(inode);
 	pages_note_read(inode, file->mode, info->flags & O_DIRECT ? 0 : size);
 	waiter = pending_start(request, (struct pending){ .reply = reply_data });
 	if (!waiter)

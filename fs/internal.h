@@ -13,6 +13,7 @@
 #include "fs/appenders.h"
 #include "fs/cache.h"
 #include "fs/fs.h"
+#include "fs/loans.h"
 #include "fs/page_owner.h"
 #include "fs/pages.h"
 #include "fs/read_ahead.h"
@@ -48,6 +49,7 @@ struct inode {
 	struct inode_cache cache;
 	struct inode_pages pages;
 	struct page_owner owner;
+	struct inode_loans loans;
 	uint64_t lookups;
 	unsigned opens;
 	uint64_t restarts;      /* the peer's, when it was first found */
@@ -61,6 +63,7 @@ struct inode {
 /* What the kernel knows an open file by. A status file has none. */
 struct descriptor {
 	struct handle *handle;
+	bool writable;
 	struct page_mode mode;
 	struct reader reader;
 	struct descriptor *prev, *next;
@@ -97,6 +100,7 @@ struct fs {
 	struct mount_cache cache;
 	struct read_ahead read_ahead;
 	struct page_owners owners;
+	struct mount_loans loans;
 	struct refused_open *refused_opens; /* by appenders.c */
 	struct watch *watches;              /* by handle */
 
@@ -213,6 +217,7 @@ struct pending *pending_restart(const struct pending *pending);
 void pending_note_start(struct pending *pending);
 void pending_watch(void *context);
 void reply_done(struct pending *pending, const struct result *result);
+void reply_ioctl_done(struct pending *pending, const struct result *result);
 
 /* inode.c */
 struct inode *inode_find(const struct fs *fs, struct inode_key key);
@@ -267,10 +272,11 @@ void files_free(struct fs *fs);
 void lock_waits_end(struct fs *fs);
 
 /* events.c */
+bool watch_exists(const struct fs *fs, struct handle *handle);
 /* Due before the handle is closed. */
 void watch_end(struct fs *fs, struct handle *handle);
 /* For a change of the peer's state. */
-void watches_resume(void *context, struct peer *peer);
+void watches_resume(const struct fs *fs, const struct peer *peer);
 void watches_free(struct fs *fs);
 
 /* directory.c */

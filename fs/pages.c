@@ -59,10 +59,14 @@ struct page_mode pages_open(struct fs *fs, struct inode *inode, struct handle *h
 	bool leased = cache_claim(fs, inode, now);
 	struct page_mode mode = { 0 };
 
-	if (fs->settings.cache != CACHE_AUTO)
-		return (struct page_mode){ .cached = fs->settings.cache == CACHE_OPEN &&
-			                             is_cached_until_next_open(fs, inode, flags) };
+	if (fs->settings.cache != CACHE_AUTO) {
+		mode.cached = mode.gains = fs->settings.cache == CACHE_OPEN &&
+		                           is_cached_until_next_open(fs, inode, flags);
+		return mode;
+	}
 	mode.cached = is_cached_under_lease(fs, inode, handle, flags, now);
+	mode.gains =
+		mode.cached && (fs->maps_uncached_files || inode->seen.length <= ALWAYS_CACHED_MAX);
 	mode.direct_writer = !mode.cached && writes(flags);
 	mode.keeps = leased && pages->state == PAGES_FRESH && !mode.direct_writer;
 	if (writes(flags))

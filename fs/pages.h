@@ -43,6 +43,7 @@ struct inode_pages {
 
 struct page_mode {
 	bool cached;
+	bool gains; /* by being cached, which an old kernel also needs for mmap */
 	bool keeps; /* the open leaves the pages there */
 	bool direct_writer;
 };

@@ -159,3 +159,8 @@ void reply_done(struct pending *pending, const struct result *result UNUSED)
 {
 	fuse_reply_err(pending->request, 0);
 }
+
+void reply_ioctl_done(struct pending *pending, const struct result *result UNUSED)
+{
+	fuse_reply_ioctl(pending->request, 0, NULL, 0);
+}

@@ -106,6 +106,7 @@ static struct inode *take_snapshot(struct fs *fs, size_t index)
 
 	if (!inode)
 		return NULL;
+	loans_settle(fs);
 	inode->number = NUMBER_FIRST_STATUS + index;
 	clock_gettime(CLOCK_REALTIME, &inode->made);
 	if (write_status(fs, &status_files[index], inode))

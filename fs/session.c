@@ -39,6 +39,7 @@ static int handle_request(struct fs *fs, struct fuse_in_header *header, size_t s
 	/* Any other request may be answered at once, which wakes its caller. */
 	if (header->opcode != FUSE_READ && header->opcode != FUSE_WRITE)
 		loop_yield_soon(fs->loop);
+	loans_look(fs);
 	if (!kernel_translate(fs, &header->opcode, header->unique))
 		return 0;
 	if (header->opcode == FUSE_INIT)
@@ -122,6 +123,12 @@ static void poll_kernel(struct poller *poller)
 
 	if (!fs->loop->looked)
 		fs_take_requests(fs);
+}
+
+static void on_state_changed(void *fs, struct peer *peer)
+{
+	loans_end_guests(fs, peer);
+	watches_resume(fs, peer);
 }
 
 static void on_slot_free(void *context)
@@ -223,7 +230,7 @@ static int start(struct fs *fs, const struct mount_settings *settings, const cha
 		return fail(error, -EIO, "cannot wait on /dev/fuse: %m");
 	fs->poller = (struct poller){ .poll = poll_kernel };
 	LIST_INSERT_HEAD(&fs->loop->pollers, &fs->poller, link);
-	client_set_events(fs->client, (struct client_events){ .state_changed = watches_resume,
+	client_set_events(fs->client, (struct client_events){ .state_changed = on_state_changed,
 	                                                      .slot_free = on_slot_free,
 	                                                      .catch_up = on_catch_up,
 	                                                      .lease_ended = cache_end_lease,
@@ -256,6 +263,7 @@ int fs_mount(struct loop *loop, struct client *client, const struct mount_settin
 	cache_init(fs);
 	page_owners_init(fs);
 	read_ahead_init(fs);
+	loans_init(fs);
 	library_log = &loop->log;
 	fuse_set_log_func(log_for_library);
 
@@ -276,6 +284,7 @@ void fs_unmount(struct fs *fs)
 	cache_free(fs);
 	page_owners_free(fs);
 	read_ahead_free(fs);
+	loans_free(fs);
 	timer_stop(&fs->watch);
 	if (fs->poller.poll)
 		LIST_REMOVE(&fs->poller, link);

@@ -31,7 +31,7 @@ check-unit: export LSAN_OPTIONS ?= suppressions=$(CURDIR)/tests/common/known-lea
 check-unit: $(UNIT_TESTS)
 	@status=0; for test in $^; do echo $$test; timeout 300 $$test || status=1; done; exit $$status
 
-LINT_FOLDERS := $(wildcard .ci config fabric fs tests tools)
+LINT_FOLDERS := $(wildcard .ci config fabric fs preload tests tools)
 LINT_C = $(shell find $(LINT_FOLDERS) -name '*.[ch]')
 LINT_SHELL = $(shell grep -rlE '^\#(!/bin/(ba)?sh|!/usr/bin/env bash| shellcheck shell=)' $(LINT_FOLDERS))
 

@@ -18,5 +18,6 @@ int command_unmount(const struct config *config, struct error *error);
 int command_info(const struct config *config, struct error *error);
 int command_top(const struct config *config, struct error *error);
 int command_doctor(const struct config *config, struct error *error);
+int command_run(const struct config *config, struct error *error);
 int command_serve(const struct config *config, struct error *error);
 int command_wait(const struct config *config, struct error *error);

@@ -1,11 +1,15 @@
 #include "fabric/base/memory.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/uio.h>
+
+#define PAGES_PER_TOUCH 64
 
 char *memory_map(uint64_t size, uint64_t small)
 {
@@ -46,6 +50,42 @@ void memory_zero(char *memory, uint64_t size, bool pinned)
 	}
 	memset(memory, 0, head);
 	memset(memory + head + body, 0, size - head - body);
+}
+
+/* Has the kernel copy a byte of each page: out of it, or for a write onto itself. */
+static bool touch_pages(char *from, const char *to, bool write)
+{
+	struct iovec bytes[PAGES_PER_TOUCH];
+	char copies[PAGES_PER_TOUCH];
+
+	while (from < to) {
+		size_t count = 0;
+		ssize_t done;
+
+		for (; count < PAGES_PER_TOUCH && from < to; count++) {
+			bytes[count] = (struct iovec){ from, 1 };
+			from += page_size() - (uintptr_t)from % page_size();
+		}
+		done = write ? process_vm_writev(getpid(), bytes, count, bytes, count, 0)
+		             : process_vm_readv(getpid(), &(struct iovec){ copies, count }, 1,
+		                                bytes, count, 0);
+		if (done != (ssize_t)count)
+			return false;
+	}
+	return true;
+}
+
+/* Linux knows the advice from 5.14 on. It also gives EINVAL for memory that lacks the right. */
+bool memory_is_usable(const void *memory, size_t size, bool write)
+{
+	size_t head = (uintptr_t)memory % page_size();
+	char *start = (char *)memory;
+
+	if (size > UINTPTR_MAX - (uintptr_t)memory)
+		return false;
+	if (!madvise(start - head, head + size, write ? MADV_POPULATE_WRITE : MADV_POPULATE_READ))
+		return true;
+	return errno == EINVAL && touch_pages(start, start + size, write);
 }
 
 /* Copies what follows `label` on the first line of the file that starts with it. */

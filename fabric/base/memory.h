@@ -4,7 +4,13 @@
 #include "fabric/base/util.h"
 
 #include <stdbool.h>
+#include <sys/mman.h>
 #include <unistd.h>
+
+#ifndef MADV_POPULATE_READ
+#define MADV_POPULATE_READ 22
+#define MADV_POPULATE_WRITE 23
+#endif
 
 #define HUGE_PAGE (2 * MIB)
 
@@ -25,6 +31,12 @@ void memory_unmap(char *memory, uint64_t size);
  * network card would go on using the old ones.
  */
 void memory_zero(char *memory, uint64_t size, bool pinned);
+
+/*
+ * Whether the memory can be read or, with `write`, written without a fault that is fatal. It brings
+ * the pages in, and changes no byte.
+ */
+bool memory_is_usable(const void *memory, size_t size, bool write);
 
 /* How much more this process could touch, given the machine and its control groups. */
 uint64_t memory_available(void);

@@ -6,11 +6,6 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-/* Older headers lack it, and older kernels refuse it. */
-#ifndef MADV_POPULATE_WRITE
-#define MADV_POPULATE_WRITE 23
-#endif
-
 struct range {
 	struct prefaulter *prefaulter;
 	char *memory;

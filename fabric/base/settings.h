@@ -58,4 +58,5 @@ struct peer_settings {
 	struct address address;
 	char *key_file;                 /* NULL: the one in fabric_settings */
 	struct region_settings *region; /* or NULL. A region has no address and no key file */
+	uint64_t pass; /* not 0: we come as the guest of a mount, which gave us this */
 };

@@ -1,5 +1,7 @@
 #include "fabric/client/batch.h"
 
+#include "fabric/base/memory.h"
+
 #include <errno.h>
 #include <string.h>
 
@@ -71,6 +73,17 @@ static void advance(struct batch *batch, size_t size)
 		batch->cursor = (struct io_cursor){ batch->cursor.vector + 1, 0 };
 }
 
+/* A fault would end the program, or leave tcp's stream out of step. */
+static bool may_touch(struct batch *batch, size_t size)
+{
+	const struct io_cursor *cursor = &batch->cursor;
+
+	if (!cursor->vector->area &&
+	    !memory_is_usable(cursor->vector->memory + cursor->skip, size, !batch->write))
+		batch->faulted = true;
+	return !batch->faulted;
+}
+
 /* Returns false if the gap that comes next is not known to be a hole. */
 static bool read_hole(struct batch *batch)
 {
@@ -80,6 +93,8 @@ static bool read_hole(struct batch *batch)
 	if (batch->holes_epoch != layout_state(batch->layout)->epoch)
 		return false;
 	size = MIN(size, layout_gap_size(batch->layout, batch->offset + batch->posted));
+	if (!may_touch(batch, size))
+		return false;
 	memset(cursor->vector->memory + cursor->skip, 0, size);
 	advance(batch, size);
 	return true;
@@ -101,6 +116,8 @@ int batch_post(struct batch *batch)
 				continue;
 			break;
 		}
+		if (!may_touch(batch, next->transfer.size))
+			break;
 		status = link_post(batch->link, &next->transfer);
 		if (status)
 			return status;

@@ -7,9 +7,9 @@
 #include "fabric/client/layout.h"
 #include "fabric/client/link.h"
 
-/* An element of an iovec, in registered memory. Its size is not 0. */
+/* An element of an iovec. Its size is not 0. */
 struct io_vector {
-	struct area *area;
+	struct area *area; /* NULL if the memory is not registered, and may not even be there */
 	char *memory;
 	size_t size;
 };
@@ -44,11 +44,12 @@ struct batch {
 
 	size_t posted; /* or filled with zeros, for a hole */
 	unsigned in_flight;
+	bool faulted; /* the memory that comes next cannot be used */
 };
 
 /*
  * Posts what it can, and returns why the next transfer was refused, or 0. If it leaves bytes
- * unposted and nothing in flight, the layout has been replaced.
+ * unposted and nothing in flight, it has faulted or the layout has been replaced.
  */
 int batch_post(struct batch *batch);
 

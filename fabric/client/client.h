@@ -7,6 +7,7 @@
 #pragma once
 
 #include "fabric/client/clients.h"
+#include "fabric/client/hosting.h"
 #include "fabric/client/io.h"
 #include "fabric/client/lease.h"
 #include "fabric/client/locks.h"

@@ -260,6 +260,7 @@ static int read_greeting(struct connection *connection, const message_t *message
 		                 .program = program_invocation_short_name,
 		                 .pid = (uint64_t)getpid(),
 		                 .timeout = connection->to->timeout,
+		                 .pass = connection->to->pass,
 		                 .takes_bounced = true };
 	struct greeting greeting;
 	int status;

@@ -25,6 +25,7 @@ struct destination {
 	const char *name;
 	struct address address;
 	struct key key;
+	uint64_t pass; /* of a guest, or 0 */
 };
 
 /* Called only from the loop. Each may close the connection, except the first two. */

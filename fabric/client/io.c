@@ -277,6 +277,7 @@ void handle_transfer(struct handle *handle, const struct direct *direct, struct 
 	start(&(struct io){ .handle = handle,
 	                    .offset = direct->offset,
 	                    .size = direct->size,
+	                    .modified = direct->modified,
 	                    .cursor.vector = direct->vectors,
 	                    .ticket.write = direct->write },
 	      simple ? TRANSFERS_FEW : TRANSFERS_MANY, waiter);

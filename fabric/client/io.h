@@ -21,6 +21,9 @@ struct direct {
 	/* These and their memory are in use until `done`, so its waiter cannot be abandoned. */
 	const struct io_vector *vectors;
 	size_t size; /* of them all */
+	/* Or NULL. It gets the grant of a write that changes the mtime, and the peer is not told.
+	 */
+	uint64_t *modified;
 };
 
 /* Gives `size`. */

@@ -279,7 +279,10 @@ static enum io_state after_landing(struct io *io)
 		          &(struct request){ OP_WROTE, .wrote = { handle_node(io->handle) } });
 	if (io->extends)
 		return IO_LANDED;
-	handle_note_modified(io->handle, io->grant);
+	if (io->modified)
+		*io->modified = io->grant;
+	else
+		handle_note_modified(io->handle, io->grant);
 	return finish_chunk(io);
 }
 
@@ -288,6 +291,8 @@ static enum io_state after_transferring(struct io *io)
 	io->post_status = io->interrupted ? 0 : batch_post(&io->batch);
 	if (!io->interrupted && (io->post_status || io->batch.in_flight))
 		return IO_TRANSFERRING;
+	if (io->batch.faulted)
+		io->status = -EFAULT;
 	if (io->interrupted || io->batch.posted < io->chunk ||
 	    (io->grant == GRANT_OF_LEASE && io->stamp != handle_placed_stamp(io->handle)))
 		return restart_chunk(io);

@@ -57,7 +57,8 @@ struct io {
 	struct handle *handle;
 	enum write_mode mode;
 	uint64_t offset;
-	size_t size; /* falls when the end of the file, or of the space, is met */
+	size_t size;        /* falls when the end of the file, or of the space, is met */
+	uint64_t *modified; /* as in struct direct */
 	bool abandoned;
 
 	enum io_state state;

@@ -167,6 +167,11 @@ bool link_pass_identity(const struct link *link, struct link *heir)
 	return link->kind == heir->kind && link->kind->pass_identity(link, heir);
 }
 
+bool link_give_directions(const struct link *link, struct directions *directions)
+{
+	return link->kind->give_directions && link->kind->give_directions(link, directions);
+}
+
 uint64_t link_new_id(struct link *link)
 {
 	return ++link->last_id;

@@ -13,6 +13,7 @@
 #include "fabric/control/operations.h"
 #include "fabric/transport/network.h"
 
+struct directions;
 struct link;
 struct link_kind;
 struct tls;
@@ -68,6 +69,8 @@ struct transport *link_own_transport(const struct link *link);
  * our endpoint before it welcomes the heir, so none of our writes can land after the heir's.
  */
 bool link_pass_identity(const struct link *link, struct link *heir);
+/* It must be up. Returns false if its kind takes no guests. */
+bool link_give_directions(const struct link *link, struct directions *directions);
 
 uint64_t link_new_id(struct link *link);
 /* One with an id needs the link to be up, and its reply may come before this returns. */

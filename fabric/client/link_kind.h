@@ -47,6 +47,8 @@ struct link_kind {
 	void (*send)(struct link *link, const struct request *request);
 	void (*lose_connection)(struct link *link, int status, const char *why);
 	bool (*pass_identity)(const struct link *link, struct link *heir);
+	/* As link_give_directions(), or NULL. */
+	bool (*give_directions)(const struct link *link, struct directions *directions);
 };
 
 /* `why` becomes the last error, unless it is NULL. */

@@ -1,15 +1,18 @@
 #include "fabric/client/session_link.h"
 
 #include "fabric/client/failback.h"
+#include "fabric/client/hosting.h"
 #include "fabric/client/link_kind.h"
 #include "fabric/control/channel.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 struct session_link {
 	struct link link;
 	struct destination destination;
+	char *key_path; /* from the root, for guests; or NULL */
 	struct identity identity;
 	char instance[INSTANCE_LENGTH_MAX + 1];
 
@@ -336,14 +339,34 @@ static bool pass_identity(const struct link *link, struct link *heir)
 	return true;
 }
 
+static bool give_directions(const struct link *link, struct directions *directions)
+{
+	const struct session_link *self = session_of(link);
+	const struct transport_info *transport = endpoint_info(link->endpoint);
+	union socket_address remote =
+		socket_remote_address(stream_fd(connection_stream(self->connection)));
+	/* A fallback goes without a domain that is meant for another provider. */
+	const char *domain =
+		strcmp(transport->domain, "any") ? network_domain(link->network) : NULL;
+	struct error ignored;
+
+	snprintf(directions->provider, sizeof(directions->provider), "%s", transport->name);
+	snprintf(directions->domain, sizeof(directions->domain), "%s", domain ?: "");
+	snprintf(directions->key_file, sizeof(directions->key_file), "%s", self->key_path ?: "");
+	directions->timeout = link->settings.timeout;
+	return !address_parse(socket_address_format(&remote).text, &directions->address, &ignored);
+}
+
 static int init(struct link *link, const struct peer_settings *settings, struct error *error)
 {
 	struct session_link *self = session_of(link);
 	struct peer_status *status = status_of(self);
+	int result;
 
-	self->destination = (struct destination){ link->settings.loop, link->settings.timeout,
-		                                  link->settings.tls, .name = status->name,
-		                                  .address = settings->address };
+	self->destination =
+		(struct destination){ link->settings.loop,          link->settings.timeout,
+		                      link->settings.tls,           .name = status->name,
+		                      .address = settings->address, .pass = settings->pass };
 	status->address = address_format(&settings->address);
 	status->root = (struct attributes){ .node = ROOT_NODE,
 		                            .mode = S_IFDIR | 0755,
@@ -352,8 +375,11 @@ static int init(struct link *link, const struct peer_settings *settings, struct 
 		                            .gid = OWNER_UNSET };
 	if (identity_create(&self->identity))
 		return fail(error, -errno, "peer %s: %m", settings->name);
-	return key_load(&self->destination.key, settings->key_file ?: link->settings.key_file,
-	                error);
+	result = key_load(&self->destination.key, settings->key_file ?: link->settings.key_file,
+	                  error);
+	if (!result)
+		self->key_path = realpath(self->destination.key.path, NULL);
+	return result;
 }
 
 static int open_link(struct link *link, struct error *error UNUSED)
@@ -365,6 +391,7 @@ static int open_link(struct link *link, struct error *error UNUSED)
 static void destroy(struct link *link)
 {
 	explicit_bzero(&session_of(link)->destination.key, sizeof(struct key));
+	free(session_of(link)->key_path);
 }
 
 const struct link_kind session_link_kind = {
@@ -381,4 +408,5 @@ const struct link_kind session_link_kind = {
 	.send = send_request,
 	.lose_connection = fail_link,
 	.pass_identity = pass_identity,
+	.give_directions = give_directions,
 };

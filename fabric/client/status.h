@@ -23,8 +23,9 @@ struct peer_status {
 	struct attributes root;                 /* as last heard */
 	struct space space;                     /* likewise */
 	uint64_t reads, writes, read_bytes, written_bytes, messages, errors, reconnects;
-	uint64_t restarts; /* that we have seen */
-	size_t slots;      /* that its reads and writes have now, and not those that wait for one */
+	uint64_t direct_read_bytes, direct_written_bytes; /* by our guests */
+	uint64_t restarts;                                /* that we have seen */
+	size_t slots; /* that its reads and writes have now, and not those that wait for one */
 	struct histogram read_latency, write_latency; /* of those that succeeded */
 };
 

@@ -62,13 +62,14 @@ int greeting_decode(const message_t *message, struct greeting *greeting)
 
 message_t *attach_encode(const struct attach *attach)
 {
-	return json_pack("{sIsssIsIsssoso*sbso*so*sI}", "dmafs", (json_int_t)attach->version,
+	return json_pack("{sIsssIsIsssoso*sbso*so*sIso*}", "dmafs", (json_int_t)attach->version,
 	                 "client", attach->client, "attempt", (json_int_t)attach->attempt,
 	                 "timeout", (json_int_t)(attach->timeout / MILLISECOND), "provider",
 	                 attach->provider, "address", wire_blob_encode(&attach->address), "resume",
 	                 encode_count(attach->resume), "bounced", attach->takes_bounced, "host",
 	                 json_string(attach->host), "program", json_string(attach->program), "pid",
-	                 (json_int_t)attach->pid);
+	                 (json_int_t)attach->pid, "pass",
+	                 encode_count((struct optional_number){ attach->pass, attach->pass }));
 }
 
 int attach_decode(const message_t *message, struct attach *attach)
@@ -81,6 +82,7 @@ int attach_decode(const message_t *message, struct attach *attach)
 	attach->host = text_of(message, "host") ?: "";
 	attach->program = text_of(message, "program") ?: "";
 	attach->pid = decode_count(message, "pid").value;
+	attach->pass = decode_count(message, "pass").value;
 	attach->timeout = milliseconds * MILLISECOND;
 	attach->resume = decode_count(message, "resume");
 	attach->takes_bounced = json_is_true(json_object_get(message, "bounced"));

@@ -31,6 +31,7 @@ struct attach {
 	const char *host, *program; /* only to be shown. Empty if it does not say */
 	uint64_t pid;
 	uint64_t attempt, timeout;
+	uint64_t pass;                 /* of a guest, or 0 */
 	struct optional_number resume; /* how many of its session's messages it has received */
 	bool takes_bounced;            /* it can use a layout that is a bounce buffer */
 	struct blob address;

@@ -14,9 +14,12 @@ struct submission {
 	struct io_vector vectors[];
 };
 
-static struct registered *registered_of(const struct io_vector *vector)
+static void count_users(const struct submission *submission, int change)
 {
-	return CONTAINER_OF(vector->area, struct registered, area);
+	for (size_t i = 0; i < submission->count; i++)
+		if (submission->vectors[i].area)
+			CONTAINER_OF(submission->vectors[i].area, struct registered, area)->users +=
+				change;
 }
 
 static void on_done(struct waiter *waiter, const struct result *result)
@@ -34,8 +37,7 @@ static void on_done(struct waiter *waiter, const struct result *result)
 	if (submission->failure)
 		peer_explain(peer, submission->write ? "write" : "read", submission->file->path,
 		             completion->status, "", submission->failure);
-	for (size_t i = 0; i < submission->count; i++)
-		registered_of(&submission->vectors[i])->users--;
+	count_users(submission, -1);
 	submission->file->transfers--;
 	submission->file = NULL;
 	if (submission->queues)
@@ -54,15 +56,12 @@ static int take_pieces(struct submission *submission, const struct iovec *pieces
 
 		if (!piece->iov_len)
 			continue;
-		if (!found)
-			return report_failure(
-				-EFAULT, "the %zu bytes at %p are not inside one dmafs_register()",
-				piece->iov_len, piece->iov_base);
 		if (piece->iov_len > room - *size)
 			return report_failure(-EINVAL, "a transfer must end below 2^63");
 		*size += piece->iov_len;
 		submission->vectors[submission->count++] =
-			(struct io_vector){ &found->area, piece->iov_base, piece->iov_len };
+			(struct io_vector){ found ? &found->area : NULL, piece->iov_base,
+			                    piece->iov_len };
 	}
 	return 0;
 }
@@ -91,8 +90,7 @@ static int start(const struct submission *wanted, const struct iovec *pieces, si
 		free(submission);
 		return status;
 	}
-	for (size_t i = 0; i < submission->count; i++)
-		registered_of(&submission->vectors[i])->users++;
+	count_users(submission, 1);
 	file->transfers++;
 	file->peer->client->started += submission->queues;
 	*started = submission;

@@ -204,6 +204,18 @@ static void notify(struct caller *caller, const struct request *request)
 	dispatcher->events->send(dispatcher->session, request_encode(request));
 }
 
+static void cut_off(struct caller *caller)
+{
+	const struct dispatcher *dispatcher = CONTAINER_OF(caller, struct dispatcher, caller);
+
+	dispatcher->events->cut_off(dispatcher->session, NULL);
+}
+
+struct caller *dispatcher_caller(struct dispatcher *dispatcher)
+{
+	return &dispatcher->caller;
+}
+
 struct dispatcher *dispatcher_create(const struct dispatcher_settings *settings)
 {
 	struct dispatcher *dispatcher = malloc(sizeof(*dispatcher));
@@ -211,7 +223,7 @@ struct dispatcher *dispatcher_create(const struct dispatcher_settings *settings)
 	if (!dispatcher)
 		return NULL;
 	*dispatcher = (struct dispatcher){
-		.caller = { settings->store, settings->client, settings->callers, notify,
+		.caller = { settings->store, settings->client, settings->callers, notify, cut_off,
 		            settings->files, .locks = settings->locks },
 		.events = settings->events,
 		.session = settings->session,

@@ -12,6 +12,8 @@ struct dispatcher_events {
 	void (*send)(void *session, message_t *message);
 	/* Destroys the dispatcher. */
 	void (*end)(void *session, const char *why);
+	/* Ends the session's connection. `why` is for the log, or NULL. */
+	void (*cut_off)(void *session, const char *why);
 };
 
 struct dispatcher_settings {
@@ -27,6 +29,7 @@ struct dispatcher_settings {
 struct dispatcher *dispatcher_create(const struct dispatcher_settings *settings);
 /* Drops the requests that wait. */
 void dispatcher_destroy(struct dispatcher *dispatcher);
+struct caller *dispatcher_caller(struct dispatcher *dispatcher);
 
 /* May end the session. */
 void dispatcher_receive(struct dispatcher *dispatcher, const message_t *message);

@@ -202,7 +202,8 @@ int serve_close(struct task *task, const struct close_request *request,
 
 	if (status)
 		return status;
-	if (request->write && open_file_is_writable(file))
+	/* A guest's file is closed when its mount says so. */
+	if (request->write && open_file_is_writable(file) && !task->caller->client->guest)
 		buffer_notify(buffer_of(file), BUFFER_CLOSED);
 	return open_file_close(file, request->write);
 }

@@ -5,10 +5,15 @@
 #include "fabric/control/channel.h"
 #include "fabric/control/operations.h"
 #include "fabric/server/dispatch.h"
+#include "fabric/server/guests.h"
 
 #include <errno.h>
 
 #define ACCEPT_CHECK_INTERVAL (50 * MILLISECOND)
+/* A guest may be stopped at any time, and loses nothing by being cut off. */
+#define GUEST_GRACE (200 * MILLISECOND)
+/* Guests leave room for mounts. */
+#define SESSIONS_WITH_GUESTS_MAX (SESSIONS_MAX * 3 / 4)
 
 struct sessions {
 	const struct store *store;
@@ -56,7 +61,11 @@ static void disconnect(void *context, const char *why)
 	session->endpoint = NULL;
 	session->channel.stream = NULL;
 	timer_stop(&session->accept_check);
+	guests_dismiss_all(dispatcher_caller(session->dispatcher));
+	guest_leave(dispatcher_caller(session->dispatcher));
 	open_files_disconnect(session->files);
+	if (session->info.guest)
+		timer_start(&session->expiry, 0);
 }
 
 static void end(void *context, const char *why)
@@ -88,7 +97,9 @@ static void on_expiry(void *context)
 	struct session *session = context;
 	uint64_t silent = clock_now() - session->last_heard;
 
-	if (silent >= silence_allowed(session))
+	if (session->info.guest && !session->endpoint)
+		end(session, "it was a guest");
+	else if (silent >= silence_allowed(session))
 		end(session, "it has been silent for its timeout");
 	else
 		timer_start(&session->expiry, silence_allowed(session) - silent);
@@ -134,19 +145,20 @@ static void send_recall(void *session, uint64_t node, uint64_t grant)
 /* A third of the shortest timeout. Only a client that writes can be the one that waits. */
 static uint64_t grace(const void *context)
 {
-	const struct sessions *all = ((const struct session *)context)->all;
+	const struct session *awaited = context;
+	const struct sessions *all = awaited->all;
 	uint64_t shortest = all->timeout;
 
 	for (const struct session *session = all->by_client; session; session = session->hh.next)
-		if (session->info.shown.may_write)
+		if (session->info.shown.may_write && !session->info.guest)
 			shortest = MIN(shortest, session->info.timeout);
-	return shortest / 3;
+	return awaited->info.guest ? MIN(shortest / 3, GUEST_GRACE) : shortest / 3;
 }
 
 static bool create_parts(struct session *session)
 {
 	static const struct open_files_events file_events = { send_recall, disconnect, grace };
-	static const struct dispatcher_events request_events = { send_message, end };
+	static const struct dispatcher_events request_events = { send_message, end, disconnect };
 	const struct store *store = session->all->store;
 
 	session->locks = lock_client_create(store->locks);
@@ -168,7 +180,9 @@ static struct session *create(struct sessions *all, const struct attach *attach,
 
 	if (!session)
 		return NULL;
-	*session = (struct session){ .all = all, .info.version = attach->version };
+	*session = (struct session){ .all = all,
+		                     .info.version = attach->version,
+		                     .info.guest = attach->pass };
 	session->info.shown = (struct client_entry){ ++all->last_number, .pid = attach->pid,
 		                                     .may_write = may_write };
 	snprintf(session->client, sizeof(session->client), "%s", attach->client);
@@ -206,7 +220,7 @@ static void on_ended(void *context, int status, const char *why)
 	if (status == -EPROTO || session->channel.broken)
 		end(session, why);
 	else
-		disconnect(session, why);
+		disconnect(session, session->info.guest ? NULL : why);
 }
 
 static struct session *find(const struct sessions *all, const char *client)
@@ -236,12 +250,15 @@ int sessions_fence(struct sessions *sessions, const struct attach *attach, bool 
 {
 	struct session *session = find(sessions, attach->client);
 
+	if (!session && attach->pass && HASH_COUNT(sessions->by_client) >= SESSIONS_WITH_GUESTS_MAX)
+		return fail(error, -EUSERS, "the peer has no room for more guests");
 	if (!session)
 		return make_room(sessions, error);
 	if (session->info.shown.may_write != may_write || attach->attempt <= session->attempt)
 		return fail(error, -EPROTO, "the handshake is out of date");
 	disconnect(session, "it has connected again");
-	if (!attach->resume.set || attach->version != session->info.version ||
+	if (!attach->resume.set || attach->pass || session->info.guest ||
+	    attach->version != session->info.version ||
 	    !channel_can_resume(&session->channel, attach->resume.value))
 		end(session, "it has started afresh");
 	return 0;
@@ -258,6 +275,10 @@ int sessions_attach(struct sessions *sessions, const struct attach *attach, bool
 
 	if (!session)
 		return fail(error, -ENOMEM, "the peer is out of memory");
+	if (attach->pass && !guest_admit(dispatcher_caller(session->dispatcher), attach->pass)) {
+		end(session, NULL);
+		return fail(error, -EACCES, "its mount has not invited it");
+	}
 	snprintf(session->info.shown.address, sizeof(session->info.shown.address), "%.63s",
 	         socket_address_format(&remote).text);
 	session->attempt = attach->attempt;

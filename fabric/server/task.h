@@ -23,6 +23,7 @@
 /* Who is at the other end of a session. */
 struct client_info {
 	uint64_t version, timeout;
+	bool guest;
 	struct client_entry
 		shown; /* but for its state and its counts. Each session has a higher number */
 };
@@ -39,6 +40,7 @@ struct catch_up {
 struct callers {
 	struct caller *first; /* in the order of their numbers */
 	uint64_t last_mark;
+	struct invitation *invitations; /* by pass */
 };
 
 /* The session whose request it is. */
@@ -48,12 +50,17 @@ struct caller {
 	struct callers *all;
 	/* Sends its client a request that gets no reply. */
 	void (*notify)(struct caller *caller, const struct request *request);
+	/* Ends its connection. */
+	void (*cut_off)(struct caller *caller);
 	struct open_files *files;
 	struct lock_client *locks;
 	struct holder *holder; /* NULL unless its client takes leases */
 	struct task *tasks;
 	size_t task_count;
 	struct catch_up catch_up;
+	struct invitation *invitations; /* that it has made */
+	size_t invitation_count;
+	struct invitation *invited_by; /* or NULL */
 	struct caller *prev, *next;
 };
 

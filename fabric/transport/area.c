@@ -101,8 +101,11 @@ int transport_reserve(struct transport *transport, struct area *area, enum acces
 size_t endpoint_key_span(const struct endpoint *endpoint, const struct area *area,
                          const char *memory)
 {
-	size_t offset = piece_offset(endpoint->transport, area, memory);
+	size_t offset;
 
+	if (!area)
+		return MIN(LOOSE_SPAN, endpoint->transport->registration_max ?: SIZE_MAX);
+	offset = piece_offset(endpoint->transport, area, memory);
 	return offset + piece_size(endpoint->transport, area, offset) -
 	       (size_t)(memory - area->memory);
 }

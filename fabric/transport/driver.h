@@ -61,6 +61,7 @@ struct endpoint {
 	struct event readable;
 	size_t in_flight;
 	struct registration *registrations;
+	struct loose *loose; /* or NULL */
 };
 
 struct registration {
@@ -158,3 +159,12 @@ void pinning_remove_endpoint(const struct transport *transport);
 int area_register(struct area *area, const char *memory, struct transport *transport,
                   struct endpoint *endpoint, enum access access, struct registration **found);
 void registration_close(struct registration *registration);
+
+/* A transfer of loose memory takes at most this much, so that the next is registered meanwhile. */
+#define LOOSE_SPAN (2 * MIB)
+
+/* Around a transfer of loose memory, where local memory must be registered. */
+int loose_begin(struct endpoint *endpoint, struct transfer *transfer, struct registration **local);
+void loose_end(struct transfer *transfer, bool completed);
+/* Its endpoint has been closed. Takes NULL. */
+void loose_free(struct loose *loose);

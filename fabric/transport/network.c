@@ -180,6 +180,11 @@ void network_close(struct network *network)
 	free(network);
 }
 
+const char *network_domain(const struct network *network)
+{
+	return network->domain;
+}
+
 size_t network_count(const struct network *network)
 {
 	return network->count;

@@ -20,6 +20,8 @@ void network_close(struct network *network);
 
 /* Gives up a choice. Those after it move up. */
 void network_drop(struct network *network, size_t index);
+/* The one in its settings, or NULL. */
+const char *network_domain(const struct network *network);
 size_t network_count(const struct network *network);
 struct transport *network_choice(const struct network *network, size_t index);
 

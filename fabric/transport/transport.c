@@ -65,6 +65,11 @@ static void poll_target(struct transport *transport)
 		loop_expect_event(transport->loop);
 }
 
+static bool is_loose(const struct transport *transport, const struct transfer *transfer)
+{
+	return !transfer->area && transport->info.requires_local_mr;
+}
+
 static void poll_transport(struct poller *poller)
 {
 	struct transport *transport = CONTAINER_OF(poller, struct transport, poller);
@@ -92,6 +97,8 @@ static void poll_transport(struct poller *poller)
 		DL_DELETE(transport->finished, transfer);
 		transfer->endpoint->in_flight--;
 		transport->in_flight--;
+		if (is_loose(transport, transfer))
+			loose_end(transfer, !transfer->status);
 		note_use(transport);
 		loop_keep_awake(transport->loop);
 		transfer->done(transfer, transfer->status);
@@ -268,10 +275,12 @@ void endpoint_close(struct endpoint *endpoint)
 	struct transfer *transfer, *next;
 	struct transport *transport;
 	uintptr_t closed = (uintptr_t)endpoint;
+	struct loose *loose;
 
 	if (!endpoint)
 		return;
 	transport = endpoint->transport;
+	loose = endpoint->loose;
 	transport->endpoint_count--;
 	pinning_remove_endpoint(transport);
 	transport->in_flight -= endpoint->in_flight;
@@ -285,6 +294,7 @@ void endpoint_close(struct endpoint *endpoint)
 	DL_FOREACH_SAFE(transport->finished, transfer, next)
 		if ((uintptr_t)transfer->endpoint == closed)
 			DL_DELETE(transport->finished, transfer);
+	loose_free(loose);
 }
 
 int endpoint_import_key(struct endpoint *endpoint, const struct blob *packed, uint64_t *key)
@@ -315,7 +325,9 @@ int endpoint_post(struct endpoint *endpoint, struct transfer *transfer)
 	 */
 	if (endpoint->in_flight >= endpoint->queue_size)
 		return -EAGAIN;
-	if (transport->info.requires_local_mr)
+	if (is_loose(transport, transfer))
+		status = loose_begin(endpoint, transfer, &local);
+	else if (transport->info.requires_local_mr)
 		status = area_register(transfer->area, transfer->memory, transport, endpoint,
 		                       ACCESS_LOCAL, &local);
 	if (status)
@@ -325,6 +337,8 @@ int endpoint_post(struct endpoint *endpoint, struct transfer *transfer)
 	transfer->finished = false;
 	status = transport->driver->post(endpoint, transfer, local);
 	if (status) {
+		if (is_loose(transport, transfer))
+			loose_end(transfer, false);
 		transport->wants_progress = true;
 		return status;
 	}

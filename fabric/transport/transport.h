@@ -36,7 +36,8 @@ struct transport_info {
 };
 
 enum access {
-	ACCESS_LOCAL, /* our own transfers only */
+	ACCESS_LOCAL,  /* our own transfers only */
+	ACCESS_SOURCE, /* our own writes only, so the memory may be read-only */
 	ACCESS_READ,
 	ACCESS_WRITE, /* and read */
 };
@@ -61,9 +62,9 @@ struct remote {
 struct transfer {
 	void *context[8]; /* the provider's: a struct fi_context2 */
 	bool write;
-	struct area *area;
+	struct area *area; /* NULL for loose memory: see loose.c */
 	char *memory;
-	size_t size;
+	size_t size; /* posting may lower it, if the memory is loose */
 	struct remote remote;
 	uint32_t tag; /* unless 0, a write brings it to the target's listener as it lands */
 	/*
@@ -141,7 +142,7 @@ int endpoint_import_key(struct endpoint *endpoint, const struct blob *packed, ui
 void endpoint_expect(struct endpoint *endpoint);
 #define NOTICE_INTERVAL (5 * MILLISECOND)
 
-/* How many bytes from `memory` on, in `area`, one key or one transfer can cover. */
+/* How many bytes from `memory` on, in `area` or NULL, one key or one transfer can cover. */
 size_t endpoint_key_span(const struct endpoint *endpoint, const struct area *area,
                          const char *memory);
 /* The largest transfer. */

@@ -12,6 +12,7 @@
 /* UCX 1.13 grants every right, whichever are asked for. */
 static const unsigned rights[] = {
 	[ACCESS_LOCAL] = LOCAL_RIGHTS,
+	[ACCESS_SOURCE] = UCP_MEM_MAP_PROT_LOCAL_READ,
 	[ACCESS_READ] = UCP_MEM_MAP_PROT_LOCAL_READ | UCP_MEM_MAP_PROT_REMOTE_READ,
 	[ACCESS_WRITE] =
 		LOCAL_RIGHTS | UCP_MEM_MAP_PROT_REMOTE_READ | UCP_MEM_MAP_PROT_REMOTE_WRITE,
@@ -47,7 +48,7 @@ int ucx_add_registration(const struct registration *wanted, struct registration 
 		free(registration);
 		return ucx_errno(status);
 	}
-	if (wanted->access != ACCESS_LOCAL)
+	if (wanted->access >= ACCESS_READ)
 		status = ucp.rkey_pack(registration->context, registration->handle,
 		                       &registration->key, &registration->key_size);
 	if (!status && registration->key_size > sizeof(((struct blob *)0)->bytes))
