@@ -4,8 +4,8 @@ SHIM := $(BUILD)/libdmafs-preload.so
 ENGINE := $(BUILD)/libdmafs-engine.so
 SHIM_SOURCES := $(wildcard preload/*.c) fabric/base/memory.c
 # The engine has no UCX, which patches the process's memory functions as it loads.
-ENGINE_SOURCES := $(wildcard preload/engine/*.c) tools/common/quick_start.c \
-	fabric/transport/ucx/absent.c $(filter-out fabric/transport/ucx/%,$(filter fabric/%,$(CORE_SOURCES)))
+ENGINE_SOURCES := $(wildcard preload/engine/*.c) fabric/transport/ucx/absent.c \
+	$(filter-out fabric/transport/ucx/%,$(filter fabric/%,$(CORE_SOURCES)))
 
 all: $(SHIM) $(ENGINE)
 

@@ -19,7 +19,7 @@ void signal_handlers_restore(const struct signal_handlers *handlers)
 		sigaction(taken[i], &handlers->actions[taken[i]], NULL);
 }
 
-void *module_open(const char *name)
+void *module_open(const char *name, int scope)
 {
 	struct signal_handlers before;
 	sigset_t mask = signals_block();
@@ -28,7 +28,7 @@ void *module_open(const char *name)
 
 	sigaltstack(NULL, &stack);
 	signal_handlers_save(&before);
-	library = dlopen(name, RTLD_NOW | RTLD_GLOBAL);
+	library = dlopen(name, RTLD_NOW | scope);
 	signal_handlers_restore(&before);
 	sigaltstack(&stack, NULL);
 	signals_restore(&mask);

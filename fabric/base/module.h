@@ -11,4 +11,4 @@ void signal_handlers_save(struct signal_handlers *handlers);
 void signal_handlers_restore(const struct signal_handlers *handlers);
 
 /* dlopen(), but the program keeps its signal handlers whatever the library does as it loads. */
-void *module_open(const char *name);
+void *module_open(const char *name, int scope);

@@ -98,6 +98,9 @@ enum environment_use {
  */
 void transport_prepare_environment(enum environment_use use);
 
+/* Loads libfabric now, which the first transport would do otherwise. */
+int transport_load(struct error *error);
+
 const struct transport_info *transport_info(const struct transport *transport);
 
 /*

@@ -49,6 +49,8 @@ bool borrowing_start(void)
 
 	process = getpid();
 	ledger_fd = memfd_create("dmafs-ledger", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	if (ledger_fd >= 0)
+		host->own(ledger_fd, true);
 	/* Passing the limit on a file's size would raise SIGXFSZ. */
 	if (ledger_fd >= 0 && !getrlimit(RLIMIT_FSIZE, &limit) &&
 	    limit.rlim_cur >= sizeof(*ledger) && !ftruncate(ledger_fd, sizeof(*ledger)) &&
@@ -186,43 +188,27 @@ static enum route borrow(const struct piece *piece, struct loan **borrowed)
 	*loan = (struct loan){ piece->fd,  piece->device,   piece->inode,
 		               terms.node, terms.writable,  terms.reads_ahead && !host->eager,
 		               entry,      .references = 1, .used_at = clock_now() };
-	route = guest_get(&terms, &loan->guest);
+	loan->guest = guest_get(&terms);
 	borrowing_forget(piece->fd);
-	if (route == ROUTE_DIRECT && !hash_add(hh, by_fd, &loan->fd, sizeof(int), loan))
-		route = ROUTE_FAILED;
-	if (route == ROUTE_DIRECT)
-		*borrowed = loan;
-	else
+	if (!loan->guest || !hash_add(hh, by_fd, &loan->fd, sizeof(int), loan)) {
 		loan_put(loan);
-	return route;
+		return ROUTE_FAILED;
+	}
+	*borrowed = loan;
+	return ROUTE_DIRECT;
 }
 
 static void await(bool (*done)(const void *context), const void *context)
 {
-	if (shared_loop_wait_for(&shared, done, context, SLOW_MS))
+	if (done(context) || shared_loop_wait_for(&shared, done, context, SLOW_MS))
 		return;
 	host->before_waiting();
 	shared_loop_wait(&shared, done, context);
 }
 
-static bool has_stopped_connecting(const void *context)
+static bool has_started(const void *guest)
 {
-	const struct guest *guest = context;
-
-	return !guest->peer || peer_status(guest->peer)->state != PEER_CONNECTING;
-}
-
-static enum route reach_peer(const struct guest *guest)
-{
-	if (!has_stopped_connecting(guest) && !host->eager)
-		return ROUTE_STARTING;
-	await(has_stopped_connecting, guest);
-	if (!guest->peer)
-		return ROUTE_FAILED;
-	if (peer_status(guest->peer)->state == PEER_UP)
-		return ROUTE_DIRECT;
-	host->explain(ROUTE_UNREACHABLE, peer_status(guest->peer)->last_error.text);
-	return ROUTE_UNREACHABLE;
+	return guest_route(guest) != ROUTE_STARTING;
 }
 
 static void on_opened(struct waiter *waiter, const struct result *result)
@@ -294,11 +280,12 @@ static struct outcome transfer(const struct loan *loan, const struct piece *piec
 
 static enum route use(struct loan *loan, const struct piece *piece, struct piece_result *result)
 {
-	enum route route = reach_peer(loan->guest);
 	struct outcome outcome;
 
-	if (route != ROUTE_DIRECT)
-		return route;
+	if (host->eager)
+		await(has_started, loan->guest);
+	if (guest_route(loan->guest) != ROUTE_DIRECT)
+		return guest_route(loan->guest);
 	if (is_read_ahead(loan, piece))
 		return ROUTE_READ_AHEAD;
 	if (!open_file(loan) || loan->entry->state != LOAN_OUT)
@@ -321,7 +308,7 @@ static bool serves(const struct loan *loan, const struct piece *piece)
 {
 	return loan->device == piece->device && loan->inode == piece->inode &&
 	       (loan->writable || !piece->write) && loan->entry->state == LOAN_OUT &&
-	       loan->guest->peer;
+	       guest_route(loan->guest) != ROUTE_FAILED;
 }
 
 enum route borrowing_move(const struct piece *piece, struct piece_result *result)

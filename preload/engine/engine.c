@@ -1,6 +1,8 @@
 /* The engine's entry points. */
 #include "preload/engine/internal.h"
 
+#include "fabric/control/stream.h"
+
 #include <malloc.h>
 
 #define TIDY_INTERVAL (100 * MILLISECOND)
@@ -48,7 +50,10 @@ static bool start(const struct engine_host *given)
 	if (first && !isolate_environment())
 		return false;
 	used_at = clock_now();
-	if (!shared_loop_init(&shared, true, &error) && borrowing_start()) {
+	/* What takes long is done here, where nobody waits for it. */
+	tls_free(tls_for_client());
+	if (!shared_loop_init(&shared, true, &error) && !transport_load(&error) &&
+	    borrowing_start()) {
 		timer_init(&tidying, &shared.loop, tidy, NULL);
 		timer_start(&tidying, TIDY_INTERVAL);
 		if (!shared_loop_start(&shared, &error))
@@ -68,6 +73,8 @@ static enum route move(const struct piece *piece, struct piece_result *result)
 {
 	enum route route;
 
+	if (!host->eager && guests_are_starting())
+		return ROUTE_STARTING;
 	isolate_thread();
 	shared_loop_enter(&shared);
 	route = borrowing_move(piece, result);

@@ -10,6 +10,19 @@ struct way {
 
 static struct way *ways;
 static struct guest *guests;
+static _Atomic bool starting;
+
+bool guests_are_starting(void)
+{
+	return starting;
+}
+
+static void on_state_changed(void *context UNUSED, struct peer *peer)
+{
+	starting = false;
+	if (peer_status(peer)->state == PEER_DOWN)
+		host->explain(ROUTE_UNREACHABLE, peer_status(peer)->last_error.text);
+}
 
 /* A guest gives up early, so that the mount has the rest of its timeout to try. */
 static int get_client(const struct directions *directions, struct client **client,
@@ -36,56 +49,65 @@ static int get_client(const struct directions *directions, struct client **clien
 		free(way);
 		return status;
 	}
+	client_set_events(*client, (struct client_events){ .state_changed = on_state_changed });
 	*way = (struct way){ *directions, .client = *client };
 	LL_PREPEND(ways, way);
 	return 0;
 }
 
-static enum route connect_guest(struct guest *guest, const struct directions *directions)
+static void connect_guest(void *context)
 {
-	struct peer_settings settings = { (char *)directions->address.host, directions->address,
-		                          (char *)directions->key_file, .pass = guest->pass };
-	enum route route = ROUTE_NO_KEY;
+	struct guest *guest = context;
+	struct directions *directions = &guest->directions;
+	struct peer_settings settings = { directions->address.host, directions->address,
+		                          directions->key_file, .pass = guest->pass };
 	struct client *client;
 	struct error error;
 	struct key key;
 	int status = key_load(&key, directions->key_file, &error);
 
 	explicit_bzero(&key, sizeof(key));
-	if (!status) {
-		route = ROUTE_NO_FABRIC;
+	guest->route = status ? ROUTE_NO_KEY : ROUTE_NO_FABRIC;
+	if (!status)
 		status = get_client(directions, &client, &error)
 		                 ?: client_add_peer(client, &settings, &guest->peer, &error);
-	}
 	if (!status)
-		return ROUTE_DIRECT;
-	host->explain(route, error.text);
-	return route;
+		return;
+	starting = false;
+	host->explain(guest->route, error.text);
 }
 
-enum route guest_get(const struct loan_terms *terms, struct guest **found)
+enum route guest_route(const struct guest *guest)
+{
+	enum peer_state state;
+
+	if (!guest->peer)
+		return guest->route;
+	state = peer_status(guest->peer)->state;
+	return state == PEER_UP     ? ROUTE_DIRECT
+	       : state == PEER_DOWN ? ROUTE_UNREACHABLE
+	                            : ROUTE_STARTING;
+}
+
+struct guest *guest_get(const struct loan_terms *terms)
 {
 	struct guest *guest;
-	enum route route;
 
 	DL_FOREACH(guests, guest)
-		if (guest->peer && guest->pass == terms->pass)
+		if (guest->pass == terms->pass && guest_route(guest) != ROUTE_FAILED)
 			break;
 	if (!guest) {
-		guest = calloc(1, sizeof(*guest));
+		guest = malloc(sizeof(*guest));
 		if (!guest)
-			return ROUTE_FAILED;
-		guest->pass = terms->pass;
-		route = connect_guest(guest, &terms->directions);
-		if (route != ROUTE_DIRECT) {
-			free(guest);
-			return route;
-		}
+			return NULL;
+		*guest = (struct guest){ terms->pass, terms->directions, .route = ROUTE_STARTING };
+		timer_init(&guest->start, &shared.loop, connect_guest, guest);
+		timer_start(&guest->start, 0);
+		starting = !guests;
 		DL_APPEND(guests, guest);
 	}
 	guest->loans++;
-	*found = guest;
-	return ROUTE_DIRECT;
+	return guest;
 }
 
 void guest_put(struct guest *guest)
@@ -98,7 +120,10 @@ void guest_drop(struct guest *guest)
 {
 	struct peer *peer = guest->peer;
 
+	timer_stop(&guest->start);
 	guest->peer = NULL;
+	guest->route = ROUTE_FAILED;
+	starting = false;
 	if (peer)
 		client_drop_peer(peer);
 }
@@ -108,7 +133,8 @@ void guests_tidy(uint64_t now)
 	struct guest *guest, *next;
 
 	DL_FOREACH_SAFE(guests, guest, next) {
-		if (guest->loans || (guest->peer && now < guest->used_at + IDLE_TIME))
+		if (guest->loans ||
+		    (guest_route(guest) != ROUTE_FAILED && now < guest->used_at + IDLE_TIME))
 			continue;
 		guest_drop(guest);
 		DL_DELETE(guests, guest);

@@ -151,9 +151,14 @@ int timerfd_create(clockid_t clock, int flags)
 	return raise_up(NEXT(timerfd_create)(clock, flags | TFD_CLOEXEC));
 }
 
+/* A library that was loaded from one does not need it, so it counts as ours only if we say so. */
 int memfd_create(const char *name, unsigned flags)
 {
-	return raise_up(NEXT(memfd_create)(name, flags | MFD_CLOEXEC));
+	int fd = raise_up(NEXT(memfd_create)(name, flags | MFD_CLOEXEC));
+
+	if (fd >= 0)
+		host->own(fd, false);
+	return fd;
 }
 
 /* It is not among the engine's own libraries, so RTLD_NEXT would not find it. */

@@ -13,7 +13,10 @@
 /* Our connection to one peer of one mount. */
 struct guest {
 	uint64_t pass;
-	struct peer *peer; /* NULL once it has been dropped */
+	struct directions directions;
+	struct timer start;
+	enum route route;  /* ROUTE_STARTING before it has a peer, and afterwards why it has none */
+	struct peer *peer; /* or NULL */
 	unsigned loans;
 	uint64_t used_at;
 	struct guest *prev, *next;
@@ -23,8 +26,12 @@ extern const struct engine_host *host;
 extern struct shared_loop shared;
 
 /* guests.c */
-/* Finds or makes the guest, and counts a loan of it. */
-enum route guest_get(const struct loan_terms *terms, struct guest **guest);
+/* From anywhere. Whether the first is connecting, which keeps the loop busy for some time. */
+bool guests_are_starting(void);
+/* Finds or makes the guest, and counts a loan of it. NULL: out of memory. */
+struct guest *guest_get(const struct loan_terms *terms);
+/* ROUTE_DIRECT if it is up, and else why not. */
+enum route guest_route(const struct guest *guest);
 void guest_put(struct guest *guest);
 /* Ends its connection, and so all that is under way on it. */
 void guest_drop(struct guest *guest);

@@ -22,13 +22,20 @@
 
 struct ofi_library ofi;
 
+static bool is_new_enough(void *library)
+{
+	typeof(fi_version) *version = dlsym(library, "fi_version");
+
+	return version && version() >= OLDEST;
+}
+
 /* Returns NULL, and adds to `causes`, unless it loads and is new enough. */
 static void *try_library(const char *name, struct error *causes)
 {
-	void *library = module_open(name);
+	void *library = module_open(name, RTLD_GLOBAL);
 	typeof(fi_version) *version = library ? dlsym(library, "fi_version") : NULL;
 
-	if (version && version() >= OLDEST)
+	if (version && is_new_enough(library))
 		return library;
 	if (version)
 		error_format(causes, "%s%s is version %u.%u; ", causes->text, name,
@@ -98,12 +105,31 @@ static bool lacks_address_space(void)
 	return !memory;
 }
 
+/* One that the program has loaded already costs nothing more, wherever it came from. */
+static void *find_lean_library(void)
+{
+	void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_NOLOAD);
+
+	if (library) {
+		dlclose(library);
+		return NULL;
+	}
+	library = ofi_load_lean(LIBRARY);
+	if (!library || is_new_enough(library))
+		return library;
+	ofi_forget_private();
+	return NULL;
+}
+
 static int load(struct error *error)
 {
 	struct error causes = { "" };
-	void *original = find_library(&causes), *library;
+	void *original, *library = find_lean_library();
 	int status;
 
+	if (library)
+		return ofi_apply_settings(library, &library, error) ?: use_library(library, error);
+	original = find_library(&causes);
 	if (!original && lacks_address_space())
 		return fail(error, -ENOMEM, "cannot load libfabric: %s", strerror(ENOMEM));
 	if (!original)
@@ -130,6 +156,11 @@ int ofi_load(struct error *error)
 	status = ofi.version ? 0 : load(error);
 	pthread_mutex_unlock(&lock);
 	return status;
+}
+
+int transport_load(struct error *error)
+{
+	return ofi_load(error);
 }
 
 int ofi_errno(ssize_t status)

@@ -92,6 +92,17 @@ const struct quirks *quirks_by_info(const struct fi_info *info);
 /* Gives the instance of libfabric that has our settings: `original`, or a private copy of it. */
 int ofi_apply_settings(void *original, void **library, struct error *error);
 int ofi_load_private(void *original, void **copy, struct error *error);
+/* The same, from a file that needs a slow library. Or NULL. */
+void *ofi_load_lean_copy(const char *path);
+/* The copy will not do. The next of those calls makes another. */
+void ofi_forget_private(void);
+
+/* lean.c */
+/* A private copy of what the loader would find by this name, or NULL. */
+void *ofi_load_lean(const char *name);
+bool ofi_is_slow_library(const char *name);
+/* What stands for one of their functions, or NULL for any other symbol. */
+void *ofi_slow_library_stub(const char *symbol);
 /* A variable as that instance sees it. */
 char *ofi_getenv(const char *name);
 bool ofi_caches_registrations(void);

@@ -44,7 +44,7 @@ static bool find_functions(void *library)
 
 static void load(void)
 {
-	void *library = module_open(LIBRARY);
+	void *library = module_open(LIBRARY, RTLD_GLOBAL);
 	typeof(ucp_get_version) *version = library ? dlsym(library, "ucp_get_version") : NULL;
 	typeof(ucs_log_push_handler) *push_handler =
 		version ? dlsym(library, "ucs_log_push_handler") : NULL;
