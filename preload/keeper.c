@@ -17,7 +17,7 @@
 
 #define ENGINE_PATH "$ORIGIN/libdmafs-engine.so"
 /* A start is paid for once the process has run this long without the engine, or by such a call. */
-#define PATIENCE (100 * MILLISECOND)
+#define PATIENCE (250 * MILLISECOND)
 #define HUGE_CALL (256 * MIB)
 #define DESCRIPTOR_FLOOR_MAX 768
 /* The keeper waits for the loader's lock, which a constructor that calls us may hold. */

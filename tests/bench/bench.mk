@@ -9,7 +9,7 @@
 BENCH := $(BUILD)/tests/bench
 RUN_BENCH = python3 -B tests/bench/main.py --build $(BUILD)
 
-bench: $(BUILD)/dmafs $(BENCH)/raw $(BENCH)/client
+bench: all $(BENCH)/raw $(BENCH)/client $(BENCH)/calls
 ifdef AGAINST
 	@tree=$$($(BUILD_COMMIT) '$(AGAINST)' $(COMMIT_BUILDS) all) || { echo "$$tree" >&2; exit 1; }; \
 	$(RUN_BENCH) --against "$$tree/build" --suites compare,compare-client,compare-files \
@@ -24,3 +24,6 @@ $(BENCH)/raw: $(BENCH)/raw.o $(BENCH)/raw_endpoint.o $(BENCH)/driver.o
 
 $(BENCH)/client: $(BENCH)/client.o $(BENCH)/driver.o $(BUILD)/libdmafs.so
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ -Wl,-rpath,'$$ORIGIN/../..'
+
+$(BENCH)/calls: $(BENCH)/calls.o
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ -ldl

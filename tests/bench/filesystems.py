@@ -33,6 +33,7 @@ class Setting:
     access: Access
     mount_flags: str = ""
     server_flags: str = ""
+    under_run: bool = False  # Programs are started by `dmafs run`.
 
     def __str__(self) -> str:
         words = [f"`{self.mount_flags}`"] if self.mount_flags else []
@@ -48,6 +49,7 @@ class Mount:
     folder: Path
     processes: Sequence[Process]  # The FUSE daemon and its servers.
     info: Path | None = None  # Only dmafs has this file.
+    runner: Command = ()  # What starts each program.
 
     def counter(self, name: str) -> int:
         """A counter of .info, summed over the peers. It is 0 for other filesystems."""
@@ -78,7 +80,7 @@ class Peer:
 
 def start_peers(workspace: Workspace, stack: ExitStack, flags_of_each: Sequence[Sequence[str]],
                 program: Path | None = None) -> list[Peer]:
-    """They start side by side, since each spends most of its start asleep in libfabric."""
+    """They start side by side."""
     program = program or workspace.built("dmafs")
     started = []
     for flags in flags_of_each:
@@ -139,6 +141,7 @@ class Dmafs(Filesystem):
     # These two differ in how fio opens the file. The mount is at its defaults.
     COLD = Setting(Access.CACHED)
     DIRECT = Setting(Access.O_DIRECT)
+    RUN = Setting(Access.DEFAULT, under_run=True)
     settings: ClassVar = {"read": [COLD, DIRECT], "randread": [COLD, DIRECT],
                           "write": [DEFAULT], "randwrite": [DEFAULT]}
 
@@ -153,7 +156,8 @@ class Dmafs(Filesystem):
     @contextmanager
     def mount(self, setting: Setting) -> Iterator[Mount]:
         with mount_peers(self._workspace, {"peer": self.peer}, setting.mount_flags) as mount:
-            yield replace(mount, folder=mount.folder / "peer")
+            yield replace(mount, folder=mount.folder / "peer",
+                          runner=[self.peer.program, "run"] if setting.under_run else [])
 
 
 class Nbdfuse(Filesystem):

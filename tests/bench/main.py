@@ -26,12 +26,16 @@ import suite_files
 import suite_io
 import suite_neighbour
 import suite_pieces
+import suite_preload
+import suite_run
 import suite_scale
 from workloads import WORKLOADS
 from workspace import BenchError, Interrupted, Workspace
 
 SUITES: dict[str, Callable[[Workspace, ExitStack], list[report.Target]]] = {
     "io": suite_io.run,
+    "run": suite_run.run,
+    "preload": suite_preload.run,
     "client": suite_client.run,
     "commands": suite_commands.run,
     "pieces": suite_pieces.run,
@@ -50,6 +54,7 @@ SUITES: dict[str, Callable[[Workspace, ExitStack], list[report.Target]]] = {
 }
 WORKLOADS_OF: dict[str, Collection[str]] = {
     "io": WORKLOADS,
+    "run": suite_run.COMMANDS,
     "client": suite_client.NAMES,
     "commands": suite_commands.COMMANDS,
     "pieces": suite_pieces.WORKLOADS,

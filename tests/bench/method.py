@@ -15,11 +15,15 @@ Result = TypeVar("Result")
 
 def interleave(title: str, runs: Mapping[Key, Callable[[], Result]],
                rounds: int) -> dict[Key, list[Result]]:
-    """Each round makes every run once, and starts one further on than the round before."""
+    """Each round makes every run once, and starts one further on than the round before.
+
+    With no title it reports no progress.
+    """
     keys = list(runs)
     results: dict[Key, list[Result]] = {key: [] for key in keys}
     for index in range(rounds if keys else 0):
-        report.progress(f"{title}: round {index + 1} of {rounds}")
+        if title:
+            report.progress(f"{title}: round {index + 1} of {rounds}")
         first = index % len(keys)
         for key in keys[first:] + keys[:first]:
             results[key].append(runs[key]())

@@ -22,6 +22,7 @@ class Options:
     trial_seconds: float
     size: int
     command_size: int
+    run_size: int
     large_size: int
     peers: int
     files: list[int]
@@ -106,6 +107,7 @@ def parse(suites: Collection[str], contenders: Collection[str],
     flag("--trial-seconds", _seconds, "0.3", "S", "length of a trial of a rival's settings")
     flag("--size", _size, "1G", "SIZE", "size of the file")
     flag("--command-size", _size, "256M", "SIZE", "size of the file that commands and cksum read")
+    flag("--run-size", _size, "4G", "SIZE", "size of the file in the run suite")
     flag("--large-size", _size, "10G", "SIZE", "size of the larger file in the scale suite")
     flag("--peers", _count, "64", "N", "the larger number of peers in the scale suite")
     flag("--files", _two_counts, "10000,100000", "N,M", "numbers of small files")

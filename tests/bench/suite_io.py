@@ -1,6 +1,6 @@
 """fio on one large file, beside the rivals and raw libfabric."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -10,40 +10,45 @@ import chart
 import report
 from baseline import Raw
 from filesystems import Dmafs, Nbdfuse, Setting, Sshfs
-from method import best_run, interleave
-from options import Options
+from method import best_run, interleave, run_on_new_mount
 from report import Target, number, ratio
 from workloads import WORKLOADS, Sample, Workload, median_costs
 from workspace import Workspace
 
 RIVALS = ("nbdfuse", "sshfs")
+RUN = "dmafs run"
 
 Samples = Mapping[Workload, Mapping[str, list[Sample]]]
 Rates = Mapping[Workload, Mapping[str, float]]
 
 
-def _print_rates(rates: Rates, options: Options) -> list[Target]:
-    over_rival = {workload: ratio(row.get("dmafs"), max(row.get(name, 0) for name in RIVALS))
-                  for workload, row in rates.items()}
-    over_raw = {workload: ratio(row.get("dmafs"), row.get(Raw.name))
-                for workload, row in rates.items()}
-    columns = [[value for value in column.values() if value] for column in (over_rival, over_raw)]
-    means = [geometric_mean(column) if column else None for column in columns]
-    report.table(["Workload", *options.contenders, "dmafs / best rival", "dmafs / raw"], [
-        *([f"{workload.title}, {workload.unit}",
-           *(number(row[name]) for name in options.contenders),
-           number(over_rival[workload]), number(over_raw[workload])]
-          for workload, row in rates.items()),
-        ["Geometric mean", *[""] * len(options.contenders), *map(number, means)]])
+def _print_rates(rates: Rates) -> list[Target]:
+    def shares(name: str, others: Sequence[str]) -> list[float | None]:
+        return [ratio(row.get(name), max(row.get(other, 0) for other in others))
+                for row in rates.values()]
 
-    complete = len(columns[0]) == len(WORKLOADS) and set(RIVALS) <= set(options.contenders)
-    return [
-        Target("Reads and writes: geometric mean of dmafs / best rival",
-               means[0] if complete else None, at_least=2.5),
-        Target("Reads and writes: least of dmafs / best rival",
-               min(columns[0]) if complete else None, at_least=1.5),
-        Target("Read 1 MiB: dmafs / raw", over_raw.get(WORKLOADS["read-1m"]), at_least=0.75),
-    ]
+    names = list(next(iter(rates.values())))
+    columns = {f"{name} / {title}": shares(name, others) for name in (RUN, Dmafs.name)
+               for title, others in (("best rival", RIVALS), ("raw", [Raw.name]))}
+    known = {title: [value for value in column if value] for title, column in columns.items()}
+    means = {title: geometric_mean(column) if column else None for title, column in known.items()}
+    report.table(["Workload", *names, *columns], [
+        *([f"{workload.title}, {workload.unit}", *map(number, [*row.values(), *ratios])]
+          for (workload, row), *ratios in zip(rates.items(), *columns.values())),
+        ["Geometric mean", *[""] * len(names), *map(number, means.values())]])
+
+    def over_all(title: str, mean: float, least: float) -> list[Target]:
+        complete = len(known[title]) == len(WORKLOADS) and (
+            title.endswith("raw") or set(RIVALS) <= set(names))
+        return [Target(f"Reads and writes: geometric mean of {title}",
+                       means[title] if complete else None, at_least=mean),
+                Target(f"Reads and writes: least of {title}",
+                       min(known[title]) if complete else None, at_least=least)]
+
+    return [*over_all(f"{RUN} / raw", 0.85, 0.75), *over_all("dmafs / best rival", 2.5, 1.5),
+            Target("Read 1 MiB: dmafs / raw",
+                   dict(zip(rates, columns["dmafs / raw"])).get(WORKLOADS["read-1m"]),
+                   at_least=0.75)]
 
 
 def _print_costs(samples: Samples) -> None:
@@ -75,6 +80,9 @@ def run(workspace: Workspace, stack: ExitStack) -> list[Target]:
     for workload in workloads:
         runs: dict[str, Callable[[], Sample]] = {}
         for filesystem in filesystems:
+            if isinstance(filesystem, Dmafs):
+                runs[RUN] = partial(run_on_new_mount, workspace, workload, filesystem, Dmafs.RUN,
+                                    options.seconds)
             setting, runs[filesystem.name] = best_run(workspace, workload, filesystem,
                                                       filesystem.settings[workload.pattern])
             chosen.append((workload, filesystem.name, setting))
@@ -85,7 +93,7 @@ def run(workspace: Workspace, stack: ExitStack) -> list[Target]:
     rates = {workload: {name: median(map(workload.rate, runs)) for name, runs in results.items()}
              for workload, results in samples.items()}
     report.paragraph("### Reads and writes")
-    targets = _print_rates(rates, options)
+    targets = _print_rates(rates)
     _print_costs(samples)
     if rows := [[workload.title, name, str(setting)] for workload, name, setting in chosen]:
         report.table(["Workload", "Contender", "Its best settings"], rows, text_columns=3)

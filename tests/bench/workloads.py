@@ -85,10 +85,11 @@ def mount_carries(what: str, mount: Mount, writes: bool,
                   counted: Callable[[], int]) -> Iterator[None]:
     """The same, and dmafs must count the bytes too, since other programs also use loopback."""
     name = "written_bytes" if writes else "read_bytes"
-    before = mount.counter(name)
+    names = [name, f"direct_{name}"] if mount.runner else [name]
+    before = sum(map(mount.counter, names))
     with loopback_carries(what, counted):
         yield
-    carried = mount.counter(name) - before
+    carried = sum(map(mount.counter, names)) - before
     if mount.info and carried < counted():
         raise BenchError(f"{what} counted {counted():,} bytes, but {name} rose by {carried:,}")
 
@@ -119,7 +120,7 @@ def run_fio(workspace: Workspace, workload: Workload, mount: Mount, access: Acce
     cpu_before = cpu_seconds(mount.processes)
     with mount_carries(f"{workload.title}: fio", mount, workload.writes,
                        lambda: int(result["io_bytes"])):
-        output = workspace.run(command)
+        output = workspace.run([*mount.runner, *command])
         # fio may print notes ahead of the JSON.
         job = json.loads(output[output.index("{"):])["jobs"][0]
         result = job["write" if workload.writes else "read"]
