@@ -15,6 +15,7 @@
 #define HINT_WARM ((int64_t)(2 * MIB))
 /* A call takes as long as moving this much. */
 #define HINT_PER_CALL ((int64_t)(8 * KIB))
+#define HINT_SHORT (32 * KIB)
 
 extern struct hint {
 	_Alignas(64) _Atomic int64_t heat;
@@ -39,6 +40,17 @@ static inline int64_t hint_heat(int fd, size_t size)
 static inline void hint_set(int fd, int64_t heat)
 {
 	atomic_store_explicit(&hint_of(fd)->heat, heat, memory_order_relaxed);
+}
+
+/* Counts a short call ahead, as if it moved all that it asks for, unless it is to be looked at. */
+static inline bool hint_passes(int fd, size_t size)
+{
+	int64_t heat = hint_heat(fd, size);
+
+	if (size > HINT_SHORT || heat >= hint_threshold)
+		return false;
+	hint_set(fd, heat + HINT_PER_CALL);
+	return true;
 }
 
 static inline void hint_add(int fd, ssize_t moved)

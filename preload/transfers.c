@@ -18,15 +18,30 @@
 #define WRAP_VECTORS(writes, kernel, ...)                                                          \
 	WRAP(writes, 0, kernel, .foreign = true, .vectors = vectors, .count = count, __VA_ARGS__)
 
-EXPORTED ssize_t read(int fd, void *buffer, size_t size)
+/* The commonest calls pass on to libc with a jump. Even a stack frame would slow them by 3%. */
+#define SELDOM static __attribute__((noinline))
+#define PASSES(name) __builtin_expect(real.name &&hint_passes(fd, size), 1)
+
+SELDOM ssize_t route_read(int fd, void *buffer, size_t size)
 {
 	WRAP_BUFFER(false, REAL(read)(fd, buffer, size), .positioned = false);
 }
 
-EXPORTED ssize_t pread(int fd, void *buffer, size_t size, off_t offset)
+EXPORTED ssize_t read(int fd, void *buffer, size_t size)
+{
+	return PASSES(read) ? real.read(fd, buffer, size) : route_read(fd, buffer, size);
+}
+
+SELDOM ssize_t route_pread(int fd, void *buffer, size_t size, off_t offset)
 {
 	WRAP_BUFFER(false, REAL(pread)(fd, buffer, size, offset), .positioned = true,
 	            .offset = offset);
+}
+
+EXPORTED ssize_t pread(int fd, void *buffer, size_t size, off_t offset)
+{
+	return PASSES(pread) ? real.pread(fd, buffer, size, offset)
+	                     : route_pread(fd, buffer, size, offset);
 }
 
 EXPORTED ssize_t readv(int fd, const struct iovec *vectors, int count)
@@ -50,15 +65,26 @@ ALIAS(pread64, pread);
 ALIAS(preadv64, preadv);
 ALIAS(preadv64v2, preadv2);
 
-EXPORTED ssize_t write(int fd, const void *buffer, size_t size)
+SELDOM ssize_t route_write(int fd, const void *buffer, size_t size)
 {
 	WRAP_BUFFER(true, REAL(write)(fd, buffer, size), .positioned = false);
 }
 
-EXPORTED ssize_t pwrite(int fd, const void *buffer, size_t size, off_t offset)
+EXPORTED ssize_t write(int fd, const void *buffer, size_t size)
+{
+	return PASSES(write) ? real.write(fd, buffer, size) : route_write(fd, buffer, size);
+}
+
+SELDOM ssize_t route_pwrite(int fd, const void *buffer, size_t size, off_t offset)
 {
 	WRAP_BUFFER(true, REAL(pwrite)(fd, buffer, size, offset), .positioned = true,
 	            .offset = offset);
+}
+
+EXPORTED ssize_t pwrite(int fd, const void *buffer, size_t size, off_t offset)
+{
+	return PASSES(pwrite) ? real.pwrite(fd, buffer, size, offset)
+	                      : route_pwrite(fd, buffer, size, offset);
 }
 
 EXPORTED ssize_t writev(int fd, const struct iovec *vectors, int count)

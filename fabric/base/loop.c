@@ -71,7 +71,7 @@ void loop_iterate(struct loop *loop)
 	polls = keep_polling(loop);
 	loop->looked = !polls || loop->now < loop->expects_until || loop->now >= loop->next_look;
 	if (loop->looked) {
-		bool sleep = !polls && prepare_sleep(loop);
+		bool sleep = !polls && !loop->wakeful && prepare_sleep(loop);
 
 		loop->next_look = loop->now + LOOK_INTERVAL;
 		event_base_loop(loop->base, sleep ? EVLOOP_ONCE : EVLOOP_ONCE | EVLOOP_NONBLOCK);

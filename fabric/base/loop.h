@@ -30,7 +30,8 @@ struct loop {
 	LIST_HEAD(, poller) pollers;
 	bool active; /* something happened on this iteration */
 	bool stopped;
-	bool looked; /* at its descriptors, on this iteration */
+	bool wakeful; /* it must not sleep */
+	bool looked;  /* at its descriptors, on this iteration */
 	unsigned iterations_until_yield;
 	uint64_t now; /* when this iteration began */
 	uint64_t expects_until, next_look;
@@ -65,6 +66,16 @@ static inline void loop_expect_less(struct loop *loop)
 static inline void loop_yield_soon(struct loop *loop)
 {
 	loop->iterations_until_yield = 0;
+}
+
+static inline void loop_yield_later(struct loop *loop)
+{
+	loop->iterations_until_yield = MAX(loop->iterations_until_yield, 1);
+}
+
+static inline bool loop_is_polling(const struct loop *loop)
+{
+	return loop->polling.until;
 }
 
 /* Fires once, from the loop, with a precision of a few milliseconds. */

@@ -5,6 +5,7 @@
 #include "fabric/library/report.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -12,6 +13,10 @@
 #define REST_TIME (10 * MILLISECOND)
 /* For a row of calls that do not wait, such as those that start transfers. */
 #define REST_TIME_MIN MILLISECOND
+/* A caller that has waited this long can afford to be woken. */
+#define SPIN_TIME (300 * MICROSECOND)
+/* The loop stands idle while a sleeper wakes. So those that spin give way only this often. */
+#define WAKE_INTERVAL (100 * MICROSECOND)
 
 struct waiting_thread {
 	bool (*done)(const void *context); /* NULL: it wants to get in now */
@@ -35,11 +40,14 @@ static struct waiting_thread *first_urgent(const struct shared_loop *shared)
 
 static void step_out(struct shared_loop *shared)
 {
-	struct waiting_thread *next = first_urgent(shared);
+	struct waiting_thread *next = NULL;
 
-	if (!next && shared->callers_run)
-		next = shared->waiting;
+	if (!shared->spinning)
+		next = first_urgent(shared) ?: shared->callers_run ? shared->waiting : NULL;
+	else if (shared->loop.now >= shared->woke_at + WAKE_INTERVAL)
+		next = first_urgent(shared);
 	if (next) {
+		shared->woke_at = shared->loop.now;
 		DL_DELETE(shared->waiting, next);
 		next->inside = true;
 		pthread_cond_signal(&next->let_in);
@@ -55,31 +63,67 @@ static void await_entry(struct shared_loop *shared, struct waiting_thread *threa
 	pthread_cond_destroy(&thread->let_in);
 }
 
-/* Callers and our own thread get in first come, first served, so that none can keep the others out.
- */
+static bool is_worth_spinning(const struct shared_loop *shared, uint64_t now, uint64_t until)
+{
+	return shared->occupied && shared->polls && now < until;
+}
+
+/* Gives up the mutex and the core at least once. Returns whether it has got in. */
+static bool spin_in(struct shared_loop *shared, uint64_t until)
+{
+	uint64_t before, now = clock_now();
+
+	shared->spinning++;
+	do {
+		pthread_mutex_unlock(&shared->mutex);
+		do {
+			before = now;
+			sched_yield();
+			now = clock_now();
+		} while (is_worth_spinning(shared, now, until));
+		pthread_mutex_lock(&shared->mutex);
+	} while (is_worth_spinning(shared, now, until));
+	shared->spinning--;
+	if (shared->occupied)
+		return false;
+	shared->occupied = true;
+	polling_gave_way(&shared->loop.polling, before, now);
+	return true;
+}
+
+/* Those that sleep get in first come, first served, so that none can be kept out. */
+static void sleep_in(struct shared_loop *shared, bool (*done)(const void *context),
+                     const void *context)
+{
+	struct waiting_thread thread = { done, context, .let_in = PTHREAD_COND_INITIALIZER };
+
+	DL_APPEND(shared->waiting, &thread);
+	if (shared->in_loop && !shared->loop.wakeful)
+		eventfd_write(shared->wake_fd, 1);
+	await_entry(shared, &thread);
+}
+
 static void step_in(struct shared_loop *shared)
 {
-	if (shared->occupied) {
-		struct waiting_thread thread = { .let_in = PTHREAD_COND_INITIALIZER };
-
-		DL_APPEND(shared->waiting, &thread);
-		if (shared->in_loop)
-			eventfd_write(shared->wake_fd, 1);
-		await_entry(shared, &thread);
-	}
-	shared->occupied = true;
+	if (!shared->occupied)
+		shared->occupied = true;
+	else if (!shared->polls || !spin_in(shared, clock_now() + SPIN_TIME))
+		sleep_in(shared, NULL, NULL);
 }
 
 /* Gives up the mutex meanwhile. It does not sleep while somebody is waiting to get in. */
 static void iterate(struct shared_loop *shared)
 {
-	if (first_urgent(shared))
-		eventfd_write(shared->wake_fd, 1);
+	shared->loop.wakeful = shared->spinning || first_urgent(shared);
+	/* A yield from inside would go to callers that can only wait for us. */
+	if (shared->spinning)
+		loop_yield_later(&shared->loop);
 	shared->in_loop = true;
 	pthread_mutex_unlock(&shared->mutex);
 	loop_iterate(&shared->loop);
 	pthread_mutex_lock(&shared->mutex);
-	shared->in_loop = false;
+	shared->in_loop = shared->loop.wakeful = false;
+	shared->polls = shared->callers_run && loop_is_polling(&shared->loop);
 	if (shared->awaits_iteration)
 		pthread_cond_signal(&shared->resting);
 }
@@ -116,7 +160,7 @@ static void *run(void *context)
 		step_in(shared);
 		do
 			iterate(shared);
-		while (!shared->stopping && !first_urgent(shared));
+		while (!shared->stopping && !shared->spinning && !first_urgent(shared));
 		step_out(shared);
 		if (shared->callers_run)
 			rest(shared);
@@ -208,6 +252,7 @@ void shared_loop_wait(struct shared_loop *shared, bool (*done)(const void *conte
                       const void *context)
 {
 	int cancel_state = shared->cancel_state;
+	uint64_t spin_until = 0;
 
 	pthread_mutex_lock(&shared->mutex);
 	while (!done(context)) {
@@ -217,8 +262,15 @@ void shared_loop_wait(struct shared_loop *shared, bool (*done)(const void *conte
 		if (shared->callers_run) {
 			iterate(shared);
 			shared->callers_ran = shared->loop.now;
-			if (done(context) || !first_urgent(shared))
+			spin_until = spin_until ?: shared->loop.now + SPIN_TIME;
+			if (done(context) || (!shared->spinning && !first_urgent(shared)))
 				continue;
+		}
+		if (shared->polls && shared->loop.now < spin_until) {
+			step_out(shared);
+			if (!spin_in(shared, spin_until))
+				sleep_in(shared, done, context);
+			continue;
 		}
 		DL_APPEND(shared->waiting, &thread);
 		step_out(shared);

@@ -6,7 +6,8 @@
  *
  * On a client, a caller that waits runs the loop itself, because a hand-over to another thread
  * takes longer than a small transfer. The progress thread then rests, and comes back for the
- * heartbeats and recalls once no caller has run the loop for a moment.
+ * heartbeats and recalls once no caller has run the loop for a moment. For the same reason, callers
+ * take turns without sleeping while the loop polls.
  */
 #pragma once
 
@@ -28,10 +29,13 @@ struct shared_loop {
 
 	pthread_mutex_t mutex;  /* of the members below */
 	pthread_cond_t resting; /* our thread waits on it */
-	bool occupied;
+	_Atomic bool occupied;
+	_Atomic bool polls;    /* the loop did on its last iteration, and is a client's */
+	unsigned spinning;     /* callers that will get in without being woken */
 	bool in_loop;          /* whoever is inside is in the loop, perhaps asleep */
 	bool awaits_iteration; /* our thread wants to hear when that iteration ends */
 	bool stopping;
+	uint64_t woke_at;               /* when one that slept was last let in */
 	uint64_t callers_ran;           /* when one last began an iteration */
 	struct waiting_thread *waiting; /* that wait to get in */
 };

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 /* A transfer that takes this long may take until the timeout. */
-#define SLOW_MS 50
+#define SLOW (50 * MILLISECOND)
 /* Over sockets, the mount's read-ahead serves shorter reads in order faster than we can. */
 #define READ_AHEAD_MAX (16 * KIB)
 #define READ_AHEAD_STREAK 4
@@ -198,9 +198,27 @@ static enum route borrow(const struct piece *piece, struct loan **borrowed)
 	return ROUTE_DIRECT;
 }
 
+struct brief_wait {
+	bool (*done)(const void *context);
+	const void *context;
+	uint64_t end;
+};
+
+static bool is_over(const void *context)
+{
+	const struct brief_wait *wait = context;
+
+	return wait->done(wait->context) || shared.loop.now > wait->end;
+}
+
+/* A timer would slow each transfer. The one for tidying wakes the loop often enough. */
 static void await(bool (*done)(const void *context), const void *context)
 {
-	if (done(context) || shared_loop_wait_for(&shared, done, context, SLOW_MS))
+	if (done(context))
+		return;
+	shared_loop_wait(&shared, is_over,
+	                 &(struct brief_wait){ done, context, clock_now() + SLOW });
+	if (done(context))
 		return;
 	host->before_waiting();
 	shared_loop_wait(&shared, done, context);

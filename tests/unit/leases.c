@@ -121,7 +121,7 @@ static int cached(struct test_client *client, const char *name)
 
 static void join(struct test_client *client, bool takes_leases)
 {
-	static const struct dispatcher_events events = { on_message, on_end };
+	static const struct dispatcher_events events = { on_message, on_end, NULL };
 	static const struct client_info info = { PROTOCOL_VERSION, .shown.may_write = true };
 	static struct callers callers;
 
