@@ -10,7 +10,7 @@
 /* A transfer that takes this long may take until the timeout. */
 #define SLOW (50 * MILLISECOND)
 /* Over sockets, the mount's read-ahead serves shorter reads in order faster than we can. */
-#define READ_AHEAD_MAX (16 * KIB)
+#define READ_AHEAD_MAX (128 * KIB)
 #define READ_AHEAD_STREAK 4
 
 struct loan {

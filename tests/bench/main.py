@@ -55,7 +55,7 @@ SUITES: dict[str, Callable[[Workspace, ExitStack], list[report.Target]]] = {
 WORKLOADS_OF: dict[str, Collection[str]] = {
     "io": WORKLOADS,
     "run": suite_run.COMMANDS,
-    "client": suite_client.NAMES,
+    "client": suite_client.CLIENT_WORKLOADS,
     "commands": suite_commands.COMMANDS,
     "pieces": suite_pieces.WORKLOADS,
     "everyday": jobs.JOBS,

@@ -11,6 +11,9 @@ from filesystems import Access, Mount
 from options import GIB, KIB, MIB
 from workspace import BenchError, Workspace, cpu_seconds
 
+# Raw connects before its clock starts. So does `dmafs run`, which stays on FUSE for 0.25 s.
+RUN_RAMP_SECONDS = 0.3
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -116,6 +119,8 @@ def run_fio(workspace: Workspace, workload: Workload, mount: Mount, access: Acce
         command.append(f"--runtime={round(seconds * 1000)}ms")
         if workload.writes or access is not Access.CACHED:
             command.append("--time_based")
+    ramp = RUN_RAMP_SECONDS if mount.runner and seconds else 0
+    command.append(f"--ramp_time={round(ramp * 1000)}ms")
 
     cpu_before = cpu_seconds(mount.processes)
     with mount_carries(f"{workload.title}: fio", mount, workload.writes,
@@ -124,8 +129,9 @@ def run_fio(workspace: Workspace, workload: Workload, mount: Mount, access: Acce
         # fio may print notes ahead of the JSON.
         job = json.loads(output[output.index("{"):])["jobs"][0]
         result = job["write" if workload.writes else "read"]
-    daemon_cpu = cpu_seconds(mount.processes) - cpu_before
+    timed = max(result["runtime"], 1) / 1000
+    daemon_cpu = (cpu_seconds(mount.processes) - cpu_before) * timed / (timed + ramp)
     caller_cpu = (job["usr_cpu"] + job["sys_cpu"]) / 100 * job["job_runtime"] / 1000
     percentiles = result["clat_ns"]["percentile"]
-    return Sample(result["io_bytes"], max(result["runtime"], 1) / 1000, daemon_cpu + caller_cpu,
+    return Sample(result["io_bytes"], timed, daemon_cpu + caller_cpu,
                   percentiles["50.000000"] / 1e9, percentiles["99.000000"] / 1e9)
