@@ -3,8 +3,8 @@
  * libdmafs(3) is the manual. Build with `pkg-config --cflags --libs dmafs`.
  *
  * A function that returns int gives 0 or a negative errno, and sets its outputs only on success.
- * Any thread may call any function, but none may use an object while or after it is ended. The
- * child of a fork() must not use its parent's objects.
+ * Any thread may call any function, but none may use an object while or after it is ended. In the
+ * child of a fork(), the parent's objects give -ECHILD, and the child may start its own.
  */
 #ifndef DMAFS_H
 #define DMAFS_H
@@ -122,14 +122,17 @@ int dmafs_sync(struct dmafs_file *file);
  */
 int dmafs_wait(struct dmafs_file *file, int timeout_ms, uint64_t *generation);
 
-/* Lets transfers use any part of this memory, which must overlap none that is registered. */
+/*
+ * Makes transfers to and from any part of this memory faster. It must stay mapped, and overlap none
+ * that is registered.
+ */
 int dmafs_register(struct dmafs_client *client, void *memory, size_t size);
 /* Takes the address that was registered. Gives -EBUSY while a transfer uses the memory. */
 int dmafs_unregister(struct dmafs_client *client, void *memory);
 
 /*
- * As preadv() and pwritev(), straight into and out of registered memory. `*size` is short only at
- * the end of the file, or where space ran out. A write has landed when it returns.
+ * As preadv() and pwritev(), on any memory. `*size` is short only at the end of the file, or where
+ * space ran out. A write has landed when it returns.
  */
 int dmafs_read(struct dmafs_file *file, const struct iovec *pieces, size_t count, uint64_t offset,
                size_t *size);

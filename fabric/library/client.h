@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fabric/base/hash.h"
+#include "fabric/library/forks.h"
 #include "fabric/library/program.h"
 #include "fabric/library/report.h"
 #include "fabric/library/shared_loop.h"

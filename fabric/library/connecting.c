@@ -2,7 +2,6 @@
 #include "fabric/library/client.h"
 
 #include "fabric/base/address.h"
-#include "fabric/base/thread.h"
 
 static int start(struct dmafs_client *client, const struct fabric_settings *fabric,
                  struct error *error)
@@ -13,8 +12,10 @@ static int start(struct dmafs_client *client, const struct fabric_settings *fabr
 		return status;
 	status = client_create(&client->shared.loop, fabric, NO_STAGING, NULL, 0, &client->client,
 	                       error);
-	return status ? status : shared_loop_start(&client->shared, error);
+	return status ?: forks_add(&client->shared, error) ?: shared_loop_start(&client->shared, error);
 }
+
+static void stop(struct dmafs_client *client);
 
 int library_client_start(const struct fabric_settings *fabric, struct dmafs_client **started)
 {
@@ -22,12 +23,12 @@ int library_client_start(const struct fabric_settings *fabric, struct dmafs_clie
 	struct error error;
 	int status;
 
-	DEFER_CANCELLATION;
+	HOLD_FORKS;
 	if (!client)
 		return report_failure(-ENOMEM, "out of memory");
 	status = start(client, fabric, &error);
 	if (status)
-		dmafs_client_stop(client);
+		stop(client);
 	else
 		*started = client;
 	return report_status(status, &error);
@@ -62,13 +63,11 @@ static void drop(struct dmafs_peer *peer)
 	free(peer);
 }
 
-void dmafs_client_stop(struct dmafs_client *client)
+static void stop(struct dmafs_client *client)
 {
 	struct dmafs_peer *peer, *next;
 
-	DEFER_CANCELLATION;
-	if (!client)
-		return;
+	forks_remove(&client->shared);
 	shared_loop_stop(&client->shared);
 	DL_FOREACH_SAFE(client->peers, peer, next)
 		drop(peer);
@@ -77,6 +76,13 @@ void dmafs_client_stop(struct dmafs_client *client)
 	client_destroy(client->client);
 	shared_loop_destroy(&client->shared);
 	free(client);
+}
+
+void dmafs_client_stop(struct dmafs_client *client)
+{
+	HOLD_FORKS;
+	if (client && !client->shared.inherited)
+		stop(client);
 }
 
 static bool has_stopped_connecting(const void *peer)
@@ -129,6 +135,7 @@ int dmafs_connect(struct dmafs_client *client, const char *address, struct dmafs
 	struct peer_settings settings = { .name = (char *)address };
 	struct error error;
 
+	REFUSE_INHERITED(&client->shared);
 	if (!address)
 		return report_failure(-EINVAL, "a peer needs an address: HOST[:PORT]");
 	if (address_parse(address, &settings.address, &error))
@@ -140,7 +147,7 @@ void dmafs_disconnect(struct dmafs_peer *peer)
 {
 	struct shared_loop *shared = peer ? &peer->client->shared : NULL;
 
-	if (!shared)
+	if (!shared || shared->inherited)
 		return;
 	shared_loop_enter(shared);
 	drop(peer);

@@ -72,6 +72,7 @@ int dmafs_register(struct dmafs_client *client, void *memory, size_t size)
 	struct error error;
 	int status;
 
+	REFUSE_INHERITED(&client->shared);
 	shared_loop_enter(&client->shared);
 	status = add(client, memory, size, &error);
 	shared_loop_leave(&client->shared);
@@ -83,6 +84,7 @@ int dmafs_unregister(struct dmafs_client *client, void *memory)
 	struct registered *found;
 	int status = 0;
 
+	REFUSE_INHERITED(&client->shared);
 	shared_loop_enter(&client->shared);
 	found = find_overlap(client, memory, 1);
 	if (!found || found->area.memory != memory) {

@@ -88,6 +88,7 @@ int dmafs_open(struct dmafs_peer *peer, const char *path, int flags, unsigned mo
 	struct answer answer;
 	struct place place;
 
+	REFUSE_INHERITED(&peer->client->shared);
 	if (!path || access == O_ACCMODE || (flags & ~(O_ACCMODE | O_CREAT | O_EXCL | O_TRUNC)))
 		return report_failure(-EINVAL,
 		                      "dmafs_open takes a path, and no flags but O_RDONLY, "
@@ -136,6 +137,7 @@ int dmafs_close(struct dmafs_file *file)
 	struct error error;
 	int status = 0;
 
+	REFUSE_INHERITED(shared);
 	shared_loop_enter(shared);
 	shared_loop_wait(shared, has_no_transfers, file);
 	handle_close(file->handle);
@@ -163,6 +165,7 @@ int dmafs_file_get_length(struct dmafs_file *file, uint64_t *length)
 	struct answer answer;
 	int status;
 
+	REFUSE_INHERITED(&file->peer->client->shared);
 	shared_loop_enter(&file->peer->client->shared);
 	peer_stat(file->peer->peer, file->node, answer_expect(&answer));
 	status = conclude(file, "get the length of", &answer);
@@ -176,6 +179,7 @@ int dmafs_file_set_length(struct dmafs_file *file, uint64_t length)
 	struct new_attributes wanted = { .length = &length, .through = file->handle };
 	struct answer answer;
 
+	REFUSE_INHERITED(&file->peer->client->shared);
 	if (!file->writable)
 		return report_failure(-EBADF, "%s is not open for writing", file->path);
 	if (length > OFFSET_MAX)
@@ -190,6 +194,7 @@ int dmafs_sync(struct dmafs_file *file)
 {
 	struct answer answer;
 
+	REFUSE_INHERITED(&file->peer->client->shared);
 	shared_loop_enter(&file->peer->client->shared);
 	handle_sync(file->handle, answer_expect(&answer));
 	return conclude(file, "sync", &answer);
@@ -201,6 +206,7 @@ int dmafs_wait(struct dmafs_file *file, int timeout_ms, uint64_t *generation)
 	struct answer answer;
 	int status = 0;
 
+	REFUSE_INHERITED(shared);
 	shared_loop_enter(shared);
 	handle_watch(file->handle, *generation, answer_expect(&answer));
 	/* A wait shorter than a round trip must not miss an earlier rise, so we ask once more. */

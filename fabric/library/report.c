@@ -21,6 +21,16 @@ static void pass_line(void *context UNUSED, int level, const char *line)
 
 const struct log library_log = { pass_line, NULL };
 
+void library_log_hold(void)
+{
+	pthread_mutex_lock(&log_mutex);
+}
+
+void library_log_release(void)
+{
+	pthread_mutex_unlock(&log_mutex);
+}
+
 void dmafs_set_log(void (*callback)(void *context, int level, const char *line), void *context)
 {
 	pthread_mutex_lock(&log_mutex);

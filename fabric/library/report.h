@@ -6,6 +6,9 @@
 #include "fabric/base/options.h"
 
 extern const struct log library_log;
+/* Around a fork. */
+void library_log_hold(void);
+void library_log_release(void);
 
 /* Returns `status`. Unless that is 0, `error` becomes this thread's last. */
 int report_status(int status, const struct error *error);

@@ -2,6 +2,7 @@
 #include "fabric/base/hash.h"
 #include "fabric/base/thread.h"
 #include "fabric/include/dmafs.h"
+#include "fabric/library/forks.h"
 #include "fabric/library/report.h"
 #include "fabric/library/shared_loop.h"
 #include "fabric/server/server.h"
@@ -59,7 +60,19 @@ static int start(struct dmafs_server *server, struct settings *settings, struct 
 	settings->server.in_program = true;
 	status = server_create(&server->shared.loop, &settings->fabric, &settings->server,
 	                       &server->server, error);
-	return status ? status : shared_loop_start(&server->shared, error);
+	return status ?: forks_add(&server->shared, error) ?: shared_loop_start(&server->shared, error);
+}
+
+static void stop(struct dmafs_server *server)
+{
+	forks_remove(&server->shared);
+	shared_loop_stop(&server->shared);
+	server_destroy(server->server);
+	shared_loop_destroy(&server->shared);
+	if (server->event_fd >= 0)
+		close(server->event_fd);
+	pthread_mutex_destroy(&server->events_mutex);
+	free(server);
 }
 
 int dmafs_server_start(const char *options, struct dmafs_server **server)
@@ -69,7 +82,7 @@ int dmafs_server_start(const char *options, struct dmafs_server **server)
 	struct error error;
 	int status;
 
-	DEFER_CANCELLATION;
+	HOLD_FORKS;
 	if (!made)
 		return report_failure(-ENOMEM, "out of memory");
 	status = read_options(groups, &settings, options);
@@ -80,7 +93,7 @@ int dmafs_server_start(const char *options, struct dmafs_server **server)
 			                       .events_mutex = PTHREAD_MUTEX_INITIALIZER };
 		status = report_status(start(made, &settings, &error), &error);
 		if (status)
-			dmafs_server_stop(made);
+			stop(made);
 		else
 			*server = made;
 	}
@@ -95,16 +108,9 @@ const char *dmafs_server_address(const struct dmafs_server *server)
 
 void dmafs_server_stop(struct dmafs_server *server)
 {
-	DEFER_CANCELLATION;
-	if (!server)
-		return;
-	shared_loop_stop(&server->shared);
-	server_destroy(server->server);
-	shared_loop_destroy(&server->shared);
-	if (server->event_fd >= 0)
-		close(server->event_fd);
-	pthread_mutex_destroy(&server->events_mutex);
-	free(server);
+	HOLD_FORKS;
+	if (server && !server->shared.inherited)
+		stop(server);
 }
 
 /* With events_mutex. The descriptor is readable exactly while the list is not empty. */
@@ -152,6 +158,7 @@ static void on_event(void *owner, enum buffer_event event)
 
 int dmafs_server_event_fd(struct dmafs_server *server, int *fd)
 {
+	REFUSE_INHERITED(&server->shared);
 	*fd = server->event_fd;
 	return 0;
 }
@@ -161,6 +168,7 @@ int dmafs_server_next_event(struct dmafs_server *server, struct dmafs_buffer **b
 {
 	bool found;
 
+	REFUSE_INHERITED(&server->shared);
 	DEFER_CANCELLATION;
 	pthread_mutex_lock(&server->events_mutex);
 	found = server->eventful;
@@ -191,7 +199,8 @@ static int check_exposure(const char *name, const void *memory, size_t size, uns
 int dmafs_expose(struct dmafs_server *server, const char *name, void *memory, size_t size,
                  unsigned flags, struct dmafs_buffer **buffer)
 {
-	int status = check_exposure(name, memory, size, flags);
+	int status = server->shared.inherited ? forks_refuse()
+	                                      : check_exposure(name, memory, size, flags);
 	struct dmafs_buffer *made = status ? NULL : malloc(sizeof(*made) + strlen(name) + 1);
 	struct user_memory user = { .memory = memory,
 		                    .size = size,
@@ -223,6 +232,7 @@ int dmafs_withdraw(struct dmafs_buffer *buffer)
 	struct shared_loop *shared = &buffer->server->shared;
 	bool gone = false;
 
+	REFUSE_INHERITED(shared);
 	shared_loop_enter(shared);
 	buffer->gone = &gone;
 	declared_withdraw(buffer->buffer);
@@ -238,6 +248,7 @@ const char *dmafs_buffer_name(const struct dmafs_buffer *buffer)
 
 int dmafs_buffer_get_length(struct dmafs_buffer *buffer, size_t *length)
 {
+	REFUSE_INHERITED(&buffer->server->shared);
 	shared_loop_enter(&buffer->server->shared);
 	*length = declared_length(buffer->buffer);
 	shared_loop_leave(&buffer->server->shared);
@@ -253,6 +264,7 @@ int dmafs_buffer_set_length(struct dmafs_buffer *buffer, size_t length)
 {
 	struct shared_loop *shared = &buffer->server->shared;
 
+	REFUSE_INHERITED(shared);
 	if (!(buffer->flags & DMAFS_RESIZABLE))
 		return report_failure(-EPERM,
 		                      "the length is fixed: expose it with DMAFS_RESIZABLE");
@@ -269,6 +281,7 @@ int dmafs_buffer_set_length(struct dmafs_buffer *buffer, size_t length)
 
 int dmafs_announce(struct dmafs_buffer *buffer)
 {
+	REFUSE_INHERITED(&buffer->server->shared);
 	shared_loop_enter(&buffer->server->shared);
 	declared_announce(buffer->buffer);
 	shared_loop_leave(&buffer->server->shared);

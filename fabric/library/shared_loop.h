@@ -25,7 +25,9 @@ struct shared_loop {
 	struct event woken;
 	pthread_t thread;
 	bool started;
-	int cancel_state; /* of the caller that is inside */
+	int cancel_state;                /* of the caller that is inside */
+	bool inherited;                  /* from the process that forked this one */
+	struct shared_loop *prev, *next; /* for forks.c */
 
 	pthread_mutex_t mutex;  /* of the members below */
 	pthread_cond_t resting; /* our thread waits on it */

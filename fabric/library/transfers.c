@@ -130,6 +130,7 @@ static int submit(const struct submission *wanted, const struct iovec *pieces, s
 	struct submission *submission = NULL;
 	int status;
 
+	REFUSE_INHERITED(shared);
 	shared_loop_enter(shared);
 	status = start(wanted, pieces, count, &submission);
 	if (submission && !wanted->queues)
@@ -194,6 +195,7 @@ int dmafs_next_completion(struct dmafs_client *client, int timeout_ms,
 	struct submission *submission;
 	bool expired;
 
+	REFUSE_INHERITED(&client->shared);
 	shared_loop_enter(&client->shared);
 	expired = !shared_loop_wait_for(&client->shared, timeout_ms < 0 ? has_news : has_completion,
 	                                client, timeout_ms);

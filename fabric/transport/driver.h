@@ -138,6 +138,8 @@ uint16_t transport_next_port(struct transport *transport, struct port_range port
 
 /* Queues a completed transfer. Its `done` is called later, outside the driver. */
 void transport_finish(struct transport *transport, struct transfer *transfer, int status);
+/* Due once a driver has chosen what to open, and before it does. */
+int transport_claim(const struct transport_info *info, struct error *error);
 
 /* How many of its transfers have yet to be passed to transport_finish(). */
 size_t endpoint_unfinished(const struct endpoint *endpoint);

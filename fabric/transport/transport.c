@@ -14,6 +14,25 @@
 #define BUSY_STREAK 16
 #define DIRECT_TIME (4 * MILLISECOND)
 
+/* A card's libraries keep one context for a process, and a child gets only a part of it. */
+static _Atomic bool has_opened_card, inherits_card;
+
+void transport_note_fork(void)
+{
+	inherits_card = has_opened_card;
+}
+
+int transport_claim(const struct transport_info *info, struct error *error)
+{
+	if (info->pins && inherits_card)
+		return fail(error, -ECHILD,
+		            "provider %s: the parent had opened a card when it forked: fork first, "
+		            "or exec",
+		            info->name);
+	has_opened_card |= info->pins;
+	return 0;
+}
+
 void transport_finish(struct transport *transport, struct transfer *transfer, int status)
 {
 	/* A provider may report a cancelled transfer twice. */

@@ -100,6 +100,8 @@ void transport_prepare_environment(enum environment_use use);
 
 /* Loads libfabric now, which the first transport would do otherwise. */
 int transport_load(struct error *error);
+/* Due in the child of a fork, before it opens any. */
+void transport_note_fork(void);
 
 const struct transport_info *transport_info(const struct transport *transport);
 

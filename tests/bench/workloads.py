@@ -87,8 +87,9 @@ def loopback_carries(what: str, counted: Callable[[], int]) -> Iterator[None]:
 def mount_carries(what: str, mount: Mount, writes: bool,
                   counted: Callable[[], int]) -> Iterator[None]:
     """The same, and dmafs must count the bytes too, since other programs also use loopback."""
-    name = "written_bytes" if writes else "read_bytes"
-    names = [name, f"direct_{name}"] if mount.runner else [name]
+    way = "written" if writes else "read"
+    name = f"{way}_bytes"
+    names = [name, f"bytes_{way}_directly"] if mount.runner else [name]
     before = sum(map(mount.counter, names))
     with loopback_carries(what, counted):
         yield

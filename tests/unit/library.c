@@ -164,38 +164,51 @@ static void files_keep_to_their_access(void **state UNUSED)
 	assert_works(dmafs_close(writer));
 }
 
-static void only_registered_memory_is_used(void **state UNUSED)
+static void memory_need_not_be_registered(void **state UNUSED)
 {
-	const struct iovec outside[] = {
-		{ local, 10 },
-		{ local + 99, 2 },
-		{ local + 199, 2 },
-		{ local + 101, SIZE_MAX / 4 },
-	};
+	const struct iovec pieces[] = { { local, 10 }, { local + 99, 2 }, { local + 150, 88 } };
+	struct dmafs_file *file;
+	size_t size;
+
+	memset(exposed, 'o', sizeof(exposed));
+	assert_works(dmafs_open(peer, "fixed", O_RDWR, 0, &file));
+	assert_works(dmafs_read(file, pieces, 3, 0, &size));
+	assert_int_equal(size, 100);
+	assert_true(is_all(local, 10, 'o') && is_all(local + 10, 89, 0));
+	assert_true(is_all(local + 150, 88, 'o') && is_all(local + 238, 62, 0));
+	assert_works(dmafs_write(file, &(struct iovec){ (char *)"constant", 8 }, 1, 0, &size));
+	assert_memory_equal(exposed, "constanto", 9);
+
+	assert_int_equal(dmafs_register(client, local + 50, 51), -EEXIST);
+	assert_int_equal(dmafs_unregister(client, local + 101), -ENOENT);
+	assert_works(dmafs_close(file));
+}
+
+static void bad_memory_gives_efault(void **state UNUSED)
+{
+	char *sealed = mmap(NULL, 100, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	const struct iovec bad[] = { { sealed, 10 }, { NULL, 10 }, { (char *)-4096, 10 } };
 	struct dmafs_completion completion;
 	struct dmafs_file *file;
 	size_t size;
 
 	memset(exposed, 'o', sizeof(exposed));
 	assert_works(dmafs_open(peer, "fixed", O_RDWR, 0, &file));
-	for (size_t i = 0; i < ARRAY_SIZE(outside); i++) {
-		struct iovec pieces[] = { { local + 100, 10 }, outside[i] };
-
-		assert_refused(dmafs_read(file, pieces, 2, 0, &size), -EFAULT, "regist");
-		assert_int_equal(dmafs_write(file, pieces, 2, 0, &size), -EFAULT);
-		assert_int_equal(dmafs_start_read(file, pieces, 2, 0, NULL), -EFAULT);
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++) {
+		assert_int_equal(dmafs_read(file, &bad[i], 1, 0, &size), -EFAULT);
+		assert_int_equal(dmafs_write(file, &bad[i], 1, 0, &size), -EFAULT);
+		assert_works(dmafs_start_read(file, &bad[i], 1, 0, NULL));
+		assert_works(dmafs_next_completion(client, -1, &completion));
+		assert_int_equal(completion.status, -EFAULT);
 	}
+	assert_int_equal(dmafs_read(file, &(struct iovec){ (char *)"constant", 8 }, 1, 0, &size),
+	                 -EFAULT);
 	assert_int_equal(dmafs_next_completion(client, -1, &completion), -ENOENT);
 	assert_int_equal(dmafs_next_completion(client, 1, &completion), -EAGAIN);
-	assert_true(is_all(local, sizeof(local), 0) && is_all(exposed, sizeof(exposed), 'o'));
-
-	assert_int_equal(dmafs_register(client, local + 50, 51), -EEXIST);
-	assert_int_equal(dmafs_unregister(client, local + 101), -ENOENT);
-	assert_works(dmafs_register(client, local, 100));
-	assert_works(dmafs_read(file, outside, 1, 0, &size));
-	assert_works(dmafs_unregister(client, local));
-	assert_int_equal(dmafs_read(file, outside, 1, 0, &size), -EFAULT);
+	assert_true(is_all(exposed, sizeof(exposed), 'o'));
+	assert_works(dmafs_read(file, &(struct iovec){ local, 1 }, 1, 0, &size));
 	assert_works(dmafs_close(file));
+	munmap(sealed, 100);
 }
 
 static void *fail_elsewhere(void *seen)
@@ -438,7 +451,8 @@ int main(void)
 		cmocka_unit_test(bad_opens_are_refused),
 		cmocka_unit_test(lasting_refusals_are_told_apart),
 		cmocka_unit_test(files_keep_to_their_access),
-		cmocka_unit_test(only_registered_memory_is_used),
+		cmocka_unit_test(memory_need_not_be_registered),
+		cmocka_unit_test(bad_memory_gives_efault),
 		cmocka_unit_test(each_thread_has_its_last_error),
 		cmocka_unit_test(log_reaches_the_callback),
 		cmocka_unit_test(no_call_is_cut_short_by_cancellation),

@@ -43,13 +43,18 @@ _dmafs_operand() {
 }
 
 _dmafs() {
-	local cur prev words cword help program=$1
+	local cur prev words cword help index program=$1
 	_init_completion -n =: || return
 	__expand_tilde_by_ref program
 
 	if ((cword == 1)); then
 		_dmafs_offer "$("$program" --help | sed -nE 's/^  ([a-z]+) .*/\1/p') --help --version"
 		return
+	fi
+	if [[ ${words[1]} == run ]]; then
+		for ((index = 2; index <= cword; index++)); do
+			[[ ${words[index]} == -* ]] || { _command_offset "$index"; return; }
+		done
 	fi
 	help=$("$program" "${words[1]}" --help 2>/dev/null) || return
 	if [[ $cur == --*=* ]]; then

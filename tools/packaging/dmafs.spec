@@ -35,7 +35,7 @@ make install DESTDIR=%{buildroot} PREFIX=%{_prefix} BINDIR=%{_bindir} LIBDIR=%{_
 	HELPERDIR=%{_sbindir}
 # rpm keeps its own list, and finds what a library needs only if it is executable.
 rm %{buildroot}%{_datadir}/dmafs/folders
-chmod 755 %{buildroot}%{_libdir}/libdmafs.so.%{version}
+chmod 755 %{buildroot}%{_libdir}/libdmafs.so.%{version} %{buildroot}%{_libdir}/libdmafs-*.so
 
 # A running peer is not restarted, because what it holds would end with it.
 %post

@@ -76,7 +76,8 @@ static int open_transport(const struct transport_request *request, const struct 
 		          "provider %s can hang or lose data when the other side dies: prefer tcp",
 		          request->name);
 
-	status = ofi_check_environment(transport->quirks, request->target, log, error);
+	status = transport_claim(&transport->base.info, error)
+	                 ?: ofi_check_environment(transport->quirks, request->target, log, error);
 	if (!status && sockets)
 		status = ofi_prepare_sockets(transport, log, error);
 	if (!status)

@@ -37,7 +37,8 @@ static int start(struct ucx_transport *transport, const char *domain, struct err
 		return fail(error, -errno, "provider ucx: cannot open an epoll set: %m");
 	status = ucx_load(error);
 	if (!status)
-		status = ucx_choose(transport, domain, error);
+		status = ucx_choose(transport, domain, error)
+		                 ?: transport_claim(&transport->base.info, error);
 	if (status)
 		return status;
 	transport->base.family = AF_UNSPEC;
