@@ -134,11 +134,25 @@ static void reply_data(struct pending *pending, const struct result *result)
 	fuse_reply_buf(pending->request, result->data, result->size);
 }
 
+static void read_page_now(struct pending *pending, const struct result *result UNUSED)
+{
+	struct pending *again = pending_restart(pending);
+
+	pending->inode->loans.in_doubt = false;
+	if (!again)
+		return;
+	again->reply = reply_data;
+	if (pending->busy)
+		page_owner_begin_read(again, pending->inode);
+	handle_read(again->handle, (uint64_t)again->offset, again->size, &again->waiter);
+}
+
 static void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
                     struct fuse_file_info *info)
 {
 	struct inode *inode = inode_of(request, id);
 	struct descriptor *file = descriptor_of(info);
+	struct pending wanted = { .reply = reply_data };
 	struct fs *fs = fs_of(request);
 	struct waiter *waiter;
 
@@ -152,12 +166,20 @@ static void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset
 	if (!info->lock_owner)
 		loans_note_paging(inode);
 	pages_note_read(inode, file->mode, info->flags & O_DIRECT ? 0 : size);
-	waiter = pending_start(request, (struct pending){ .reply = reply_data });
+	if (!info->lock_owner && inode->loans.in_doubt)
+		wanted = (struct pending){ .reply = read_page_now,
+			                   .inode = inode,
+			                   .handle = file->handle,
+			                   .size = size,
+			                   .offset = offset };
+	waiter = pending_start(request, wanted);
 	if (!waiter)
 		return;
 	if (fs->settings.cache == CACHE_AUTO && file->mode.cached)
 		page_owner_begin_read(pending_of(waiter), inode);
-	if (fs->settings.cache != CACHE_AUTO || file->mode.cached || (info->flags & O_DIRECT))
+	if (wanted.reply == read_page_now)
+		peer_barrier(inode->key.peer, waiter);
+	else if (fs->settings.cache != CACHE_AUTO || file->mode.cached || (info->flags & O_DIRECT))
 		handle_read(file->handle, (uint64_t)offset, size, waiter);
 	else
 		read_ahead_read(fs, &file->reader, file->handle, (uint64_t)offset, size, waiter);

@@ -150,6 +150,8 @@ static uint32_t shown_owner(uint32_t forced, uint32_t kept, uint32_t ours)
 struct stat inode_stat(const struct fs *fs, struct inode *inode,
                        const struct attributes *attributes)
 {
+	if (set_id_bits(attributes->mode) && !set_id_bits(inode->seen.mode))
+		loans_recall(inode);
 	inode->seen = *attributes;
 	return (struct stat){
 		.st_ino = inode->number,

@@ -44,20 +44,24 @@ static void settle(const struct loan *loan)
 	counters->direct_written_bytes += atomic_exchange(&loan->entry->written_bytes, 0);
 }
 
-/* A borrower looks at the state after each write, and makes it again through us if this has come.
- */
-static void end_loan(struct loan *loan)
+/* Returns whether a write was under way. The borrower starts none after this. */
+static bool end_loan(struct loan *loan)
 {
 	struct borrower *borrower = loan->guest->borrower;
+	bool writing;
 
 	atomic_store(&loan->entry->state, LOAN_ENDING);
-	if (loan->entry->writing && loan->file->writable)
+	writing = loan->entry->writing && loan->file->writable;
+	if (writing) {
 		handle_note_modified(loan->file->handle, 0);
+		loan->inode->loans.in_doubt = true;
+	}
 	settle(loan);
 	atomic_store(&loan->entry->state, LOAN_NONE);
 	DL_DELETE(loan->inode->loans.loans, loan);
 	HASH_DEL(borrower->by_entry, loan);
 	free(loan);
+	return writing;
 }
 
 static void end_guest(struct guest *guest)
@@ -70,6 +74,17 @@ static void end_guest(struct guest *guest)
 	DL_DELETE(guest->borrower->guests, guest);
 	peer_put(guest->peer);
 	free(guest);
+}
+
+/* A write that is under way has either landed when the peer hears of this, or is made again. */
+static void recall(struct loan *loan)
+{
+	struct guest *guest = loan->guest;
+
+	if (!end_loan(loan))
+		return;
+	peer_dismiss(guest->peer, guest->pass, NULL);
+	end_guest(guest);
 }
 
 /* What a killed process had posted may still be on its way, and must not outlast its locks. */
@@ -276,7 +291,7 @@ void loans_recall(struct inode *inode)
 {
 	while (inode->loans.loans)
 		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): freeing takes it off the list */
-		end_loan(inode->loans.loans);
+		recall(inode->loans.loans);
 }
 
 void loans_note_open(struct inode *inode, const struct descriptor *file)
@@ -289,11 +304,15 @@ void loans_note_open(struct inode *inode, const struct descriptor *file)
 
 void loans_note_close(struct inode *inode, const struct descriptor *file)
 {
-	struct loan *loan, *next;
+	struct loan *loan;
 
-	DL_FOREACH_SAFE(inode->loans.loans, loan, next)
-		if (loan->file == file)
-			end_loan(loan);
+	for (;;) {
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): freeing takes it off the list */
+		DL_SEARCH_SCALAR(inode->loans.loans, loan, file, file);
+		if (!loan)
+			break;
+		recall(loan);
+	}
 	inode->loans.cached -= file->mode.cached;
 	inode->loans.writers -= file->writable;
 	if (!inode->opens)

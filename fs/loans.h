@@ -20,7 +20,8 @@ struct inode;
 struct inode_loans {
 	struct loan *loans;
 	unsigned cached, writers; /* of its descriptors */
-	bool paged; /* a page has been read into the cache since it was last not open */
+	bool paged;    /* a page has been read into the cache since it was last not open */
+	bool in_doubt; /* a dismissed guest's write may land until the peer's next reply */
 };
 
 /* The mount's part. */

@@ -197,8 +197,6 @@ static void on_setattr(fuse_req_t request, fuse_ino_t id, struct stat *stat, int
 	renames_observe(request, inode, NULL);
 	if (file && wanted.length)
 		wanted.through = handle_of(file);
-	if (wanted.permissions && set_id_bits(permissions | (inode->seen.mode & S_IFMT)))
-		loans_recall(inode);
 	if (!inode->key.peer)
 		fuse_reply_err(request, EPERM);
 	else if ((waiter = pending_start(request, (struct pending){ .reply = reply_attributes,

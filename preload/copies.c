@@ -26,7 +26,6 @@ static bool is_ours(struct side from, struct side to, size_t size)
 	int saved = errno;
 	bool ours;
 
-	route_refresh_length(from.fd);
 	ours = size >= least && describe_file(from.fd, &source) && source.stx_size >= least &&
 	       describe_file(to.fd, &target) &&
 	       (source.stx_ino != target.stx_ino || source.stx_dev_minor != target.stx_dev_minor) &&

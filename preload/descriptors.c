@@ -1,12 +1,14 @@
 /*
- * Whatever closes, replaces or maps a descriptor. Nothing relies on seeing the program's files
+ * Whatever closes or replaces a descriptor. Nothing relies on seeing the program's files
  * closed. This only frees them sooner, and gets the engine's own descriptors out of the way.
  */
 #include "preload/real.h"
 
+#include "preload/hints.h"
 #include "preload/keeper.h"
-#include "preload/route.h"
+#include "preload/owned.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <sys/syscall.h>
@@ -22,11 +24,13 @@ static void before_closing(int fd)
 	struct hint *hint = hint_of(fd);
 
 	hint_set(fd, 0);
+	if (owned_opening_until)
+		owned_await_opening();
 	if (hint->lent) {
 		hint->lent = false;
 		keeper_forget(fd);
 	}
-	if (fd >= keeper_descriptor_floor)
+	if (fd >= owned_floor)
 		keeper_vacate((unsigned)fd, (unsigned)fd);
 }
 
@@ -34,6 +38,17 @@ EXPORTED int close(int fd)
 {
 	before_closing(fd);
 	return REAL(close)(fd);
+}
+
+/* C++ streams write past stdio, but close through it. */
+EXPORTED int fclose(FILE *stream)
+{
+	int saved = errno, fd = fileno(stream);
+
+	errno = saved;
+	if (fd >= 0)
+		before_closing(fd);
+	return REAL(fclose)(stream);
 }
 
 EXPORTED int dup2(int from, int to)
@@ -66,7 +81,7 @@ EXPORTED void closefrom(int first)
 			real.close((int)fd);
 }
 
-/* Programs that were built for an older libc reach close_range this way. */
+/* Programs that were built for an older libc reach some calls this way. */
 EXPORTED long syscall(long number, ...)
 {
 	long words[SYSCALL_ARGUMENTS];
@@ -82,14 +97,7 @@ EXPORTED long syscall(long number, ...)
 		before_closing((int)words[1]);
 	else if (number == SYS_close_range && (int)words[2] != ONLY_MARK_CLOSE_ON_EXEC)
 		keeper_vacate((unsigned)words[0], (unsigned)words[1]);
+	else if (number == SYS_unshare || number == SYS_setns)
+		keeper_stop();
 	return REAL(syscall)(number, words[0], words[1], words[2], words[3], words[4], words[5]);
 }
-
-EXPORTED void *mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset)
-{
-	if (!(flags & MAP_ANONYMOUS))
-		route_note_mapping(fd);
-	return REAL(mmap)(address, size, protection, flags, fd, offset);
-}
-
-ALIAS(mmap64, mmap);

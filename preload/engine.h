@@ -24,9 +24,12 @@ struct engine_host {
 	int descriptor_floor;
 	/* The engine has opened, or is about to close, this descriptor. */
 	void (*own)(int fd, bool owned);
+	/* While it is, it opens descriptors on a thread of its own. */
+	void (*note_connecting)(bool connecting);
 	void (*explain)(enum route route, const char *detail);
 	/* The calling thread, whose signals are blocked, may now wait for long. */
 	void (*before_waiting)(void);
+	void (*after_waiting)(void);
 
 	/* The program's own. Two copies of libc cannot share the threads' data. */
 	typeof(pthread_create) *create;

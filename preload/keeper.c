@@ -3,23 +3,20 @@
 #include "preload/keeper.h"
 
 #include "fabric/base/memory.h"
+#include "preload/owned.h"
 #include "preload/settings.h"
 #include "preload/signals.h"
+#include "preload/stack.h"
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <semaphore.h>
 #include <stdlib.h>
-#include <sys/eventfd.h>
-#include <sys/resource.h>
 
 #define ENGINE_PATH "$ORIGIN/libdmafs-engine.so"
 /* A start is paid for once the process has run this long without the engine, or by such a call. */
 #define PATIENCE (250 * MILLISECOND)
 #define HUGE_CALL (256 * MIB)
-#define DESCRIPTOR_FLOOR_MAX 768
 /* The keeper waits for the loader's lock, which a constructor that calls us may hold. */
 #define START_WAIT (2 * SECOND)
 
@@ -30,13 +27,10 @@ enum state {
 	BROKEN, /* for good */
 };
 
-_Atomic int keeper_descriptor_floor = INT_MAX;
-
 static _Atomic enum state state;
 static _Atomic uint64_t stopped_at;
 static const struct engine *engine; /* or NULL */
 static struct engine_host host;
-static _Atomic uint64_t owned[OWNED_DESCRIPTORS_MAX / 64];
 
 /* Each call holds it for reading, and the keeper takes it to stop the engine. */
 static pthread_rwlock_t gate = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
@@ -48,6 +42,8 @@ static sem_t started, stop_wanted;
 
 /* The process that all this is of. The kernel zeroes it in a child that bypasses fork(). */
 static pid_t *_Atomic process;
+/* This thread holds `control` for a fork, while the program's own handlers of that run. */
+static __thread bool forking;
 /* A child of vfork() has run on this thread, and closed its copies of the engine's descriptors. */
 static __thread bool after_vfork;
 
@@ -67,32 +63,11 @@ static struct timespec deadline_in(uint64_t time)
 	return timespec_of((uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec + time);
 }
 
-static void own(int fd, bool is_owned)
-{
-	if (is_owned)
-		owned[fd / 64] |= 1ULL << fd % 64;
-	else
-		owned[fd / 64] &= ~(1ULL << fd % 64);
-}
-
-static bool owns_any(unsigned first, unsigned last)
-{
-	last = MIN(last, OWNED_DESCRIPTORS_MAX - 1);
-	for (unsigned fd = first; fd <= last; fd = owned[fd / 64] ? fd + 1 : (fd | 63) + 1)
-		if (owned[fd / 64] >> fd % 64 & 1)
-			return true;
-	return false;
-}
-
 /* A card's libraries keep some descriptors for good. Without them, only a new copy can work. */
 static void discard_engine(void)
 {
-	for (int fd = 0; owns_any((unsigned)fd, UINT_MAX); fd++) {
-		if (owns_any((unsigned)fd, (unsigned)fd))
-			real.close(fd);
-		own(fd, false);
+	if (owned_close_all())
 		engine = NULL;
-	}
 }
 
 static bool load(void)
@@ -109,9 +84,12 @@ static bool load(void)
 static void *keep(void *unused UNUSED)
 {
 	struct timespec next;
+	bool working;
 
 	pthread_setname_np(pthread_self(), "dmafs-keeper");
-	state = load() && engine->start(&host) ? RUNNING : BROKEN;
+	working = load() && engine->start(&host);
+	owned_note_opening(false);
+	state = working ? RUNNING : BROKEN;
 	sem_post(&started);
 	if (state == BROKEN)
 		return NULL;
@@ -169,20 +147,23 @@ static void before_fork(void)
 		return;
 	take_control();
 	stop();
+	forking = true;
 	errno = saved;
 }
 
 static void after_fork_in_parent(void)
 {
-	if (*process)
+	if (forking)
 		release_control();
+	forking = false;
 }
 
-/* If the lock is free, the parent had bypassed fork() itself, and nothing here can be relied on. */
+/* If the parent had bypassed fork() itself, nothing here can be relied on. */
 static void after_fork_in_child(void)
 {
-	if (!pthread_mutex_trylock(&control))
+	if (!forking)
 		return;
+	forking = false;
 	*process = getpid();
 	gate = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 	if (has_keeper)
@@ -205,43 +186,23 @@ static void before_exit(void)
 	release_control();
 }
 
-/* Growing the table of descriptors takes milliseconds once a second thread shares it. */
-static int choose_descriptor_floor(void)
-{
-	struct rlimit limit = { DESCRIPTOR_FLOOR_MAX, 0 };
-	int floor, fd = eventfd(0, EFD_CLOEXEC);
-
-	getrlimit(RLIMIT_NOFILE, &limit);
-	floor = (int)MIN(limit.rlim_cur / 4 * 3, DESCRIPTOR_FLOOR_MAX);
-	if (fd >= 0) {
-		real.close(fcntl(fd, F_DUPFD_CLOEXEC, floor));
-		real.close(fd);
-	}
-	return floor;
-}
-
 static bool set_up(void)
 {
-	pid_t *page = REAL(mmap)(NULL, page_size(), PROT_READ | PROT_WRITE,
-	                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	pid_t *page =
+		mmap(NULL, page_size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	if (page == MAP_FAILED || madvise(page, page_size(), MADV_WIPEONFORK))
 		return false;
 	*page = getpid();
 	process = page;
-	host = (struct engine_host){ settings.eager,
-		                     choose_descriptor_floor(),
-		                     own,
-		                     stats_explain,
-		                     signals_admit_defaults,
-		                     pthread_create,
-		                     pthread_join,
-		                     pthread_detach,
-		                     pthread_key_create,
-		                     pthread_key_delete,
-		                     pthread_getspecific,
-		                     pthread_setspecific };
-	keeper_descriptor_floor = host.descriptor_floor;
+	owned_choose_floor();
+	host = (struct engine_host){ settings.eager,      owned_floor,
+		                     owned_set,           owned_note_opening,
+		                     stats_explain,       signals_admit_defaults,
+		                     signals_admit_none,  pthread_create,
+		                     pthread_join,        pthread_detach,
+		                     pthread_key_create,  pthread_key_delete,
+		                     pthread_getspecific, pthread_setspecific };
 	return !pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) &&
 	       !atexit(before_exit);
 }
@@ -255,11 +216,14 @@ static void start_keeper(void)
 	sem_init(&started, 0, 0);
 	sem_init(&stop_wanted, 0, 0);
 	state = STARTING;
+	owned_note_opening(true);
 	has_keeper = (process || set_up()) && !pthread_create(&keeper, NULL, keep, NULL);
-	if (!has_keeper)
+	if (!has_keeper) {
+		owned_note_opening(false);
 		state = BROKEN;
-	else if (settings.eager)
+	} else if (settings.eager) {
 		sem_timedwait(&started, &deadline);
+	}
 }
 
 static pid_t first_process;
@@ -270,10 +234,22 @@ static void note_process(void)
 	stopped_at = coarse_now();
 }
 
+/* The fork may have begun before another thread made the first start. */
+static void note_child(void)
+{
+	note_process();
+	owned_note_opening(false);
+	if (forking)
+		return;
+	if (pthread_mutex_trylock(&control))
+		state = BROKEN;
+	control = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+}
+
 __attribute__((constructor)) static void note_start(void)
 {
 	note_process();
-	pthread_atfork(NULL, NULL, note_process);
+	pthread_atfork(NULL, NULL, note_child);
 }
 
 bool keeper_is_due(size_t size)
@@ -288,16 +264,20 @@ static enum route route_by_state(void)
 	return now == RUNNING ? ROUTE_DIRECT : now == BROKEN ? ROUTE_NO_FABRIC : ROUTE_STARTING;
 }
 
+/* Its holder may be forking, and waiting in a handler of that for a lock of our caller's. */
 enum route keeper_start(void)
 {
-	if (state != RUNNING && state != BROKEN && (state == STOPPED || settings.eager) &&
+	struct timespec deadline;
+
+	if (!stack_has_room())
+		return ROUTE_SMALL_STACK;
+	if ((state == STOPPED || (state == STARTING && settings.eager)) && !forking &&
 	    getpid() == first_process) {
-		signals_hold();
-		if (!(settings.eager ? pthread_mutex_lock : pthread_mutex_trylock)(&control)) {
+		deadline = deadline_in(settings.eager ? START_WAIT : 0);
+		if (!pthread_mutex_timedlock(&control, &deadline)) {
 			start_keeper();
 			pthread_mutex_unlock(&control);
 		}
-		signals_release();
 	}
 	return route_by_state();
 }
@@ -308,7 +288,7 @@ static bool enter(void)
 		return false;
 	after_vfork = false;
 	signals_hold();
-	if (!pthread_rwlock_tryrdlock(&gate)) {
+	if (stack_has_room() && !pthread_rwlock_tryrdlock(&gate)) {
 		if (state == RUNNING)
 			return true;
 		pthread_rwlock_unlock(&gate);
@@ -338,7 +318,7 @@ void keeper_forget(int fd)
 {
 	int saved = errno;
 
-	if (state == RUNNING && is_own_process() && enter()) {
+	if (state == RUNNING && !owned_opening_until && is_own_process() && enter()) {
 		engine->forget(fd);
 		leave();
 	}
@@ -349,15 +329,29 @@ void keeper_vacate(unsigned first, unsigned last)
 {
 	int saved = errno;
 
-	if (!process || (!owns_any(first, last) && (first == last || state == STOPPED)))
+	if (!process || (!owned_any(first, last) && (first == last || state == STOPPED)))
 		return;
 	if (!is_own_process()) {
 		after_vfork = true;
 		return;
 	}
-	take_control();
-	if (stop() && owns_any(first, last))
+	if (!forking)
+		take_control();
+	if (stop() && owned_any(first, last))
 		discard_engine();
+	if (!forking)
+		release_control();
+	errno = saved;
+}
+
+void keeper_stop(void)
+{
+	int saved = errno;
+
+	if (!process || forking || !is_own_process())
+		return;
+	take_control();
+	stop();
 	release_control();
 	errno = saved;
 }

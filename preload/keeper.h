@@ -8,17 +8,16 @@
 
 #include "preload/engine.h"
 
-/* No descriptor below this is the engine's. */
-extern _Atomic int keeper_descriptor_floor;
-
-/* Whether the engine runs, or a call of this size may start it. Makes no system call. */
+/* Whether the engine is there, or a call of this size should start it. Makes no system call. */
 bool keeper_is_due(size_t size);
-/* Returns ROUTE_DIRECT if the engine runs, and else why not. */
+/* With signals held. Gives ROUTE_DIRECT if it is running, and can be called from here. */
 enum route keeper_start(void);
 
-/* As the engine's own. */
+/* These two are the engine's own, if it is running. */
 enum route keeper_move(const struct piece *piece, struct piece_result *result);
 void keeper_forget(int fd);
 
-/* The program is about to close these descriptors. */
+/* The program is about to close or replace these descriptors. */
 void keeper_vacate(unsigned first, unsigned last);
+/* Ends our threads, until they are due again. */
+void keeper_stop(void);

@@ -5,6 +5,9 @@
 #undef _FILE_OFFSET_BITS
 #undef _FORTIFY_SOURCE
 
+#include <grp.h>
+#include <sched.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <sys/uio.h>
@@ -24,8 +27,10 @@ void closefrom(int first);
 	X(read) X(pread) X(readv) X(preadv) X(preadv2)                    \
 	X(write) X(pwrite) X(writev) X(pwritev) X(pwritev2)               \
 	X(sendfile) X(copy_file_range)                                    \
-	X(close) X(dup2) X(dup3) X(close_range) X(closefrom) X(syscall)   \
-	X(mmap)
+	X(close) X(dup2) X(dup3) X(close_range) X(closefrom) X(fclose)    \
+	X(setuid) X(seteuid) X(setreuid) X(setresuid)                     \
+	X(setgid) X(setegid) X(setregid) X(setresgid)                     \
+	X(setgroups) X(initgroups) X(unshare) X(setns) X(syscall)
 /* clang-format on */
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): it is a member's name */

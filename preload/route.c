@@ -4,18 +4,21 @@
 #include "fs/lending.h"
 #include "preload/keeper.h"
 #include "preload/route.h"
+#include "preload/signals.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/resource.h>
 
-/* Signals, a fork and the engine's start take effect between the pieces of a long call. */
+/* A fatal signal, a fork and the engine's start take effect between the pieces of a long call. */
 #define PIECE_MAX (16 * MIB)
 /* The most that Linux moves in one call, and more than an address can be. */
 #define CALL_MAX (INT_MAX & ~(page_size() - 1))
 #define SIZE_ABSURD ((size_t)1 << 46)
 /* A shorter read that may meet the end of the file is not worth asking for the length. */
 #define CLIPPED_READ_MIN (256 * KIB)
+/* The same for a write that makes the file longer. */
+#define EXTENDING_WRITE_MIN (512 * KIB)
 /* How much a descriptor moves through the kernel before the next look. */
 #define LOOK_SOON ((int64_t)MIB)
 #define LOOK_LATE ((int64_t)(32 * MIB))
@@ -28,11 +31,11 @@ struct work {
 	size_t size, done;
 	const struct iovec *vector; /* where it goes on */
 	size_t skip;
+	bool went_direct; /* some of it */
 };
 
 /* The minor numbers of mounts that have answered. Only a hint. */
 static _Atomic uint32_t mounts[16];
-static _Atomic bool maps_files, has_written;
 
 bool describe_file(int fd, struct statx *file)
 {
@@ -60,25 +63,8 @@ static bool same_file(const struct statx *one, const struct statx *other)
 
 static bool ask_length(int fd, struct statx *file)
 {
+	signals_admit_defaults();
 	return !statx(fd, "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_SIZE, file);
-}
-
-void route_refresh_length(int fd)
-{
-	int saved = errno;
-	struct statx file;
-
-	if (has_written && describe_file(fd, &file) && is_on_mount(fd, &file))
-		ask_length(fd, &file);
-	errno = saved;
-}
-
-void route_note_mapping(int fd)
-{
-	if (!maps_files)
-		maps_files = true;
-	if (has_written)
-		route_refresh_length(fd);
 }
 
 /* Gives 0 for what only the kernel can judge. */
@@ -108,16 +94,11 @@ static enum route check_flags(const struct call *call)
 	return call->write && (flags & O_APPEND) ? ROUTE_APPEND : ROUTE_DIRECT;
 }
 
-/* The limit is read for a process's first write, and for each that may make a file longer. */
-static bool is_size_limited(const struct work *work)
+static bool is_size_limited(void)
 {
-	static _Atomic bool unlimited;
 	struct rlimit limit;
 
-	if (!unlimited || !work->call->positioned ||
-	    work->offset + work->size > work->file.stx_size)
-		unlimited = !getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur == RLIM_INFINITY;
-	return !unlimited;
+	return getrlimit(RLIMIT_FSIZE, &limit) || limit.rlim_cur != RLIM_INFINITY;
 }
 
 /* An offset that passed the end, even for a moment, could make another reader skip bytes. */
@@ -203,15 +184,22 @@ static bool is_still_open(const struct work *work)
 	return false;
 }
 
+static bool is_short_extension(const struct work *work)
+{
+	return work->call->write && work->size < EXTENDING_WRITE_MIN && !settings.eager &&
+	       work->offset + work->size > work->file.stx_size;
+}
+
 /* Whatever goes wrong on the direct way, the mount has the last word. */
-static ssize_t move_piece(const struct work *work, const struct piece *piece)
+static ssize_t move_piece(struct work *work, const struct piece *piece)
 {
 	struct piece_result result = { 0 };
-	enum route route = keeper_move(piece, &result);
+	enum route route = is_short_extension(work) ? ROUTE_EXTENDS : keeper_move(piece, &result);
 	ssize_t size = (ssize_t)result.size;
 
 	if (route != ROUTE_DIRECT) {
 		look_again(piece->fd, route);
+		signals_admit_defaults();
 		if (!is_still_open(work) ||
 		    (result.pass && ioctl(piece->fd, IOCTL_DISMISS, &result.pass)))
 			return -1;
@@ -220,6 +208,7 @@ static ssize_t move_piece(const struct work *work, const struct piece *piece)
 	} else if (hint_heat(piece->fd, 0) < HINT_WARM) {
 		hint_set(piece->fd, HINT_WARM);
 	}
+	work->went_direct |= route == ROUTE_DIRECT || result.pass;
 	stats_count(route, piece->write, size);
 	return size;
 }
@@ -236,33 +225,29 @@ static ssize_t move(struct work *work)
 	piece.write = work->call->write;
 	if (!hint_of(piece.fd)->lent)
 		hint_of(piece.fd)->lent = true;
-	if (piece.write && !has_written)
-		has_written = true;
 	do {
 		cut_piece(work, &piece);
 		size = move_piece(work, &piece);
 		work->done += (size_t)MAX(size, 0);
-	} while (size == (ssize_t)piece.size && work->done < work->size &&
+	} while (size == (ssize_t)piece.size && work->done < work->size && !signals_will_kill() &&
 	         (size = is_still_open(work) ? 0 : -1) == 0);
 
 	cause = errno;
 	if (size >= 0 || cause != EBADF)
 		give_back(work);
-	/* A mapping would give SIGBUS past the length that the kernel knows. */
-	if (piece.write && maps_files && work->offset + work->done > work->file.stx_size)
+	/* Mappings, sendfile() and splice() end at the length that the kernel knows. */
+	if (piece.write && work->went_direct && work->offset + work->done > work->file.stx_size)
 		ask_length(piece.fd, &work->file);
 	errno = cause;
 	return work->done || size >= 0 ? (ssize_t)work->done : -1;
 }
 
-/* A long call is taken on while the engine starts, so that it can change over. */
 static enum route examine(struct work *work)
 {
 	const struct call *call = work->call;
 	size_t size = call->foreign ? 0 : call->vectors->iov_len;
 	bool due =
 		settings.eager || (hint_heat(call->fd, size) >= HINT_WARM && keeper_is_due(size));
-	enum route route;
 
 	if (!due && !settings.stats)
 		return ROUTE_EARLY;
@@ -271,14 +256,20 @@ static enum route examine(struct work *work)
 	if (!due)
 		return ROUTE_EARLY;
 	work->size = size_of(call);
-	route = work->size ? check_flags(call) : ROUTE_UNUSUAL;
-	if (route != ROUTE_DIRECT)
-		return route;
-	route = keeper_start();
+	return work->size ? check_flags(call) : ROUTE_UNUSUAL;
+}
+
+/* A long call is taken on while the engine starts, so that it can change over. */
+static enum route take_on(struct work *work, ssize_t *result)
+{
+	enum route route = keeper_start();
+
 	if (route != ROUTE_DIRECT && (route != ROUTE_STARTING || work->size <= PIECE_MAX))
 		return route;
-	return (call->write && is_size_limited(work)) || !claim_range(work) ? ROUTE_UNUSUAL
-	                                                                    : ROUTE_DIRECT;
+	if ((work->call->write && is_size_limited()) || !claim_range(work))
+		return ROUTE_UNUSUAL;
+	*result = move(work);
+	return ROUTE_DIRECT;
 }
 
 enum route route_call(const struct call *call, ssize_t *result)
@@ -289,9 +280,13 @@ enum route route_call(const struct call *call, ssize_t *result)
 
 	pthread_testcancel();
 	route = examine(&work);
-	if (route == ROUTE_DIRECT)
-		*result = move(&work);
-	else if (hint_heat(call->fd, call->foreign ? 0 : call->vectors->iov_len) >= HINT_WARM)
+	if (route == ROUTE_DIRECT) {
+		signals_hold();
+		route = take_on(&work, result);
+		signals_release();
+	}
+	if (route != ROUTE_DIRECT &&
+	    hint_heat(call->fd, call->foreign ? 0 : call->vectors->iov_len) >= HINT_WARM)
 		look_again(call->fd, route);
 	if (route != ROUTE_DIRECT || *result >= 0)
 		errno = saved;

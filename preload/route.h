@@ -36,8 +36,3 @@ static inline ssize_t route_note(int fd, bool write, enum route route, ssize_t r
 /* Describes a regular file, as far as the kernel knows without asking anyone. May set errno. */
 bool describe_file(int fd, struct statx *file);
 bool is_on_mount(int fd, const struct statx *file);
-
-/* The program is about to map a file. */
-void route_note_mapping(int fd);
-/* The kernel goes by the last length that it saw, which a direct write may have passed. */
-void route_refresh_length(int fd);

@@ -26,7 +26,7 @@ static struct stats *map_stats(const char *path)
 	if (fd < 0)
 		return NULL;
 	if (fcntl(fd, F_GET_SEALS) == (F_SEAL_SHRINK | F_SEAL_GROW))
-		stats = REAL(mmap)(NULL, sizeof(*stats), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+		stats = mmap(NULL, sizeof(*stats), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	REAL(close)(fd);
 	return stats == MAP_FAILED ? NULL : stats;
 }

@@ -409,7 +409,10 @@ void handle_catch_up(struct handle *handle)
 
 void handle_note_modified(struct handle *handle, uint64_t grant)
 {
-	handle->file->mtime.grant = grant;
+	uint64_t pending = handle->file->mtime.prev ? handle->file->mtime.grant : grant;
+
+	/* Guests' writes are noted in no order. 0 counts for the newest. */
+	handle->file->mtime.grant = pending && grant ? MAX(pending, grant) : 0;
 	calls_note_modified(handle->file->peer->calls, &handle->file->mtime);
 }
 

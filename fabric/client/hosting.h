@@ -2,15 +2,8 @@
 #pragma once
 
 #include "fabric/client/calls.h"
+#include "fabric/client/directions.h"
 #include "fabric/control/key.h"
-
-/* What a guest needs to reach the peer as we do. Part of an ioctl, so it must not change. */
-struct directions {
-	struct address address; /* numeric */
-	char provider[64], domain[128];
-	char key_file[PATH_MAX];
-	uint64_t timeout; /* ours */
-};
 
 /* Returns false unless the peer is up, and takes guests. */
 bool peer_give_directions(const struct peer *peer, struct directions *directions);

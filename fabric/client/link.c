@@ -5,6 +5,9 @@
 
 #define BACK_OFF_MIN (20 * MILLISECOND)
 #define BACK_OFF_MAX SECOND
+/* A tick that is this late finds a process that was stopped. */
+#define TICK_LATE (500 * MILLISECOND)
+#define SECOND_LOOK (10 * MILLISECOND)
 
 void link_set_state(struct link *link, enum peer_state state, const char *why)
 {
@@ -59,7 +62,7 @@ static void stop(struct link *link, int status)
 	link->kind->hang_up(link);
 	link->settings.events->failed(link->settings.peer, status);
 	timer_stop(&link->tick);
-	link->silent_since = 0;
+	link->tick_due = link->silent_since = 0;
 }
 
 void link_go_down(struct link *link, int status, const char *why)
@@ -94,6 +97,12 @@ static void on_tick(void *context)
 	uint64_t deadline = link->settings.events->tick(link->settings.peer, now);
 	struct error error;
 
+	/* What has come meanwhile must be taken first, or a write that has landed would fail. */
+	if (link->tick_due && now > link->tick_due + TICK_LATE) {
+		link->tick_due = 0;
+		timer_start(&link->tick, SECOND_LOOK);
+		return;
+	}
 	if (link->silent_since)
 		deadline = MIN(deadline, link->silent_since + timeout);
 	if (deadline <= now) {
@@ -105,7 +114,8 @@ static void on_tick(void *context)
 		link->kind->watch(link);
 		link_ping(link);
 	}
-	timer_start(&link->tick, MIN(heartbeat_interval(timeout), deadline - now));
+	link->tick_due = MIN(now + heartbeat_interval(timeout), deadline);
+	timer_start(&link->tick, link->tick_due - now);
 }
 
 static void on_redial(void *context)

@@ -17,6 +17,7 @@ struct link {
 
 	struct timer redial, tick;
 	uint64_t back_off;
+	uint64_t tick_due;
 	uint64_t silent_since; /* when we began to wait to hear from it, or 0 */
 	bool has_been_up;
 	unsigned transferring;

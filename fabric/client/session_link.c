@@ -1,7 +1,7 @@
 #include "fabric/client/session_link.h"
 
+#include "fabric/client/directions.h"
 #include "fabric/client/failback.h"
-#include "fabric/client/hosting.h"
 #include "fabric/client/link_kind.h"
 #include "fabric/control/channel.h"
 

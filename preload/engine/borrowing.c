@@ -280,7 +280,6 @@ static struct outcome transfer(const struct loan *loan, const struct piece *piec
 	for (size_t i = 0; i < piece->count; i++)
 		vectors[i] = (struct io_vector){ NULL, piece->vectors[i].iov_base,
 			                         piece->vectors[i].iov_len };
-	entry->writing += piece->write;
 	handle_transfer(
 		loan->handle,
 		&(struct direct){ piece->write, piece->offset, vectors, piece->size, &modified },
@@ -292,13 +291,12 @@ static struct outcome transfer(const struct loan *loan, const struct piece *piec
 	}
 	if (!outcome.status)
 		*(piece->write ? &entry->written_bytes : &entry->read_bytes) += outcome.size;
-	entry->writing -= piece->write;
 	return outcome;
 }
 
 static enum route use(struct loan *loan, const struct piece *piece, struct piece_result *result)
 {
-	struct outcome outcome;
+	struct outcome outcome = { 0 };
 
 	if (host->eager)
 		await(has_started, loan->guest);
@@ -306,9 +304,16 @@ static enum route use(struct loan *loan, const struct piece *piece, struct piece
 		return guest_route(loan->guest);
 	if (is_read_ahead(loan, piece))
 		return ROUTE_READ_AHEAD;
-	if (!open_file(loan) || loan->entry->state != LOAN_OUT)
+	if (!open_file(loan))
 		return ROUTE_FAILED;
-	outcome = transfer(loan, piece);
+	host->after_waiting();
+	/* The mount sets the state and then looks at this, so one of us sees the other. */
+	loan->entry->writing += piece->write;
+	if (loan->entry->state == LOAN_OUT)
+		outcome = transfer(loan, piece);
+	loan->entry->writing -= piece->write;
+	if (!outcome.known)
+		return ROUTE_FAILED;
 	result->size = outcome.size;
 	if (outcome.status == -EFAULT || outcome.status == -ENOSPC)
 		return ROUTE_UNUSUAL;
@@ -318,8 +323,7 @@ static enum route use(struct loan *loan, const struct piece *piece, struct piece
 		guest_drop(loan->guest);
 		return ROUTE_FAILED;
 	}
-	/* The kernel may have cached a page from before the write. */
-	return piece->write && loan->entry->state != LOAN_OUT ? ROUTE_PAGED : ROUTE_DIRECT;
+	return ROUTE_DIRECT;
 }
 
 static bool serves(const struct loan *loan, const struct piece *piece)

@@ -17,9 +17,20 @@ bool guests_are_starting(void)
 	return starting;
 }
 
+static void note_start_over(void)
+{
+	const struct guest *guest;
+
+	starting = false;
+	DL_FOREACH(guests, guest)
+		if (guest_route(guest) == ROUTE_STARTING)
+			return;
+	host->note_connecting(false);
+}
+
 static void on_state_changed(void *context UNUSED, struct peer *peer)
 {
-	starting = false;
+	note_start_over();
 	if (peer_status(peer)->state == PEER_DOWN)
 		host->explain(ROUTE_UNREACHABLE, peer_status(peer)->last_error.text);
 }
@@ -73,7 +84,7 @@ static void connect_guest(void *context)
 		                 ?: client_add_peer(client, &settings, &guest->peer, &error);
 	if (!status)
 		return;
-	starting = false;
+	note_start_over();
 	host->explain(guest->route, error.text);
 }
 
@@ -104,6 +115,7 @@ struct guest *guest_get(const struct loan_terms *terms)
 		timer_init(&guest->start, &shared.loop, connect_guest, guest);
 		timer_start(&guest->start, 0);
 		starting = !guests;
+		host->note_connecting(true);
 		DL_APPEND(guests, guest);
 	}
 	guest->loans++;
@@ -123,7 +135,7 @@ void guest_drop(struct guest *guest)
 	timer_stop(&guest->start);
 	guest->peer = NULL;
 	guest->route = ROUTE_FAILED;
-	starting = false;
+	note_start_over();
 	if (peer)
 		client_drop_peer(peer);
 }

@@ -17,7 +17,24 @@
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
 
-#define NEXT(name) ((typeof(name) *)dlsym(RTLD_NEXT, #name))
+/* Found ahead, since dlsym() waits while the program runs a constructor, which may be calling us.
+ */
+/* clang-format off */
+#define NEXT_FUNCTIONS(X)                                       \
+	X(closedir) X(socket) X(socketpair) X(accept4) X(pipe2) \
+	X(epoll_create1) X(eventfd) X(timerfd_create) X(memfd_create)
+/* clang-format on */
+#define NEXT(name) (next.name ? next.name : (find_next(), next.name))
+
+static struct {
+	NEXT_FUNCTIONS(REAL_MEMBER)
+} next;
+
+__attribute__((constructor)) static void find_next(void)
+{
+#define FIND(name) next.name = (typeof(next.name))dlsym(RTLD_NEXT, #name);
+	NEXT_FUNCTIONS(FIND)
+}
 
 /* The starts of two structs of libibverbs, whose descriptors the kernel makes. */
 struct verbs_context {

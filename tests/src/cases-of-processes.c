@@ -1,6 +1,8 @@
 /* cases-of-processes [CASE]: reads and writes amid forks, threads, signals and closes. */
 #include "tests/lib/cases.h"
 
+#include <dlfcn.h>
+#include <gnu/lib-names.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <spawn.h>
@@ -150,10 +152,9 @@ static void forks_beside_a_reader(void)
 	SHOW(pwrite(shared_fd, "x", 1, 0));
 }
 
-/* libc closes it by itself, which no preload sees. */
 static void close_unseen(int fd)
 {
-	fclose(fdopen(fd, "r"));
+	((typeof(close) *)dlsym(dlopen(LIBC_SO, RTLD_NOW), "close"))(fd);
 }
 
 static void numbers_are_reused(void)
@@ -247,7 +248,7 @@ static void signals_interrupt_nothing(void)
 	static char block[BLOCK];
 	struct sigaction action = { .sa_handler = read_in_handler };
 	const struct itimerval often = { .it_value.tv_usec = 1000, .it_interval.tv_usec = 1000 };
-	unsigned changed = 0;
+	static unsigned changed;
 	sigset_t mask;
 
 	shared_fd = make_file("file", "ab");

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "fabric/base/address.h"
+
+#include <limits.h>
+#include <stdint.h>
+
+/* What a guest needs to reach the peer as we do. Part of an ioctl, so it must not change. */
+struct directions {
+	struct address address; /* numeric */
+	char provider[64], domain[128];
+	char key_file[PATH_MAX];
+	uint64_t timeout; /* ours */
+};
