@@ -20,12 +20,12 @@ enum loan_state {
 	LOAN_ENDING,   /* by the mount, which is still using the entry */
 };
 
-/* One loan. The borrower adds to the last three, and the mount takes from them. */
+/* One loan. The borrower adds to `modified` and the counts, and the mount takes from them. */
 struct ledger_entry {
 	_Alignas(64) _Atomic uint32_t state;
 	_Atomic uint32_t writing;  /* how many writes are under way */
 	_Atomic uint64_t modified; /* the grant of a write that is yet to change the mtime, or 0 */
-	_Atomic uint64_t read_bytes, written_bytes;
+	_Atomic uint64_t reads, writes, read_bytes, written_bytes;
 };
 
 /* A borrower's memory, which it shares with each mount that lends to it. Mounts do not trust it. */

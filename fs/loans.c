@@ -37,11 +37,17 @@ static void settle(const struct loan *loan)
 {
 	struct peer_status *counters = &loan->guest->peer->status;
 	uint64_t grant = atomic_exchange(&loan->entry->modified, 0);
+	uint64_t read = atomic_exchange(&loan->entry->read_bytes, 0);
+	uint64_t written = atomic_exchange(&loan->entry->written_bytes, 0);
 
 	if (grant && loan->file->writable)
 		handle_note_modified(loan->file->handle, MIN(grant, OFFSET_MAX));
-	counters->direct_read_bytes += atomic_exchange(&loan->entry->read_bytes, 0);
-	counters->direct_written_bytes += atomic_exchange(&loan->entry->written_bytes, 0);
+	counters->reads += atomic_exchange(&loan->entry->reads, 0);
+	counters->writes += atomic_exchange(&loan->entry->writes, 0);
+	counters->read_bytes += read;
+	counters->direct_read_bytes += read;
+	counters->written_bytes += written;
+	counters->direct_written_bytes += written;
 }
 
 /* Returns whether a write was under way. The borrower starts none after this. */

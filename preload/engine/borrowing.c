@@ -87,7 +87,8 @@ static struct ledger_entry *take_entry(void)
 
 		if (!taken[i] && entry->state == LOAN_NONE) {
 			taken[i] = true;
-			entry->modified = entry->read_bytes = entry->written_bytes = 0;
+			entry->modified = entry->reads = entry->writes = 0;
+			entry->read_bytes = entry->written_bytes = 0;
 			entry->state = LOAN_OUT;
 			return entry;
 		}
@@ -289,8 +290,10 @@ static struct outcome transfer(const struct loan *loan, const struct piece *piec
 		entry->modified = modified;
 		ledger->writes++;
 	}
-	if (!outcome.status)
+	if (!outcome.status) {
+		*(piece->write ? &entry->writes : &entry->reads) += 1;
 		*(piece->write ? &entry->written_bytes : &entry->read_bytes) += outcome.size;
+	}
 	return outcome;
 }
 

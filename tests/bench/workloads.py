@@ -87,13 +87,11 @@ def loopback_carries(what: str, counted: Callable[[], int]) -> Iterator[None]:
 def mount_carries(what: str, mount: Mount, writes: bool,
                   counted: Callable[[], int]) -> Iterator[None]:
     """The same, and dmafs must count the bytes too, since other programs also use loopback."""
-    way = "written" if writes else "read"
-    name = f"{way}_bytes"
-    names = [name, f"bytes_{way}_directly"] if mount.runner else [name]
-    before = sum(map(mount.counter, names))
+    name = "written_bytes" if writes else "read_bytes"
+    before = mount.counter(name)
     with loopback_carries(what, counted):
         yield
-    carried = sum(map(mount.counter, names)) - before
+    carried = mount.counter(name) - before
     if mount.info and carried < counted():
         raise BenchError(f"{what} counted {counted():,} bytes, but {name} rose by {carried:,}")
 
