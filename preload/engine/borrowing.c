@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 /* A transfer that takes this long may take until the timeout. */
-#define SLOW (50 * MILLISECOND)
+#define SLOW (500 * MILLISECOND)
 /* Over sockets, the mount's read-ahead serves shorter reads in order faster than we can. */
 #define READ_AHEAD_MAX (128 * KIB)
 #define READ_AHEAD_STREAK 4
