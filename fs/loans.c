@@ -346,9 +346,11 @@ void loans_free(struct fs *fs)
 		struct guest *guest, *next_guest;
 		struct loan *loan, *next;
 
-		HASH_ITER(hh, borrower->by_entry, loan, next) {
+		loan = borrower->by_entry;
+		HASH_CLEAR(hh, borrower->by_entry);
+		for (; loan; loan = next) {
+			next = loan->hh.next;
 			loan->entry->state = LOAN_NONE;
-			HASH_DEL(borrower->by_entry, loan);
 			free(loan);
 		}
 		DL_FOREACH_SAFE(borrower->guests, guest, next_guest)

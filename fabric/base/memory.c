@@ -53,7 +53,7 @@ void memory_zero(char *memory, uint64_t size, bool pinned)
 }
 
 /* Has the kernel copy a byte of each page: out of it, or for a write onto itself. */
-static bool touch_pages(char *from, const char *to, bool write)
+static bool touch_pages(const char *from, const char *to, bool write)
 {
 	struct iovec bytes[PAGES_PER_TOUCH];
 	char copies[PAGES_PER_TOUCH];
@@ -63,7 +63,7 @@ static bool touch_pages(char *from, const char *to, bool write)
 		ssize_t done;
 
 		for (; count < PAGES_PER_TOUCH && from < to; count++) {
-			bytes[count] = (struct iovec){ from, 1 };
+			bytes[count] = (struct iovec){ (char *)from, 1 };
 			from += page_size() - (uintptr_t)from % page_size();
 		}
 		done = write ? process_vm_writev(getpid(), bytes, count, bytes, count, 0)

@@ -22,7 +22,8 @@ struct fork_hold forks_hold(void);
 void forks_release(const struct fork_hold *hold);
 
 /* A statement, which does so to the end of its block. */
-#define HOLD_FORKS struct fork_hold fork_hold __attribute__((cleanup(forks_release))) = forks_hold()
+#define HOLD_FORKS                                                                                 \
+	struct fork_hold fork_hold __attribute__((cleanup(forks_release), unused)) = forks_hold()
 
 /* With forks held. */
 int forks_add(struct shared_loop *shared, struct error *error);

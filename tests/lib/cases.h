@@ -42,7 +42,9 @@ static inline char next_letter(int fd)
 {
 	char block[BLOCK];
 
-	return read(fd, block, BLOCK) == BLOCK && is_all(block, BLOCK, *block) ? *block : '?';
+	if (read(fd, block, BLOCK) != BLOCK || !is_all(block, BLOCK, *block))
+		return '?';
+	return *block;
 }
 
 /* With stdio, which no preload sees. */
