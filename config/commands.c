@@ -116,10 +116,17 @@ int command_complete(struct loader *loader, struct error *error)
 			"there is no peer to mount on %.200s; give PEER... before MOUNTPOINT, or "
 			"[peer NAME] sections with -c",
 			config->path);
-	if (loader->command == COMMAND_SERVE && !config->buffer_count && !config->server.pool)
+	config->server.is_head = loader->command == COMMAND_SERVE && config->volume;
+	if (config->server.is_head && (config->buffer_count || config->server.pool || config->keep))
 		return fail(error, -EINVAL,
-		            "there is nothing to expose; give --buffer, --file or --pool, or "
-		            "[buffer NAME] sections with -c");
+		            "the head of a volume has no buffer, pool or keep of its own; run "
+		            "those as another peer, on another port");
+	if (loader->command == COMMAND_SERVE && !config->buffer_count && !config->server.pool &&
+	    !config->volume)
+		return fail(
+			error, -EINVAL,
+			"there is nothing to expose; give --buffer, --file, --pool or --volume, or "
+			"[buffer NAME] sections with -c");
 	if (names_a_peer(loader->command, config->path))
 		return config_find_peer(config, config->path, &config->peer, error);
 	return 0;

@@ -51,6 +51,7 @@ struct config {
 	char **program;   /* of run, with its arguments: the rest of argv */
 	const char *file; /* the value of -c, or NULL */
 	char *ready_file; /* or NULL */
+	char *volume;     /* a host list of its members, or NULL */
 	char *keep;       /* the directory of the saved pool, or NULL */
 	uint64_t after;   /* of wait, if has_after */
 	bool has_after;

@@ -145,6 +145,8 @@ const struct flag command_flags[] = {
 	  .help = "expose a file, read-only unless rw; may repeat" },
 	{ "pool", 0, "SIZE", FOR_SERVE, PASS_REST, apply_as_option,
 	  .help = "let mounts create files, up to SIZE in all" },
+	{ "volume", 0, "MEMBERS", FOR_SERVE, PASS_REST, apply_as_option,
+	  .help = "join these peers' pools into one, such as node[01-16]" },
 	{ "keep", 0, "DIRECTORY", FOR_SERVE, PASS_REST, apply_as_option,
 	  .help = "save the pool there at exit, and load it at start" },
 	{ "ready-file", 0, "PATH", FOR_SERVE, PASS_REST, apply_as_option,

@@ -112,6 +112,8 @@ static const struct option_row mount_options[] = {
 static const struct option_row serve_options[] = {
 	{ "keep", &option_path, offsetof(struct config, keep), NULL,
 	  "the directory that holds the pool between runs" },
+	{ "volume", &addresses_type, offsetof(struct config, volume), NULL,
+	  "be the head of a volume of these members, a host list" },
 	{ "ready_file", &option_path, offsetof(struct config, ready_file), NULL,
 	  "write HOST:PORT there once serving" },
 	{ 0 },

@@ -5,6 +5,7 @@
 #include "fabric/transport/transport.h"
 #include "tools/commands.h"
 #include "tools/common/daemon.h"
+#include "tools/common/head.h"
 #include "tools/reload/reload.h"
 
 #include <errno.h>
@@ -86,7 +87,17 @@ static void log_dropped(const struct service *service)
 			          running->buffers[i].name);
 }
 
-static int start(const struct service *service, const struct config *config, struct error *error)
+static int gather(struct service *service, const struct config *config, struct error *error)
+{
+	struct volume *volume = server_volume(service->server);
+
+	daemon_needs_time();
+	return head_add_members(volume, config->volume, error)
+	               ?: head_await_members(volume, &service->daemon.loop, config->fabric.timeout,
+	                                     error);
+}
+
+static int start(struct service *service, const struct config *config, struct error *error)
 {
 	struct server *server = service->server;
 	int status = 0;
@@ -95,6 +106,8 @@ static int start(const struct service *service, const struct config *config, str
 		status = declared_add(server_declared(server), &config->buffers[i], error);
 	if (!status && service->keep)
 		status = load(service, error);
+	if (config->volume)
+		status = gather(service, config, error);
 	if (status || !config->ready_file)
 		return status;
 	status = write_ready_file(config->ready_file, server_address(server), error);
@@ -154,7 +167,7 @@ int command_serve(const struct config *config, struct error *error)
 		                       &service.server, error);
 	if (!status)
 		status = start(&service, config, error);
-	if (!status)
+	if (!status && !service.daemon.told_to_stop)
 		serve(&service, config);
 	keep_close(service.keep);
 	server_destroy(service.server);

@@ -41,3 +41,16 @@ static inline struct extent extent_of_range(uint64_t from, uint64_t to)
 {
 	return (struct extent){ from, to - from, from, 0 };
 }
+
+/* Adds what such a set lacks of the range. After -ENOMEM, it may have added a part. */
+static inline int extent_map_cover(struct extent_map *map, uint64_t from, uint64_t to)
+{
+	int status = 0;
+
+	while (!status && (from = extent_map_gap(map, from, to)) < to) {
+		uint64_t next = extent_map_next(map, from).offset;
+
+		status = extent_map_add(map, extent_of_range(from, next < to ? next : to));
+	}
+	return status;
+}

@@ -31,6 +31,7 @@ struct fabric_settings {
 struct server_settings {
 	struct address listen;
 	uint64_t pool;       /* bytes; 0: no pool */
+	bool is_head;        /* its pool is a volume, whose members are added later */
 	char *read_key_file; /* or NULL */
 	struct port_range data_ports;
 	/* Its other memory must be out of every client's reach, and it adds buffers at any time. */
@@ -58,5 +59,6 @@ struct peer_settings {
 	struct address address;
 	char *key_file;                 /* NULL: the one in fabric_settings */
 	struct region_settings *region; /* or NULL. A region has no address and no key file */
-	uint64_t pass; /* not 0: we come as the guest of a mount, which gave us this */
+	uint64_t pass;         /* not 0: we come as the guest of a mount, which gave us this */
+	const struct key *key; /* or NULL. It takes the place of the key file */
 };

@@ -16,6 +16,10 @@ static void on_transferred(struct transfer *transfer, int status)
 		done->batch = NULL;
 		batch->in_flight--;
 		link_note_completion(batch->link);
+		if (batch->router) {
+			link_note_completion(done->link);
+			link_end_transfers(done->link);
+		}
 	}
 	batch->completed(batch, status);
 }
@@ -33,36 +37,46 @@ bool batch_needs_wrote(const struct batch *batch)
 }
 
 /* Gives the peer's end of the next transfer, and how many bytes lie together there. */
-static uint64_t find_remote(const struct batch *batch, struct remote *remote)
+static uint64_t find_remote(const struct batch *batch, struct remote *remote, struct link **link)
 {
-	if (!batch->bounced)
-		return layout_find(batch->layout, batch->offset + batch->posted, batch->write,
-		                   remote);
-	*remote = layout_state(batch->layout)->bounce;
-	remote->address += batch->posted;
-	return BOUNCE_SIZE - batch->posted;
+	uint64_t size;
+
+	*link = batch->link;
+	if (batch->bounced) {
+		*remote = layout_state(batch->layout)->bounce;
+		remote->address += batch->posted;
+		return BOUNCE_SIZE - batch->posted;
+	}
+	size = layout_find(batch->layout, batch->offset + batch->posted, batch->write, remote);
+	if (size && batch->router) {
+		uint64_t together = batch->router->find(batch->router, remote, link);
+
+		size = MIN(size, together);
+	}
+	return size;
 }
 
-/* Describes the next transfer, whose size is 0 if the layout no longer has its place. */
+/* Describes the next transfer, whose size is 0 if its place is no longer known. */
 static void prepare(const struct batch *batch, struct batch_transfer *next)
 {
-	const struct endpoint *endpoint = link_endpoint(batch->link);
 	const struct io_vector *vector = batch->cursor.vector;
 	struct transfer *transfer = &next->transfer;
 	size_t size = MIN(batch->size - batch->posted, vector->size - batch->cursor.skip);
+	const struct endpoint *endpoint;
 
 	*transfer = (struct transfer){ .write = batch->write,
 		                       .area = vector->area,
 		                       .memory = vector->memory + batch->cursor.skip,
 		                       .tag = tag_of(batch),
 		                       .done = on_transferred };
+	transfer->size = find_remote(batch, &transfer->remote, &next->link);
+	endpoint = link_endpoint(next->link);
 	size = MIN(size, endpoint_size_limit(endpoint));
 	size = MIN(size, endpoint_key_span(endpoint, transfer->area, transfer->memory));
-	transfer->size = find_remote(batch, &transfer->remote);
 	transfer->size = MIN(transfer->size, size);
 	if (transfer->size && !batch->write && !batch->bounced &&
 	    layout_state(batch->layout)->may_shrink && endpoint_info(endpoint)->needs_guard)
-		next->guard = link_add_guard(batch->link, transfer);
+		next->guard = link_add_guard(next->link, transfer);
 }
 
 static void advance(struct batch *batch, size_t size)
@@ -93,7 +107,7 @@ static bool read_hole(struct batch *batch)
 	if (batch->holes_epoch != layout_state(batch->layout)->epoch)
 		return false;
 	size = MIN(size, layout_gap_size(batch->layout, batch->offset + batch->posted));
-	if (!may_touch(batch, size))
+	if (!size || !may_touch(batch, size))
 		return false;
 	memset(cursor->vector->memory + cursor->skip, 0, size);
 	advance(batch, size);
@@ -118,12 +132,32 @@ int batch_post(struct batch *batch)
 		}
 		if (!may_touch(batch, next->transfer.size))
 			break;
-		status = link_post(batch->link, &next->transfer);
+		status = link_post(next->link, &next->transfer);
 		if (status)
 			return status;
+		if (batch->router)
+			link_begin_transfers(next->link);
 		next->batch = batch;
 		batch->in_flight++;
 		advance(batch, next->transfer.size);
 	}
 	return 0;
+}
+
+int batch_reach(struct router *router, const struct layout *layout, uint64_t from, uint64_t to,
+                bool write)
+{
+	int result = 0;
+
+	for (uint64_t size; from < to && (!result || result == -EAGAIN); from += size) {
+		struct remote remote;
+
+		size = layout_find(layout, from, write, &remote);
+		if (size)
+			result = router->reach(router, remote.address, MIN(size, to - from), write)
+			                 ?: result;
+		else
+			size = MIN(layout_gap_size(layout, from), to - from);
+	}
+	return result;
 }

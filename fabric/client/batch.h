@@ -5,7 +5,7 @@
 #pragma once
 
 #include "fabric/client/layout.h"
-#include "fabric/client/link.h"
+#include "fabric/client/router.h"
 
 /* An element of an iovec. Its size is not 0. */
 struct io_vector {
@@ -23,6 +23,7 @@ struct io_cursor {
 struct batch_transfer {
 	struct transfer transfer;
 	struct batch *batch; /* NULL when it is not in flight */
+	struct link *link;   /* the batch's, or in a volume a member's */
 	uint64_t guard;      /* the word that a guarded read must bring */
 };
 
@@ -41,6 +42,7 @@ struct batch {
 	uint64_t holes_epoch;
 	/* Called from the loop for each transfer. After a failure, the endpoint must be closed. */
 	void (*completed)(struct batch *batch, int status);
+	struct router *router; /* NULL unless the file is in a volume */
 
 	size_t posted; /* or filled with zeros, for a hole */
 	unsigned in_flight;
@@ -49,9 +51,14 @@ struct batch {
 
 /*
  * Posts what it can, and returns why the next transfer was refused, or 0. If it leaves bytes
- * unposted and nothing in flight, it has faulted or the layout has been replaced.
+ * unposted and nothing in flight, it has faulted, the layout has been replaced or a member
+ * has failed.
  */
 int batch_post(struct batch *batch);
 
 /* Whether the file's owner has to be told of writes by a message, since they carry no tag. */
 bool batch_needs_wrote(const struct batch *batch);
+
+/* As the router's reach(), for all that the layout has of that range of a file. */
+int batch_reach(struct router *router, const struct layout *layout, uint64_t from, uint64_t to,
+                bool write);

@@ -3,6 +3,7 @@
 #include "fabric/base/hash.h"
 #include "fabric/client/foreign_link.h"
 #include "fabric/client/peer.h"
+#include "fabric/client/routing.h"
 #include "fabric/client/session_link.h"
 #include "fabric/control/stream.h"
 #include "fabric/transport/pinning.h"
@@ -12,7 +13,7 @@
 struct client {
 	struct peer_context context;
 	struct client_events events;
-	struct network *network;
+	struct staging staging;
 	struct peer **peers;
 	size_t peer_count;
 	struct peer *dropped;
@@ -36,7 +37,7 @@ static struct transport *own_transport(const struct client *client, size_t index
 /* A further transport pins staging once more. */
 static uint64_t staging_room(const struct client *client)
 {
-	uint64_t room = pinning_room(client->network, client->peer_count);
+	uint64_t room = pinning_room(client->context.network, client->peer_count);
 
 	for (size_t i = 0; i < client->peer_count; i++)
 		if (own_transport(client, i) && transport_info(own_transport(client, i))->pins)
@@ -48,9 +49,9 @@ int client_reserve(struct client *client, struct area *area, struct error *error
 {
 	int status = 0;
 
-	for (size_t i = 0; i < network_count(client->network) && !status; i++)
-		status = transport_reserve(network_choice(client->network, i), area, ACCESS_LOCAL,
-		                           error);
+	for (size_t i = 0; i < network_count(client->context.network) && !status; i++)
+		status = transport_reserve(network_choice(client->context.network, i), area,
+		                           ACCESS_LOCAL, error);
 	for (size_t i = 0; i < client->peer_count && !status; i++)
 		if (own_transport(client, i))
 			status = transport_reserve(own_transport(client, i), area, ACCESS_LOCAL,
@@ -60,14 +61,14 @@ int client_reserve(struct client *client, struct area *area, struct error *error
 
 static int pin_staging(struct client *client, uint64_t size, struct error *error)
 {
-	struct staging *staging = &client->context.staging;
+	struct staging *staging = &client->staging;
 	const struct log *log = &client->context.loop->log;
 	struct pinning pinning = { .connections = MAX(client->peer_count, 1) };
 	int status;
 
 	if (size != NO_STAGING)
 		pinning.staging = staging_size(size, staging_room(client));
-	status = pinning_claim(client->network, &pinning, log, error);
+	status = pinning_claim(client->context.network, &pinning, log, error);
 	if (status || size == NO_STAGING)
 		return status;
 	/* There is more room now if a choice was dropped. */
@@ -85,9 +86,9 @@ static int open_fabric(struct client *client, const struct fabric_settings *fabr
 		resolve(&peers->address, false, &first);
 	status = network_open(client->context.loop, fabric,
 	                      first.status ? AF_INET : first.addresses[0].any.sa_family, false,
-	                      &client->network, error);
+	                      &client->context.network, error);
 	for (size_t i = 0; i < client->peer_count && !status; i++)
-		status = link_open(client->peers[i]->link, client->network, error);
+		status = link_open(client->peers[i]->link, client->context.network, error);
 	return status;
 }
 
@@ -105,7 +106,11 @@ int client_add_peer(struct client *client, const struct peer_settings *settings,
 	status = peer_new(&client->context, kind_of(settings), settings, &peer, error);
 	if (status)
 		return status;
-	status = client->network ? link_open(peer->link, client->network, error) : 0;
+	peer->router = routing_create(peer, &client->context);
+	if (!peer->router)
+		status = fail(error, -ENOMEM, "out of memory");
+	else if (client->context.network)
+		status = link_open(peer->link, client->context.network, error);
 	if (status)
 		peer_free(peer);
 	else
@@ -221,7 +226,8 @@ int client_create(struct loop *loop, const struct fabric_settings *fabric, uint6
 	context->timeout = fabric->timeout;
 	context->key_file = fabric->key_file ? strdup(fabric->key_file) : NULL;
 	context->tls = tls_for_client();
-	context->shares = shares_create(loop, &context->staging, on_slot_free, client);
+	context->staging = &client->staging.area;
+	context->shares = shares_create(loop, &client->staging, on_slot_free, client);
 
 	if (!context->tls || !context->shares || (fabric->key_file && !context->key_file))
 		status = fail(error, -ENOMEM, "out of memory");
@@ -258,8 +264,8 @@ void client_destroy(struct client *client)
 		peer_free(peer);
 	timer_stop(&client->context.owner.reap);
 	shares_destroy(client->context.shares);
-	staging_destroy(&client->context.staging);
-	network_close(client->network);
+	staging_destroy(&client->staging);
+	network_close(client->context.network);
 	tls_free(client->context.tls);
 	free(client->context.key_file);
 	free(client->peers);
@@ -278,7 +284,7 @@ struct peer *client_peer(const struct client *client, size_t index)
 
 const struct staging *client_staging(const struct client *client)
 {
-	return &client->context.staging;
+	return &client->staging;
 }
 
 const struct transport_info *client_transport(const struct client *client)
@@ -287,7 +293,7 @@ const struct transport_info *client_transport(const struct client *client)
 
 	for (size_t i = 0; i < client->peer_count; i++)
 		uses_network |= !own_transport(client, i);
-	return transport_info(uses_network ? network_choice(client->network, 0)
+	return transport_info(uses_network ? network_choice(client->context.network, 0)
 	                                   : own_transport(client, 0));
 }
 

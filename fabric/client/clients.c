@@ -56,3 +56,29 @@ void peer_list_opens(struct peer *peer, uint64_t client, uint64_t after, struct 
 	call_start(peer, &(struct request){ OP_OPENS, .opens = { client, after } },
 	           &(struct call_options){ .waiter = waiter, .finish = finish_opens });
 }
+
+static int finish_members(void *context UNUSED, const struct call_end *end, struct result *result)
+{
+	struct member_list list;
+
+	if (result->status || !end->has_waiter || !end->reply->members.members.count)
+		return 0;
+	list = end->reply->members.members;
+	if (list.items[list.count - 1].number <= end->request->members.after)
+		return -EPROTO;
+	result->members.items = calloc(list.count, sizeof(*list.items));
+	if (!result->members.items)
+		return -ENOMEM;
+	memcpy(result->members.items, list.items, list.count * sizeof(*list.items));
+	result->members.count = list.count;
+	return 0;
+}
+
+void peer_list_members(struct peer *peer, uint64_t node, uint64_t after, struct waiter *waiter)
+{
+	if (peer->status.protocol == 1)
+		waiter_finish(waiter, &(struct result){ 0 });
+	else
+		call_start(peer, &(struct request){ OP_MEMBERS, .members = { node, after } },
+		           &(struct call_options){ .waiter = waiter, .finish = finish_members });
+}

@@ -261,7 +261,8 @@ static int read_greeting(struct connection *connection, const message_t *message
 		                 .pid = (uint64_t)getpid(),
 		                 .timeout = connection->to->timeout,
 		                 .pass = connection->to->pass,
-		                 .takes_bounced = true };
+		                 .takes_bounced = true,
+		                 .takes_volumes = true };
 	struct greeting greeting;
 	int status;
 

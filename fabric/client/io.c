@@ -11,8 +11,8 @@
 /* How long a peer may be silent while others need its slots. */
 #define SILENCE_TIME (250 * MILLISECOND)
 /* In flight for one I/O: through a slot, and otherwise. */
-#define TRANSFERS_FEW 4
-#define TRANSFERS_MANY 16
+#define TRANSFERS_FEW (COLUMNS_MAX + 2)
+#define TRANSFERS_MANY (2 * TRANSFERS_FEW)
 
 struct ios {
 	struct io_context context;
@@ -337,6 +337,16 @@ void ios_interrupt(struct ios *ios)
 	share_withdraw(ios->share);
 	run_woken(ios);
 	ios_admit(ios);
+}
+
+void ios_wake_reaching(struct ios *ios)
+{
+	struct running_io *running;
+
+	DL_FOREACH(ios->all, running)
+		if (running->io.state == IO_REACHING)
+			mark_woken(&running->io);
+	run_woken(ios);
 }
 
 void ios_fail(struct ios *ios, int status)

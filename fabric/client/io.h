@@ -38,6 +38,8 @@ void ios_destroy(struct ios *ios);
 void ios_admit(struct ios *ios);
 /* The endpoint is closed, so they start again once it is up. */
 void ios_interrupt(struct ios *ios);
+/* The router's stamp has risen. */
+void ios_wake_reaching(struct ios *ios);
 /* Due after the calls have failed. */
 void ios_fail(struct ios *ios, int status);
 uint64_t ios_earliest_deadline(const struct ios *ios);

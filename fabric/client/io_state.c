@@ -18,6 +18,13 @@ static const struct layout_state *known_of(const struct io *io)
 	return layout_state(handle_layout(io->handle));
 }
 
+static struct router *router_of(const struct io *io)
+{
+	struct router *router = handle_peer(io->handle)->router;
+
+	return router && router->active ? router : NULL;
+}
+
 static bool may_extend(const struct io *io)
 {
 	return io->ticket.write && io->mode != WRITE_INSIDE;
@@ -213,6 +220,21 @@ static void use_lease(struct io *io)
 	io->stamp = stamp;
 }
 
+/* Returns false if it has to wait for a volume's members, or fails for want of one. */
+static bool has_reached(struct io *io)
+{
+	struct router *router = router_of(io);
+	int status = router ? batch_reach(router, handle_layout(io->handle), chunk_start(io),
+	                                  chunk_end(io), io->ticket.write)
+	                    : 0;
+
+	if (status == -EAGAIN)
+		io->router_stamp = router->stamp;
+	else
+		io->status = status;
+	return !status;
+}
+
 static enum io_state after_ready(struct io *io)
 {
 	const struct layout_state *known = known_of(io);
@@ -234,6 +256,8 @@ static enum io_state after_ready(struct io *io)
 		return IO_DONE;
 	if (!is_mapped(io))
 		return IO_MAPPING;
+	if (!has_reached(io))
+		return io->status ? IO_DONE : IO_REACHING;
 	if (known->bounced && io->context->bounce_user)
 		return IO_AWAITING_BOUNCE;
 	io->grant = known->grant;
@@ -348,6 +372,10 @@ static enum io_state next_state(struct io *io)
 		return after_ready(io);
 	case IO_MAPPING:
 		return io->calling ? IO_MAPPING : IO_READY;
+	case IO_REACHING:
+		return must_end(io) || io->router_stamp != handle_peer(io->handle)->router->stamp
+		               ? IO_READY
+		               : IO_REACHING;
 	case IO_AWAITING_BOUNCE:
 		return must_end(io) || io->ticket.state != TICKET_ADMITTED ||
 		                       !io->context->bounce_user
@@ -386,7 +414,8 @@ static void start_batch(struct io *io)
 		                 batch->transfers,
 		                 batch->transfer_count,
 		                 io->listed_epoch,
-		                 .completed = io->context->completed };
+		                 .completed = io->context->completed,
+		                 .router = router_of(io) };
 	for (unsigned i = 0; i < batch->transfer_count; i++)
 		batch->transfers[i].batch = NULL;
 	link_begin_transfers(batch->link);
@@ -410,6 +439,7 @@ static void enter(struct io *io)
 
 	switch (io->state) {
 	case IO_BLOCKED:
+	case IO_REACHING:
 		ticket_suspend(&io->ticket);
 		shares_admit(io->context->shares);
 		break;

@@ -4,7 +4,8 @@
  * It goes in chunks of up to IO_CHUNK_MAX bytes, one after the other. Each takes this way, where
  * the steps in brackets are skipped inside the known data:
  *
- *   [blocked] -> queued -> ready -> [mapping -> ready] -> transferring -> [landed -> extending]
+ *   [blocked] -> queued -> ready -> [mapping or reaching -> ready] ->
+ *    transferring -> [landed -> extending]
  *
  * A chunk that loses its connection or its grant goes back to `ready`. That is safe because its
  * caller has not yet been answered, and because the peer zeroes whatever it left past the length.
@@ -22,10 +23,11 @@
 #define IO_CHUNK_MAX (8 * MIB)
 
 enum io_state {
-	IO_BLOCKED, /* until an earlier write that extends the file has started its last chunk */
-	IO_QUEUED,  /* for its peer's share */
-	IO_READY,   /* to choose the next step; it never waits here */
-	IO_MAPPING, /* `map` is under way */
+	IO_BLOCKED,  /* until an earlier write that extends the file has started its last chunk */
+	IO_QUEUED,   /* for its peer's share */
+	IO_READY,    /* to choose the next step; it never waits here */
+	IO_MAPPING,  /* `map` is under way */
+	IO_REACHING, /* members of a volume are being connected */
 	IO_AWAITING_BOUNCE, /* another is using the peer's bounce buffer */
 	IO_COPYING, /* `copy` is under way: before a bounced read, or after a bounced write */
 	IO_TRANSFERRING,
@@ -76,6 +78,7 @@ struct io {
 	/* For a read: replies have listed all extents of this range, in that epoch of the layout.
 	 */
 	uint64_t listed_from, listed_to, listed_epoch;
+	uint64_t router_stamp; /* when it began to wait for members */
 	uint64_t append_grant; /* that it has the append lock under, or 0 */
 
 	bool calling; /* its call has not ended. Afterwards: */

@@ -2,6 +2,7 @@
 
 #include "fabric/base/extent_map.h"
 #include "fabric/client/lease.h"
+#include "fabric/client/router.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -56,7 +57,7 @@ static int add_extent(struct layout *layout, const struct wire_extent *wire,
 		uint64_t to = MIN(end, extent_map_next(&layout->extents, at).offset);
 
 		status = layout->extents.count < EXTENTS_MAX
-		                 ? endpoint_import_key(endpoint, &wire->key, &key)
+		                 ? extent_import_key(endpoint, wire, &key)
 		                 : -ENOMEM;
 		if (!status && wire->preallocated)
 			status = extent_map_add(&layout->preallocated, extent_of_range(at, to));

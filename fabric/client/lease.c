@@ -2,6 +2,7 @@
 
 #include "fabric/base/hash.h"
 #include "fabric/client/name_cache.h"
+#include "fabric/client/router.h"
 #include "fabric/transport/transport.h"
 
 #include <errno.h>
@@ -127,7 +128,7 @@ static void take_extents(struct lease *lease, const struct wire_lease *wire,
 		const struct wire_extent *from = &wire->extents[i];
 
 		lease->extents[i] = (struct extent){ from->offset, from->size, from->address, 0 };
-		if (endpoint_import_key(endpoint, &from->key, &lease->extents[i].key))
+		if (extent_import_key(endpoint, from, &lease->extents[i].key))
 			return;
 	}
 	lease->extent_count = wire->extent_count;

@@ -182,6 +182,11 @@ bool link_give_directions(const struct link *link, struct directions *directions
 	return link->kind->give_directions && link->kind->give_directions(link, directions);
 }
 
+const struct key *link_key(const struct link *link)
+{
+	return link->kind->key ? link->kind->key(link) : NULL;
+}
+
 uint64_t link_new_id(struct link *link)
 {
 	return ++link->last_id;
@@ -211,6 +216,11 @@ void link_begin_transfers(struct link *link)
 void link_end_transfers(struct link *link)
 {
 	link->transferring--;
+}
+
+bool link_is_transferring(const struct link *link)
+{
+	return link->transferring;
 }
 
 int link_post(struct link *link, struct transfer *transfer)

@@ -71,6 +71,8 @@ struct transport *link_own_transport(const struct link *link);
 bool link_pass_identity(const struct link *link, struct link *heir);
 /* It must be up. Returns false if its kind takes no guests. */
 bool link_give_directions(const struct link *link, struct directions *directions);
+/* The key that it connects with, or NULL if its kind has none. */
+const struct key *link_key(const struct link *link);
 
 uint64_t link_new_id(struct link *link);
 /* One with an id needs the link to be up, and its reply may come before this returns. */
@@ -83,6 +85,7 @@ struct endpoint *link_endpoint(const struct link *link);
 /* Around each use of the endpoint. Meanwhile, a link with no completions counts as stalled. */
 void link_begin_transfers(struct link *link);
 void link_end_transfers(struct link *link);
+bool link_is_transferring(const struct link *link);
 int link_post(struct link *link, struct transfer *transfer);
 void link_note_completion(struct link *link);
 uint64_t link_last_progress(const struct link *link);

@@ -11,8 +11,9 @@ struct peer {
 	struct link *link;
 	struct lease_table *leases; /* lease.h */
 	struct calls *calls;
-	struct files *files; /* file.h */
-	struct ios *ios;     /* io.h */
+	struct files *files;   /* file.h */
+	struct ios *ios;       /* io.h */
+	struct router *router; /* or NULL */
 
 	uint64_t catch_up_mark; /* that it waits to hear back, or 0 */
 	unsigned references;

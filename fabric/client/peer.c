@@ -32,7 +32,10 @@ static void on_disconnected(void *context)
 	calls_send_opens(peer->calls);
 	leases_drop_all(peer->leases);
 	files_void_layouts(peer->files);
+	if (peer->router)
+		peer->router->reset(peer->router);
 	ios_interrupt(peer->ios);
+	ios_wake_reaching(peer->ios);
 }
 
 static void on_session_ended(void *context, int status)
@@ -82,7 +85,10 @@ static enum operation operation_of(void *context, uint64_t id)
 static int on_reply(void *context, const struct reply *reply)
 {
 	struct peer *peer = context;
+	int status = peer->router ? peer->router->take(peer->router, reply) : 0;
 
+	if (status)
+		return status;
 	if (reply->root.node)
 		peer->status.root = reply->root;
 	if (reply->operation == OP_PING && reply->ping.space.set)
@@ -144,7 +150,7 @@ int peer_new(struct peer_context *context, const struct link_kind *kind,
 	peer->leases = lease_table_create(on_lease_ended, peer);
 	peer->calls = calls_create(peer, start_waiting_work);
 	peer->files = files_create(peer);
-	peer->ios = ios_create(peer, context->shares, &context->staging.area);
+	peer->ios = ios_create(peer, context->shares, context->staging);
 	if (peer->status.name && peer->leases && peer->calls && peer->files && peer->ios)
 		status = link_create(kind,
 		                     &(struct link_settings){ context->loop, context->timeout,
@@ -169,6 +175,8 @@ void peer_leave(struct peer *peer, int status)
 
 void peer_free(struct peer *peer)
 {
+	if (peer->router)
+		peer->router->destroy(peer->router);
 	files_destroy(peer->files);
 	ios_destroy(peer->ios);
 	calls_destroy(peer->calls);

@@ -12,8 +12,9 @@ struct peer_context {
 	uint64_t timeout;
 	struct tls *tls;
 	char *key_file; /* or NULL */
-	struct staging staging;
+	struct area *staging;
 	struct shares *shares;
+	struct network *network; /* NULL until the fabric is open */
 };
 
 /* It has one reference, and starts to connect when the loop runs. link_open() is due before that.

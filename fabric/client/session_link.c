@@ -357,6 +357,11 @@ static bool give_directions(const struct link *link, struct directions *directio
 	return !address_parse(socket_address_format(&remote).text, &directions->address, &ignored);
 }
 
+static const struct key *key_of(const struct link *link)
+{
+	return &session_of(link)->destination.key;
+}
+
 static int init(struct link *link, const struct peer_settings *settings, struct error *error)
 {
 	struct session_link *self = session_of(link);
@@ -375,6 +380,10 @@ static int init(struct link *link, const struct peer_settings *settings, struct 
 		                            .gid = OWNER_UNSET };
 	if (identity_create(&self->identity))
 		return fail(error, -errno, "peer %s: %m", settings->name);
+	if (settings->key) {
+		self->destination.key = *settings->key;
+		return 0;
+	}
 	result = key_load(&self->destination.key, settings->key_file ?: link->settings.key_file,
 	                  error);
 	if (!result)
@@ -409,4 +418,5 @@ const struct link_kind session_link_kind = {
 	.lose_connection = fail_link,
 	.pass_identity = pass_identity,
 	.give_directions = give_directions,
+	.key = key_of,
 };

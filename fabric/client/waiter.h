@@ -22,6 +22,7 @@ struct result {
 	struct lock_range lock;
 	struct client_list clients; /* the waiter's to free */
 	struct open_list opens;     /* likewise */
+	struct member_list members; /* likewise */
 };
 
 /* Zero it, and set `done`. It must stay until `done` is called or it is abandoned. */

@@ -12,8 +12,9 @@ struct codec {
 };
 
 extern const struct codec number_codec, flag_codec, text_codec, bytes_codec, clients_codec,
-	opens_codec, attributes_codec, layout_codec, entries_codec, optional_number_codec,
-	optional_flag_codec, optional_time_codec, optional_lock_codec, optional_space_codec;
+	members_codec, opens_codec, attributes_codec, layout_codec, entries_codec,
+	optional_number_codec, optional_flag_codec, optional_time_codec, optional_lock_codec,
+	optional_space_codec;
 
 /* clang-format off */
 #define CODEC_OF(type) _Generic((type){ 0 },            \
@@ -22,6 +23,7 @@ extern const struct codec number_codec, flag_codec, text_codec, bytes_codec, cli
 	const char *: &text_codec,                      \
 	struct byte_string: &bytes_codec,               \
 	struct client_list: &clients_codec,             \
+	struct member_list: &members_codec,             \
 	struct open_list: &opens_codec,                 \
 	struct attributes: &attributes_codec,           \
 	struct wire_layout: &layout_codec,              \

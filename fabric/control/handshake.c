@@ -62,14 +62,15 @@ int greeting_decode(const message_t *message, struct greeting *greeting)
 
 message_t *attach_encode(const struct attach *attach)
 {
-	return json_pack("{sIsssIsIsssoso*sbso*so*sIso*}", "dmafs", (json_int_t)attach->version,
+	return json_pack("{sIsssIsIsssoso*sbso*so*sIso*sb}", "dmafs", (json_int_t)attach->version,
 	                 "client", attach->client, "attempt", (json_int_t)attach->attempt,
 	                 "timeout", (json_int_t)(attach->timeout / MILLISECOND), "provider",
 	                 attach->provider, "address", wire_blob_encode(&attach->address), "resume",
 	                 encode_count(attach->resume), "bounced", attach->takes_bounced, "host",
 	                 json_string(attach->host), "program", json_string(attach->program), "pid",
 	                 (json_int_t)attach->pid, "pass",
-	                 encode_count((struct optional_number){ attach->pass, attach->pass }));
+	                 encode_count((struct optional_number){ attach->pass, attach->pass }),
+	                 "volumes", attach->takes_volumes);
 }
 
 int attach_decode(const message_t *message, struct attach *attach)
@@ -85,6 +86,7 @@ int attach_decode(const message_t *message, struct attach *attach)
 	attach->pass = decode_count(message, "pass").value;
 	attach->timeout = milliseconds * MILLISECOND;
 	attach->resume = decode_count(message, "resume");
+	attach->takes_volumes = json_is_true(json_object_get(message, "volumes"));
 	attach->takes_bounced = json_is_true(json_object_get(message, "bounced"));
 	if (attach->version < PROTOCOL_VERSION_MIN || attach->version > PROTOCOL_VERSION ||
 	    !attach->client || strlen(attach->client) != CLIENT_ID_LENGTH || !attach->provider ||

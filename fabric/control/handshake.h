@@ -34,6 +34,7 @@ struct attach {
 	uint64_t pass;                 /* of a guest, or 0 */
 	struct optional_number resume; /* how many of its session's messages it has received */
 	bool takes_bounced;            /* it can use a layout that is a bounce buffer */
+	bool takes_volumes;
 	struct blob address;
 };
 

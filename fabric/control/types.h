@@ -3,6 +3,7 @@
 
 #include "fabric/base/blob.h"
 #include "fabric/base/util.h"
+#include "fabric/control/placement.h"
 
 #include <endian.h>
 #include <stdbool.h>
@@ -68,6 +69,7 @@ struct wire_extent {
 	struct blob key;
 	uint64_t offset;   /* in the buffer */
 	bool preallocated; /* not for reading, and a write to it must be followed by `extend` */
+	struct placement placement; /* in a volume, of its chunk. Then there is no key */
 };
 
 /* A run of a buffer's extents, and what else a client needs to transfer without asking. */
@@ -120,6 +122,7 @@ struct space {
 	uint64_t bytes, free_bytes, files, free_files;
 	bool tells_pool; /* an older peer does not */
 	uint64_t pool_size, pool_used;
+	uint64_t members, members_up; /* of a volume; else 0 */
 };
 
 /* One of a peer's sessions. */
@@ -135,6 +138,42 @@ struct client_entry {
 struct client_list {
 	size_t count;
 	struct client_entry *items; /* from malloc() */
+};
+
+enum member_state {
+	MEMBER_JOINING, /* it has never been up */
+	MEMBER_UP,
+	MEMBER_AWAY, /* and may come back with its memory */
+	MEMBER_LOST, /* its memory has gone */
+};
+
+static inline const char *member_state_name(enum member_state state)
+{
+	return state == MEMBER_JOINING ? "joining"
+	       : state == MEMBER_UP    ? "up"
+	       : state == MEMBER_AWAY  ? "away"
+	                               : "lost";
+}
+
+/* One of a volume's members. */
+struct member_entry {
+	uint64_t number;
+	char address[272];
+	enum member_state state;
+	uint64_t size, used;
+	char problem[256]; /* why it is not up */
+};
+
+struct member_list {
+	size_t count;
+	struct member_entry *items; /* from malloc() */
+};
+
+#define WIPE_RANGES_MAX 1024
+
+/* As it is sent, so both are little-endian. */
+struct wipe_range {
+	uint64_t offset, size;
 };
 
 #define OPEN_ENTRY_LOCKS_MAX 8

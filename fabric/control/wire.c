@@ -250,18 +250,61 @@ int wire_attributes_decode(const json_t *json, struct attributes *to)
 	return to->node && known_type(to->mode & ~(uint32_t)ALLPERMS) ? 0 : -EPROTO;
 }
 
+static void swap_order(struct placement *placement)
+{
+	for (struct column *at = placement->columns; at < placement->columns + placement->count;
+	     at++)
+		*at = (struct column){ htole32(at->member), htole32(at->width),
+			               htole64(at->offset) };
+}
+
+/* The array has a place for each copy. */
+static json_t *placement_encode(struct placement placement)
+{
+	struct blob blob;
+
+	swap_order(&placement);
+	blob.size = placement.count * sizeof(struct column);
+	memcpy(blob.bytes, placement.columns, blob.size);
+	return json_pack("[o]", wire_blob_encode(&blob));
+}
+
+static int placement_decode(const json_t *json, struct wire_extent *extent)
+{
+	struct placement *placement = &extent->placement;
+	struct blob *blob = &extent->key;
+
+	if (wire_blob_decode(json_array_get(json, 0), blob) || !blob->size ||
+	    blob->size > sizeof(placement->columns) || blob->size % sizeof(struct column) ||
+	    extent->size > CHUNK_SPAN - extent->address % CHUNK_SPAN)
+		return -EPROTO;
+	memcpy(placement->columns, blob->bytes, blob->size);
+	placement->count = (unsigned)(blob->size / sizeof(struct column));
+	swap_order(placement);
+	for (unsigned i = 0; i < placement->count; i++)
+		if (!placement->columns[i].member || !placement->columns[i].width ||
+		    placement->columns[i].offset > OFFSET_MAX - CHUNK_SPAN)
+			return -EPROTO;
+	return 0;
+}
+
 json_t *wire_extent_encode(const struct wire_extent *extent)
 {
 	return json_pack("[IIo]", (json_int_t)extent->size, (json_int_t)extent->address,
-	                 wire_blob_encode(&extent->key));
+	                 extent->placement.count ? placement_encode(extent->placement)
+	                                         : wire_blob_encode(&extent->key));
 }
 
 int wire_extent_decode(const json_t *json, struct wire_extent *extent)
 {
+	const json_t *key = json_array_get(json, 2);
+
+	extent->placement.count = 0;
 	if (wire_item_decode(json, 0, &extent->size) || item_bits(json, 1, &extent->address) ||
 	    !extent->size || extent->address > UINT64_MAX - extent->size)
 		return -EPROTO;
-	return wire_blob_decode(json_array_get(json, 2), &extent->key);
+	return json_is_array(key) ? placement_decode(key, extent)
+	                          : wire_blob_decode(key, &extent->key);
 }
 
 json_t *wire_entry_encode(const struct directory_entry *entry)
@@ -310,9 +353,12 @@ int wire_lock_decode(const json_t *json, struct lock_range *lock)
 json_t *wire_space_encode(const struct space *space)
 {
 	uint64_t numbers[] = { space->bytes,      space->free_bytes, space->files,
-		               space->free_files, space->pool_size,  space->pool_used };
+		               space->free_files, space->pool_size,  space->pool_used,
+		               space->members,    space->members_up };
 
-	return numbers_encode(numbers, ARRAY_SIZE(numbers) - (space->tells_pool ? 0 : 2));
+	return numbers_encode(numbers, ARRAY_SIZE(numbers) - (space->members      ? 0
+	                                                      : space->tells_pool ? 2
+	                                                                          : 4));
 }
 
 int wire_space_decode(const json_t *json, struct space *space)
@@ -325,5 +371,8 @@ int wire_space_decode(const json_t *json, struct space *space)
 		return -EPROTO;
 	space->tells_pool = !wire_item_decode(json, 4, &space->pool_size) &&
 	                    !wire_item_decode(json, 5, &space->pool_used);
+	if (wire_item_decode(json, 6, &space->members) ||
+	    wire_item_decode(json, 7, &space->members_up))
+		space->members = space->members_up = 0;
 	return 0;
 }

@@ -2,29 +2,20 @@
 
 #include "fabric/base/hash.h"
 #include "fabric/base/memory.h"
+#include "fabric/server/buffer_set.h"
+#include "fabric/volume/volume.h"
 
 #include <errno.h>
-#include <malloc.h>
 
 /* As much as one iteration of the loop zeroes. */
 #define ZERO_STEP (16 * MIB)
 #define ZERO_COST_MIN (32 * KIB) /* what a smaller piece counts for */
-/* Memory goes back to the system this long after the last was freed. */
-#define TIDY_DELAY (500 * MILLISECOND)
-
-struct buffers {
-	struct scheduler *scheduler;
-	struct pool *pool;
-	bool pinned;
-	struct buffer *open;    /* those that have users */
-	struct backlog zeroing; /* those that need more than one step */
-	struct timer tidy;
-};
 
 enum buffer_state {
 	BUFFER_IDLE,
 	BUFFER_RECALLING,
 	BUFFER_ZEROING,
+	BUFFER_SETTLING,
 	BUFFER_RETIRED,
 };
 
@@ -45,6 +36,8 @@ struct buffer {
 	struct buffer_user *users, *appender;
 	struct generation generation;
 	struct backlog_job zeroing;
+	struct wait_entry settling;
+	uint64_t mark;                        /* of the volume, which that waits for */
 	struct buffer *open_prev, *open_next; /* in all->open */
 };
 
@@ -75,6 +68,7 @@ static void buffer_free(struct buffer *buffer)
 {
 	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): this takes it off the list */
 	backlog_remove(&buffer->all->zeroing, &buffer->zeroing);
+	wait_cancel(&buffer->settling);
 	backing_free(buffer->backing);
 	extents_free(&buffer->extents);
 	free(buffer);
@@ -195,7 +189,7 @@ static void zero_some(struct buffer *buffer, uint64_t *from, uint64_t to, bool r
 			backing_zero(buffer->backing, piece.span.memory, piece.span.size,
 			             buffer->all->pinned);
 		else if (!piece.preallocated || buffer->tail_dirty)
-			memory_zero(piece.span.memory, piece.span.size, buffer->all->pinned);
+			pool_zero(buffer->all->pool, piece.span);
 		if (release && !buffer->backing) {
 			buffers_tidy_later(buffer->all);
 			extents_release(&buffer->extents, buffer->all->pool, piece);
@@ -219,9 +213,31 @@ static void zero_preallocated(struct buffer *buffer, uint64_t *budget)
 	}
 }
 
-static void zero_step(struct backlog_job *job)
+static void become_idle(struct buffer *buffer)
+{
+	buffer->state = BUFFER_IDLE;
+	buffer->tail_dirty = false;
+	buffer->reach = 0;
+	trim(buffer);
+	wake(buffer, &buffer->waiters);
+	if (buffer->discarded)
+		buffer_free(buffer);
+}
+
+static void settle(struct wait_entry *entry)
+{
+	struct buffer *buffer = CONTAINER_OF(entry, struct buffer, settling);
+
+	if (!buffer->mark || volume_has_passed(pool_volume(buffer->all->pool), buffer->mark))
+		become_idle(buffer);
+	else
+		wait_on(&buffer->all->volume_waiters, entry);
+}
+
+void buffer_zero_step(struct backlog_job *job)
 {
 	struct buffer *buffer = CONTAINER_OF(job, struct buffer, zeroing);
+	struct volume *volume = pool_volume(buffer->all->pool);
 	uint64_t budget = ZERO_STEP;
 
 	zero_some(buffer, &buffer->change.zero_from, buffer->change.zero_to, buffer->change.punch,
@@ -236,14 +252,11 @@ static void zero_step(struct backlog_job *job)
 
 	if (buffer->change.by_client)
 		buffer_notify(buffer, BUFFER_WRITTEN);
-	buffer->state = BUFFER_IDLE;
-	buffer->tail_dirty = false;
-	buffer->reach = 0;
-	trim(buffer);
 	backlog_remove(&buffer->all->zeroing, &buffer->zeroing);
-	wake(buffer, &buffer->waiters);
-	if (buffer->discarded)
-		buffer_free(buffer);
+	buffer->state = BUFFER_SETTLING;
+	buffer->mark = volume && !buffer->discarded ? volume_mark(volume) : 0;
+	buffer->settling.resume = settle;
+	settle(&buffer->settling);
 }
 
 static void start_zeroing(struct buffer *buffer)
@@ -253,6 +266,7 @@ static void start_zeroing(struct buffer *buffer)
 	/* Clients that gave way in good order have left nothing past the length. */
 	if (!buffer->tail_dirty && buffer->state != BUFFER_ZEROING)
 		buffer->reach = 0;
+	wait_cancel(&buffer->settling);
 	buffer->state = BUFFER_ZEROING;
 	buffer->shrunk = false;
 	if (buffer->change.resize &&
@@ -270,7 +284,7 @@ static void start_zeroing(struct buffer *buffer)
 	if (buffer->discarded)
 		backlog_add(&buffer->all->zeroing, &buffer->zeroing);
 	else
-		zero_step(&buffer->zeroing);
+		buffer_zero_step(&buffer->zeroing);
 }
 
 bool buffer_is_granted(const struct buffer *buffer)
@@ -429,59 +443,17 @@ void buffer_notify(struct buffer *buffer, enum buffer_event event)
 		backing_notify(buffer->backing, event);
 }
 
-static void on_tidy(void *context)
+void buffers_free_zeroing(struct buffers *buffers)
 {
-	const struct buffers *buffers = context;
-
-	pool_tidy(buffers->pool);
-	malloc_trim(0);
-}
-
-/* Without a pool there is little to give back, and the heap may be another program's. */
-void buffers_tidy_later(struct buffers *buffers)
-{
-	if (pool_mapped(buffers->pool))
-		timer_start(&buffers->tidy, TIDY_DELAY);
-}
-
-struct buffers *buffers_create(struct loop *loop, struct scheduler *scheduler, struct pool *pool,
-                               bool pinned)
-{
-	struct buffers *buffers = malloc(sizeof(*buffers));
-
-	if (!buffers) {
-		pool_destroy(pool);
-		return NULL;
-	}
-	*buffers = (struct buffers){ .scheduler = scheduler, .pool = pool, .pinned = pinned };
-	backlog_init(&buffers->zeroing, loop, scheduler, zero_step);
-	timer_init(&buffers->tidy, loop, on_tidy, buffers);
-	return buffers;
-}
-
-void buffers_destroy(struct buffers *buffers)
-{
-	if (!buffers)
-		return;
 	while (buffers->zeroing.jobs)
 		buffer_free(CONTAINER_OF(buffers->zeroing.jobs, struct buffer, zeroing));
-	pool_destroy(buffers->pool);
-	timer_stop(&buffers->zeroing.timer);
-	timer_stop(&buffers->tidy);
-	free(buffers);
 }
 
-const struct pool *buffers_pool(const struct buffers *buffers)
+void buffers_recall_all(struct buffers *buffers)
 {
-	return buffers->pool;
-}
+	struct buffer *buffer;
 
-bool buffers_are_pinned(const struct buffers *buffers)
-{
-	return buffers->pinned;
-}
-
-struct backlog *buffers_zeroing(struct buffers *buffers)
-{
-	return &buffers->zeroing;
+	DL_FOREACH2(buffers->open, buffer, open_next)
+		if (buffer->state == BUFFER_IDLE && buffer_is_granted(buffer))
+			buffer_change(buffer, (struct buffer_change){ 0 });
 }

@@ -4,7 +4,9 @@
  * Transfers bypass the peer's code. So before memory is zeroed or given back, every client that
  * has its layout gives that up or loses its connection:
  *
- *   idle -> recalling -> zeroing -> idle
+ *   idle -> recalling -> zeroing -> [settling] -> idle
+ *
+ * It settles in a volume, until the members have zeroed and fenced what they were asked to.
  *
  * No client is granted the layout of a buffer that is not idle. In an idle one the bytes past the
  * length, and all preallocated ones, are zero, but for writes that are under way.
@@ -25,10 +27,13 @@ struct buffers *buffers_create(struct loop *loop, struct scheduler *scheduler, s
                                bool pinned);
 /* Every buffer must have been discarded. */
 void buffers_destroy(struct buffers *buffers);
-const struct pool *buffers_pool(const struct buffers *buffers);
+struct pool *buffers_pool(const struct buffers *buffers);
 bool buffers_are_pinned(const struct buffers *buffers);
 /* Has free memory returned to the system soon. */
 void buffers_tidy_later(struct buffers *buffers);
+
+/* Woken when there may be news of the pool's volume. */
+struct wait_queue *buffers_volume_waiters(struct buffers *buffers);
 
 /* The zeroing that is under way. The memory of each job is back in the pool when it has ended. */
 struct backlog *buffers_zeroing(struct buffers *buffers);

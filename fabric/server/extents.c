@@ -99,7 +99,7 @@ static void fill(struct extents *extents, struct pool *pool, uint64_t from, uint
 			pool_give(pool, span);
 			return;
 		}
-		if (prefault)
+		if (prefault && span.size >= 2 * HUGE_PAGE)
 			pool_prefault(pool, span);
 	}
 }

@@ -65,7 +65,7 @@ int serve_dismiss(struct task *task, const struct dismiss_request *request,
 
 	if (invitation && invitation->host == task->caller)
 		withdraw(invitation);
-	return 0;
+	return task_await_fences(task);
 }
 
 bool guest_admit(struct caller *caller, uint64_t pass)

@@ -2,9 +2,13 @@
 
 #include "fabric/base/bytes.h"
 #include "fabric/control/message.h"
+#include "fabric/volume/volume.h"
 
 #include <errno.h>
 #include <stdlib.h>
+
+/* Past what a client needs. On a card, listing memory pins it, and that holds up the loop. */
+#define AHEAD_MAX (256 * MIB)
 
 int layout_add(struct wire_layout *layout, struct piece piece, struct layout_keys keys,
                struct error *error)
@@ -21,6 +25,13 @@ int layout_add(struct wire_layout *layout, struct piece piece, struct layout_key
 	extent += layout->extent_count++;
 	extent->offset = piece.offset;
 	extent->preallocated = piece.preallocated;
+	extent->placement.count = 0;
+	if (keys.volume) {
+		extent->address = (uintptr_t)span.memory;
+		extent->size = span.size;
+		volume_place(keys.volume, extent);
+		return 0;
+	}
 	extent->size = MIN(span.size, endpoint_key_span(keys.endpoint, span.area, span.memory));
 	return endpoint_export(keys.endpoint, span.area, span.memory, keys.access, &extent->address,
 	                       &extent->key, error);
@@ -31,12 +42,14 @@ int layout_list(struct wire_layout *layout, const struct extents *extents,
                 struct error *error)
 {
 	bool hides_preallocated = layout->sparse && !layout->writable;
+	bool is_costly = layout->sparse && (keys.volume || endpoint_info(keys.endpoint)->pins);
 	uint64_t at = layout->from;
 	size_t key_bytes = 0;
 	struct piece piece;
 
 	while ((piece = extents_next(extents, at)).offset < limit &&
 	       (piece.offset == at || piece.offset < range.to || range.read_ahead) &&
+	       (!is_costly || at < range.to || at - layout->from < AHEAD_MAX) &&
 	       layout->extent_count < LAYOUT_EXTENTS_MAX && key_bytes < MESSAGE_SIZE_MAX / 2) {
 		const struct wire_extent *added;
 		int status;

@@ -13,6 +13,7 @@ struct layout_range {
 struct layout_keys {
 	struct endpoint *endpoint;
 	enum access access;
+	const struct volume *volume; /* or NULL. Its memory has placements, and no keys */
 };
 
 /* Adds the start of the piece to the layout: as much of it as one key covers. */

@@ -2,6 +2,7 @@
 
 #include "fabric/base/hash.h"
 #include "fabric/base/memory.h"
+#include "fabric/volume/volume.h"
 
 #include <errno.h>
 
@@ -13,6 +14,7 @@ struct open_files {
 	struct endpoint *endpoint; /* or NULL */
 	bool takes_bounced;
 	struct area bounce; /* mapped on first use, and for one connection */
+	struct visitor visitor;
 };
 
 struct open_file {
@@ -236,7 +238,8 @@ int open_files_list_for_reading(const struct open_files *files, const struct nod
                                 struct wire_layout *layout)
 {
 	const struct buffer *buffer = node_buffer(node);
-	struct layout_keys keys = { files->endpoint, access_for(files, buffer, false) };
+	struct layout_keys keys = { files->endpoint, access_for(files, buffer, false),
+		                    files->settings.volume };
 	struct error ignored;
 
 	if (!files->endpoint)
@@ -266,7 +269,7 @@ static int list_bounce_buffer(const struct open_file *file, struct wire_layout *
 	layout->extent_count = 0;
 	return layout_add(layout,
 	                  (struct piece){ .span = { bounce, bounce->memory, bounce->size } },
-	                  (struct layout_keys){ files->endpoint, access }, error);
+	                  (struct layout_keys){ files->endpoint, access, NULL }, error);
 }
 
 bool open_files_bounce(const struct open_files *files, const struct node *node)
@@ -285,7 +288,8 @@ static int list_memory(const struct open_file *file, struct layout_range range, 
 		int status = layout_list(
 			layout, buffer_extents(file->buffer), range, limit,
 			(struct layout_keys){ files->endpoint,
-		                              access_for(files, file->buffer, file->writers) },
+		                              access_for(files, file->buffer, file->writers),
+		                              files->settings.volume },
 			error);
 
 		/* A provider that registers only on first use finds out only now that it cannot. */
@@ -400,6 +404,7 @@ void open_files_connect(struct open_files *files, struct endpoint *endpoint, boo
 void open_files_disconnect(struct open_files *files)
 {
 	files->endpoint = NULL;
+	volume_dismiss(files->settings.volume, &files->visitor);
 	area_revoke(&files->bounce);
 	memory_unmap(files->bounce.memory, files->bounce.size);
 	files->bounce.memory = NULL;
@@ -410,6 +415,17 @@ void open_files_disconnect(struct open_files *files)
 struct endpoint *open_files_endpoint(const struct open_files *files)
 {
 	return files->endpoint;
+}
+
+int open_files_visit(struct open_files *files, uint64_t number, struct visit_reply *reply,
+                     struct error *error)
+{
+	if (!files->settings.volume)
+		return -EINVAL;
+	/* A request that waited can outlive its connection, and a pass must not. */
+	return files->endpoint
+	               ? volume_admit(files->settings.volume, &files->visitor, number, reply, error)
+	               : -EINTR;
 }
 
 void open_files_close_everywhere(struct buffer *buffer)

@@ -1,6 +1,7 @@
 /* The files that one session has open, and its grants: the layouts that it may be using. */
 #pragma once
 
+#include "fabric/control/operations.h"
 #include "fabric/server/layouts.h"
 #include "fabric/server/locks.h"
 #include "fabric/server/tree.h"
@@ -27,7 +28,8 @@ struct open_files_settings {
 	bool pinned;      /* as buffers_are_pinned() */
 	const struct open_files_events *events;
 	void *session;
-	uint64_t *last_grant; /* the whole peer's, so that no later session has the same number */
+	uint64_t *last_grant;  /* the whole peer's, so that no later session has the same number */
+	struct volume *volume; /* of the pool, or NULL */
 };
 
 struct open_files *open_files_create(const struct open_files_settings *settings);
@@ -41,6 +43,9 @@ void open_files_connect(struct open_files *files, struct endpoint *endpoint, boo
 void open_files_disconnect(struct open_files *files);
 /* Or NULL, between connections. */
 struct endpoint *open_files_endpoint(const struct open_files *files);
+/* As volume_admit(). The pass ends with this connection. */
+int open_files_visit(struct open_files *files, uint64_t number, struct visit_reply *reply,
+                     struct error *error);
 /* Whether this connection reaches the node through its bounce buffer. */
 bool open_files_bounce(const struct open_files *files, const struct node *node);
 

@@ -2,6 +2,7 @@
 
 #include "fabric/base/memory.h"
 #include "fabric/base/prefault.h"
+#include "fabric/volume/volume.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -11,6 +12,7 @@
 #define PREALLOCATE_SHARE 16 /* of what is free, at most */
 
 struct pool {
+	struct volume *volume; /* or NULL */
 	bool pinned;
 	/* Bytes, in whole pages. Neither of the others passes `mapped`. */
 	uint64_t quota, used, mapped;
@@ -30,6 +32,20 @@ struct pool *pool_create(uint64_t size, bool pinned)
 		return pool;
 	pool_destroy(pool);
 	return NULL;
+}
+
+struct pool *pool_of_volume(struct volume *volume)
+{
+	struct pool *pool = pool_create(0, false);
+
+	if (pool)
+		pool->volume = volume;
+	return pool;
+}
+
+struct volume *pool_volume(const struct pool *pool)
+{
+	return pool->volume;
 }
 
 void pool_destroy(struct pool *pool)
@@ -70,12 +86,12 @@ int pool_resize(struct pool *pool, uint64_t size)
 
 uint64_t pool_size(const struct pool *pool)
 {
-	return MAX(pool->quota, pool->used);
+	return pool->volume ? volume_size(pool->volume) : MAX(pool->quota, pool->used);
 }
 
 uint64_t pool_free(const struct pool *pool)
 {
-	return pool_size(pool) - pool->used;
+	return pool->volume ? volume_free(pool->volume) : pool_size(pool) - pool->used;
 }
 
 uint64_t pool_mapped(const struct pool *pool)
@@ -113,6 +129,11 @@ struct span pool_take(struct pool *pool, uint64_t size, const char *hint)
 	size = MIN(size, pool_free(pool));
 	if (!size)
 		return (struct span){ 0 };
+	if (pool->volume) {
+		uint64_t address = volume_take(pool->volume, &size, (uintptr_t)hint);
+
+		return (struct span){ NULL, (char *)(uintptr_t)address, size };
+	}
 	span = arena_take(choose_arena(pool, size, hint), size, hint);
 	pool->used += span.size;
 	return span;
@@ -120,14 +141,28 @@ struct span pool_take(struct pool *pool, uint64_t size, const char *hint)
 
 void pool_prefault(struct pool *pool, struct span span)
 {
-	if (!pool->pinned && span.size >= 2 * HUGE_PAGE)
+	if (pool->volume)
+		volume_warm(pool->volume, (uintptr_t)span.memory, span.size);
+	else if (!pool->pinned)
 		prefaulter_start(&pool->prefaulter, span.memory, span.size);
+}
+
+void pool_zero(struct pool *pool, struct span span)
+{
+	if (pool->volume)
+		volume_zero(pool->volume, (uintptr_t)span.memory, span.size);
+	else
+		memory_zero(span.memory, span.size, pool->pinned);
 }
 
 void pool_give(struct pool *pool, struct span span)
 {
 	struct arena **arena = pool->arenas;
 
+	if (pool->volume) {
+		volume_give(pool->volume, (uintptr_t)span.memory, span.size);
+		return;
+	}
 	while (!arena_holds(*arena, span.memory))
 		arena++;
 	arena_give(*arena, span);

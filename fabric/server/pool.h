@@ -3,16 +3,24 @@
  *
  * It is a quota over a list of arenas, to which growth adds one. They stay for the peer's life, so
  * that no stray transfer can land in anything else. Free pages are zero.
+ *
+ * A head's pool has a volume in their place. Its spans have no area, and their `memory` is an
+ * address of the volume, which is not to be touched.
  */
 #pragma once
 
 #include "fabric/server/arena.h"
 
 struct pool;
+struct volume;
 
 /* `pinned`: pages may go back to the system only when their segment is not registered. */
 struct pool *pool_create(uint64_t size, bool pinned);
+/* The volume must outlast it. */
+struct pool *pool_of_volume(struct volume *volume);
 void pool_destroy(struct pool *pool);
+/* Or NULL. */
+struct volume *pool_volume(const struct pool *pool);
 
 /*
  * Gives 0 or -ENOMEM. If more than `size` is in use, that is the pool's size for now: nothing is
@@ -33,8 +41,11 @@ uint64_t pool_preallocation(const struct pool *pool, uint64_t size);
  */
 struct span pool_take(struct pool *pool, uint64_t size, const char *hint);
 
-/* Has the pages of a large span faulted in on another thread, ahead of the writes to them. */
+/* Has the pages of a span faulted in on another thread, ahead of the writes to them. */
 void pool_prefault(struct pool *pool, struct span span);
+
+/* In a volume it has been done only once volume_mark() has passed. */
+void pool_zero(struct pool *pool, struct span span);
 
 /* Takes back whole pages, which are zero and which no client can be using. */
 void pool_give(struct pool *pool, struct span span);

@@ -1,6 +1,7 @@
 /* The handlers for the attributes of a node, and for the space of the whole peer. */
 #include "fabric/server/declared.h"
 #include "fabric/server/serve_files.h"
+#include "fabric/volume/volume.h"
 
 #include <errno.h>
 
@@ -84,8 +85,10 @@ static struct optional_space space_of(const struct store *store)
 		               files - tree_count(store->tree),
 		               true,
 		               pool_size(pool),
-		               pool_size(pool) - pool_free(pool) };
+		               .pool_used = pool_size(pool) - pool_free(pool) };
 
+	if (pool_volume(pool))
+		volume_count_members(pool_volume(pool), &space);
 	declared_add_space(store->declared, &space);
 	return (struct optional_space){ true, space };
 }

@@ -33,7 +33,7 @@ static int await_room(struct task *task, struct buffer *buffer, uint64_t from, u
 	if (!awaited)
 		return 0;
 	/* What is removed meanwhile is worth waiting for too. */
-	task->wanted_space_at = task->zeroing_mark = 0;
+	task->wanted_space_at = task->zeroing_mark = task->freeing_mark = 0;
 	task->freed_removed = false;
 	return task_park(task, buffer_waiters(awaited));
 }

@@ -22,6 +22,16 @@ static int take_or_wait(struct task *task, const struct lock_request *request)
 	return TASK_PARKED;
 }
 
+/* The lock is ours, but in a volume its last owner's writes may yet be able to land. */
+static int await_last_owner(struct task *task, struct node *node)
+{
+	if (!task_volume(task))
+		return 0;
+	task->changed = node_id(node);
+	task->cancellable = false;
+	return task_await_fences(task) ?: task_await_idle(task, node_buffer(node));
+}
+
 int serve_lock(struct task *task, const struct lock_request *request, struct lock_reply *reply)
 {
 	const struct lock_range *wanted = &request->lock.value;
@@ -32,7 +42,7 @@ int serve_lock(struct task *task, const struct lock_request *request, struct loc
 	lock_wait_end(&task->lock_waiter);
 	if (status)
 		return status;
-	if ((request->test || !request->wait) && catch_up_await(task, wanted))
+	if ((request->test || !request->wait) && !task->changed && catch_up_await(task, wanted))
 		return TASK_PARKED;
 	if (request->test) {
 		reply->lock =
@@ -41,7 +51,10 @@ int serve_lock(struct task *task, const struct lock_request *request, struct loc
 	}
 	if (wanted->type == LOCK_TYPE_EXCLUSIVE && !wanted->flock && !open_file_is_writable(file))
 		return -EBADF;
-	status = take_or_wait(task, request);
+	if (!task->changed)
+		status = take_or_wait(task, request);
+	if (!status && wanted->type != LOCK_TYPE_NONE)
+		status = await_last_owner(task, open_file_node(file));
 	reply->held = (struct optional_flag){ true, lock_is_held(client, request->node, wanted) };
 	return status;
 }

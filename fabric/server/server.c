@@ -9,6 +9,7 @@
 #include "fabric/server/save.h"
 #include "fabric/server/tree.h"
 #include "fabric/transport/pinning.h"
+#include "fabric/volume/volume.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -22,8 +23,9 @@ struct server {
 	struct listener *listener;
 	struct network *network;
 	struct sessions *sessions;
-	struct pool *pool;  /* which store.buffers owns */
-	uint64_t pool_size; /* as it was asked for */
+	struct volume *volume; /* or NULL */
+	struct pool *pool;     /* which store.buffers owns */
+	uint64_t pool_size;    /* as it was asked for */
 	uint64_t copies; /* registrations of writable memory: those who only read get their own */
 };
 
@@ -78,7 +80,8 @@ static int make_store(struct server *server, const struct server_settings *setti
 		return fail(error, -EIO, "cannot get random bytes: %m");
 	if (server->pool_size > available)
 		return refuse_pool(server->pool_size, available, error);
-	server->pool = pool_create(server->pool_size, pinned);
+	server->pool = server->volume ? pool_of_volume(server->volume)
+	                              : pool_create(server->pool_size, pinned);
 	if (!server->pool)
 		return cannot_map_pool(server->pool_size, error);
 
@@ -112,6 +115,8 @@ static int start(struct server *server, const struct fabric_settings *fabric,
 			&settings->listen, &server->listener, error);
 	if (!status)
 		status = open_network(server, fabric, settings, error);
+	if (!status && settings->is_head)
+		status = volume_create(loop, fabric, &server->volume, error);
 	if (!status)
 		status = make_store(server, settings, error);
 	if (status)
@@ -153,6 +158,7 @@ void server_destroy(struct server *server)
 	declared_destroy(server->store.declared);
 	tree_destroy(server->store.tree);
 	buffers_destroy(server->store.buffers);
+	volume_destroy(server->volume);
 	locks_destroy(server->store.locks);
 	scheduler_destroy(server->store.scheduler);
 	admission_destroy(server->admission);
@@ -163,6 +169,11 @@ void server_destroy(struct server *server)
 struct declared *server_declared(const struct server *server)
 {
 	return server->store.declared;
+}
+
+struct volume *server_volume(const struct server *server)
+{
+	return server->volume;
 }
 
 static void log_resized(const struct server *server)
@@ -224,8 +235,9 @@ void server_log_dropped(const struct server *server)
 	struct pool_totals totals = save_totals(server->store.tree);
 
 	if (totals.files)
-		log_print(&server->store.loop->log, LOG_NOTICE,
-		          "dropped the pool's %s: --keep DIRECTORY saves a pool", totals.text);
+		log_print(&server->store.loop->log, LOG_NOTICE, "dropped the %s's %s%s",
+		          server->volume ? "volume" : "pool", totals.text,
+		          server->volume ? "" : ": --keep DIRECTORY saves a pool");
 }
 
 const char *server_address(const struct server *server)

@@ -7,6 +7,7 @@
 
 struct keep;
 struct server;
+struct volume;
 
 /* Listens, and serves once the loop runs. Keeps no pointer into the settings. */
 int server_create(struct loop *loop, const struct fabric_settings *fabric,
@@ -16,6 +17,8 @@ void server_destroy(struct server *server);
 
 /* Its declared buffers, to add to and withdraw from. */
 struct declared *server_declared(const struct server *server);
+/* NULL unless it is a head. */
+struct volume *server_volume(const struct server *server);
 
 /*
  * Changes nothing if it fails. A pool that holds more than `size` shrinks to that as files go.

@@ -165,7 +165,7 @@ static bool create_parts(struct session *session)
 	session->files = open_files_create(&(struct open_files_settings){
 		store->loop, session->locks, session->info.shown.may_write,
 		session->info.version > 1, buffers_are_pinned(store->buffers), &file_events,
-		session, &session->all->last_grant });
+		session, &session->all->last_grant, pool_volume(buffers_pool(store->buffers)) });
 	if (!session->locks || !session->files)
 		return false;
 	session->dispatcher = dispatcher_create(&(struct dispatcher_settings){
@@ -250,6 +250,8 @@ int sessions_fence(struct sessions *sessions, const struct attach *attach, bool 
 {
 	struct session *session = find(sessions, attach->client);
 
+	if (!attach->takes_volumes && pool_volume(buffers_pool(sessions->store->buffers)))
+		return fail(error, -EPROTO, "it is the head of a volume: upgrade this client");
 	if (!session && attach->pass && HASH_COUNT(sessions->by_client) >= SESSIONS_WITH_GUESTS_MAX)
 		return fail(error, -EUSERS, "the peer has no room for more guests");
 	if (!session)

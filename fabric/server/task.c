@@ -1,5 +1,7 @@
 #include "fabric/server/task.h"
 
+#include "fabric/volume/volume.h"
+
 #include <assert.h>
 #include <errno.h>
 
@@ -58,7 +60,30 @@ int task_await_space(struct task *task)
 	if (!task->zeroing_mark)
 		task->zeroing_mark = backlog_mark(buffers_zeroing(store->buffers));
 	queue = backlog_queue(buffers_zeroing(store->buffers), task->zeroing_mark);
-	return queue ? task_park(task, queue) : 0;
+	if (queue || !task_volume(task))
+		return queue ? task_park(task, queue) : 0;
+	task->freeing_mark = task->freeing_mark ?: volume_freeing_mark(task_volume(task));
+	return volume_has_freed(task_volume(task), task->freeing_mark)
+	               ? 0
+	               : task_park(task, buffers_volume_waiters(store->buffers));
+}
+
+int task_await_fences(struct task *task)
+{
+	struct volume *volume = task_volume(task);
+
+	if (!volume)
+		return 0;
+	task->volume_mark = task->volume_mark ?: volume_mark(volume);
+	if (!volume_has_passed(volume, task->volume_mark))
+		return task_park(task, buffers_volume_waiters(task->caller->store->buffers));
+	task->volume_mark = 0;
+	return 0;
+}
+
+struct volume *task_volume(const struct task *task)
+{
+	return pool_volume(buffers_pool(task->caller->store->buffers));
 }
 
 int task_describe(struct task *task, const struct node *node)

@@ -89,6 +89,8 @@ struct task {
 	uint64_t changed;                       /* the node that one began its work on, or 0 */
 	bool freed_removed;                     /* see task_await_space() */
 	uint64_t wanted_space_at, zeroing_mark; /* likewise */
+	uint64_t freeing_mark;
+	uint64_t volume_mark;    /* see task_await_fences() */
 	unsigned reclaim_rounds; /* of taking preallocated memory back from other files */
 	uint64_t last_grant;     /* when a change of mtime began to recall the file's writers */
 	uint64_t catch_up_mark;
@@ -118,6 +120,11 @@ int task_await_idle(struct task *task, struct buffer *buffer);
 int task_await_leases(struct task *task, struct node *node);
 /* Waits, once, for memory that is on its way back to the pool. */
 int task_await_space(struct task *task);
+/* In a volume, waits until the members have shut out every client that has been cut off. */
+int task_await_fences(struct task *task);
+
+/* Or NULL. */
+struct volume *task_volume(const struct task *task);
 
 /* Whether its client speaks protocol 1, and so knows of no holes, special files or raw names. */
 static inline bool task_is_version_1(const struct task *task)

@@ -379,5 +379,5 @@ uint64_t tree_limit(const struct tree *tree)
 
 bool tree_has_pool(const struct tree *tree)
 {
-	return pool_size(buffers_pool(tree->buffers));
+	return pool_volume(buffers_pool(tree->buffers)) || pool_size(buffers_pool(tree->buffers));
 }

@@ -4,6 +4,7 @@
 #include "fabric/server/keep.h"
 #include "fabric/server/server.h"
 #include "tools/common/daemon.h"
+#include "tools/common/head.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -101,13 +102,25 @@ static void replace_keep(struct keep **keep, struct keep *moved, const char *pat
 	*keep = moved;
 }
 
+/* A member that is no longer listed stays, since files may lie on it. */
+static int reload_head(struct server *server, const struct config *next, struct error *error)
+{
+	if (!server_volume(server) || !next->volume)
+		return fail(error, -EINVAL,
+		            "only a restart makes a peer a volume's head, or a head a peer");
+	return head_add_members(server_volume(server), next->volume, error);
+}
+
 int reload_server(const struct reload *reload, struct server *server, struct keep **keep,
                   struct config *next, struct error *error)
 {
 	const struct config *running = reload_running(reload);
 	struct keep *moved = NULL;
-	int status = add_buffers(server, running, next, error);
+	int status;
 
+	if (server_volume(server) || next->volume)
+		return reload_head(server, next, error);
+	status = add_buffers(server, running, next, error);
 	if (status)
 		return status;
 	/* Each step but the last can be undone unseen, since the loop does not run. */

@@ -1,0 +1,169 @@
+#include "fabric/client/routing.h"
+
+#include "fabric/base/hash.h"
+#include "fabric/client/io.h"
+#include "fabric/client/visit.h"
+
+#include <errno.h>
+
+/* 256 TiB. Past it, a head is making us run out of memory. */
+#define CHUNKS_MAX (1U << 24)
+
+struct known_chunk {
+	uint64_t number;
+	struct placement placement;
+	UT_hash_handle hh;
+};
+
+struct routing {
+	struct router router;
+	struct visits visits;
+	struct known_chunk *chunks;
+};
+
+static struct routing *routing_of(struct router *router)
+{
+	return CONTAINER_OF(router, struct routing, router);
+}
+
+static struct known_chunk *find_chunk(const struct routing *routing, uint64_t address)
+{
+	uint64_t number = address / CHUNK_SPAN;
+	struct known_chunk *chunk;
+
+	HASH_FIND(hh, routing->chunks, &number, sizeof(number), chunk);
+	return chunk;
+}
+
+static int reach(struct router *router, uint64_t address, uint64_t size, bool write)
+{
+	struct routing *routing = routing_of(router);
+	int result = 0;
+
+	for (uint64_t part; size; address += part, size -= part) {
+		const struct known_chunk *chunk = find_chunk(routing, address);
+		uint64_t from = address % CHUNK_SPAN;
+
+		if (!chunk)
+			return -EIO;
+		part = MIN(size, CHUNK_SPAN - from);
+		for (unsigned i = 0; i < chunk->placement.count; i++) {
+			struct stripe stripe =
+				placement_cut(&chunk->placement, i, from, from + part);
+
+			if (stripe.size)
+				result = visits_reach(&routing->visits, stripe, write) ?: result;
+			if (result && result != -EAGAIN)
+				return result;
+		}
+	}
+	return result;
+}
+
+static uint64_t find(struct router *router, struct remote *remote, struct link **link)
+{
+	struct routing *routing = routing_of(router);
+	const struct known_chunk *chunk = find_chunk(routing, remote->address);
+
+	return chunk ? visits_find(&routing->visits,
+	                           placement_find(&chunk->placement, remote->address % CHUNK_SPAN),
+	                           remote, link)
+	             : 0;
+}
+
+static struct known_chunk *add_chunk(struct routing *routing, uint64_t address)
+{
+	struct known_chunk *chunk =
+		HASH_COUNT(routing->chunks) < CHUNKS_MAX ? malloc(sizeof(*chunk)) : NULL;
+
+	if (!chunk)
+		return NULL;
+	chunk->number = address / CHUNK_SPAN;
+	if (hash_add(hh, routing->chunks, &chunk->number, sizeof(uint64_t), chunk))
+		return chunk;
+	free(chunk);
+	return NULL;
+}
+
+/* A chunk is placed anew only when nobody has a grant of it, so the newest placement is right. */
+static int take_extents(struct routing *routing, const struct wire_extent *extents, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		struct known_chunk *chunk;
+
+		if (!extents[i].placement.count)
+			continue;
+		chunk = find_chunk(routing, extents[i].address)
+		                ?: add_chunk(routing, extents[i].address);
+		if (!chunk)
+			return -ENOMEM;
+		chunk->placement = extents[i].placement;
+		routing->router.active = true;
+	}
+	return 0;
+}
+
+static int take(struct router *router, const struct reply *reply)
+{
+	const struct wire_layout *layout = reply->operation == OP_MAP    ? &reply->map.layout
+	                                   : reply->operation == OP_OPEN ? &reply->open.layout
+	                                   : reply->operation == OP_MAKE ? &reply->make.layout
+	                                                                 : NULL;
+	int status =
+		layout ? take_extents(routing_of(router), layout->extents, layout->extent_count)
+		       : 0;
+
+	for (size_t i = 0; i < reply->leases.count && !status; i++)
+		status = take_extents(routing_of(router), reply->leases.items[i].extents,
+		                      reply->leases.items[i].extent_count);
+	return status;
+}
+
+static void forget_chunks(struct routing *routing)
+{
+	struct known_chunk *chunk = routing->chunks, *next;
+
+	HASH_CLEAR(hh, routing->chunks);
+	for (; chunk; chunk = next) {
+		next = chunk->hh.next;
+		free(chunk);
+	}
+}
+
+static void reset(struct router *router)
+{
+	router->active = false;
+	router->stamp++;
+	forget_chunks(routing_of(router));
+	visits_reset(&routing_of(router)->visits);
+}
+
+static void destroy(struct router *router)
+{
+	forget_chunks(routing_of(router));
+	visits_destroy(&routing_of(router)->visits);
+	free(routing_of(router));
+}
+
+static void on_changed(struct visits *visits)
+{
+	CONTAINER_OF(visits, struct routing, visits)->router.stamp++;
+	ios_wake_reaching(visits->head->ios);
+}
+
+static void on_broken(struct visits *visits, const char *why)
+{
+	link_fail(visits->head->link, -EIO, why);
+}
+
+struct router *routing_create(struct peer *head, const struct peer_context *context)
+{
+	struct routing *routing = malloc(sizeof(*routing));
+
+	if (!routing)
+		return NULL;
+	*routing = (struct routing){ { false, 0, reach, find, take, reset, destroy },
+		                     .visits = { head, context, on_changed, on_broken } };
+	visits_init(&routing->visits);
+	return &routing->router;
+}

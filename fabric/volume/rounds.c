@@ -1,0 +1,174 @@
+#include "fabric/volume/parts.h"
+
+#include "fabric/base/memory.h"
+
+#include <stdlib.h>
+
+/* What one round takes on, so that a small truncate does not wait for a large removal. */
+#define ROUND_BYTES (128 * MIB)
+#define ROUND_RANGES 4096
+/* Nobody waits for memory that is being freed, as a rule, so more may join it. */
+#define FREEING_DELAY (5 * MILLISECOND)
+
+struct handing {
+	struct volume *volume;
+	uint64_t bytes, ranges; /* that the round still has room for */
+	int status;
+};
+
+static void hand_stripe(void *context, struct stripe stripe)
+{
+	struct handing *handing = context;
+
+	handing->status = handing->status
+	                          ?: member_zero(handing->volume->members[stripe.member],
+	                                         stripe.offset, stripe.size);
+}
+
+/* Moves ranges from a map to the members, and to `then` unless that is NULL. */
+static void hand_over(struct handing *handing, struct extent_map *map, struct extent_map *then)
+{
+	struct extent range;
+
+	for (; handing->bytes && handing->ranges && (range = extent_map_next(map, 0)).size;
+	     handing->ranges--) {
+		uint64_t end = range.offset + MIN(range.size, roundup(handing->bytes, CHUNK_ROW));
+
+		space_visit(&handing->volume->space, range.offset, end - range.offset, hand_stripe,
+		            handing);
+		if (handing->status ||
+		    (then && extent_map_add(then, extent_of_range(range.offset, end))))
+			return;
+		extent_map_remove(map, range.offset, end);
+		handing->bytes -= MIN(handing->bytes, end - range.offset);
+	}
+}
+
+static void start_round(struct volume *volume)
+{
+	struct handing handing = { volume, ROUND_BYTES, ROUND_RANGES, 0 };
+	struct rounds *rounds = &volume->rounds;
+
+	rounds->asked += rounds->to_zero.count != 0;
+	hand_over(&handing, &rounds->to_zero, NULL);
+	if (!rounds->to_zero.count)
+		rounds->in_round = rounds->asked;
+	hand_over(&handing, &rounds->to_free, &rounds->freeing);
+	for (uint32_t i = 1; i <= volume->space.slab_count; i++)
+		member_flush(volume->members[i]);
+	rounds->running = true;
+}
+
+static void end_round(struct volume *volume)
+{
+	struct rounds *rounds = &volume->rounds;
+
+	for (struct extent range = { 0 };
+	     (range = extent_map_next(&rounds->freeing, range.offset + range.size)).size;)
+		space_give(&volume->space, range.offset, range.size);
+	rounds->freed += rounds->freeing.bytes;
+	extent_map_clear(&rounds->freeing);
+	rounds->passed = rounds->in_round;
+	rounds->running = false;
+	if (rounds->passed < rounds->asked || rounds->to_free.bytes >= ROUND_BYTES)
+		timer_start(&rounds->timer, 0);
+	else if (rounds->to_free.count)
+		timer_start(&rounds->timer, FREEING_DELAY);
+	volume_note_progress(volume);
+}
+
+static bool any_is_busy(const struct volume *volume)
+{
+	for (uint32_t i = 1; i <= volume->space.slab_count; i++)
+		if (member_is_busy(volume->members[i]))
+			return true;
+	return false;
+}
+
+static void advance(void *context)
+{
+	struct volume *volume = context;
+
+	if (!volume->rounds.running)
+		start_round(volume);
+	if (!any_is_busy(volume))
+		end_round(volume);
+}
+
+void rounds_look(struct volume *volume)
+{
+	if (volume->rounds.running)
+		timer_start(&volume->rounds.timer, 0);
+}
+
+void rounds_ask(struct volume *volume)
+{
+	volume->rounds.asked++;
+	timer_ensure(&volume->rounds.timer, FREEING_DELAY);
+}
+
+/* Without memory to note it, a file would keep bytes that it must not have. */
+void volume_zero(struct volume *volume, uint64_t address, uint64_t size)
+{
+	if (extent_map_cover(&volume->rounds.to_zero, address, address + size)) {
+		log_print(&volume->loop->log, LOG_ERR, "the head is out of memory");
+		abort();
+	}
+	timer_ensure(&volume->rounds.timer, FREEING_DELAY);
+}
+
+/* A large range may have been warmed, and a wipe gives those pages back to the system. */
+void volume_give(struct volume *volume, uint64_t address, uint64_t size)
+{
+	struct rounds *rounds = &volume->rounds;
+
+	if (size < HUGE_PAGE && !rounds->running &&
+	    !extent_map_covered(&rounds->to_zero, address, address + size)) {
+		space_give(&volume->space, address, size);
+		return;
+	}
+	if (extent_map_remove(&rounds->to_zero, address, address + size) ||
+	    extent_map_add(&rounds->to_free, extent_of_range(address, address + size)))
+		return;
+	rounds->given += size;
+	timer_ensure(&rounds->timer, FREEING_DELAY);
+}
+
+uint64_t volume_mark(struct volume *volume)
+{
+	struct rounds *rounds = &volume->rounds;
+
+	rounds->asked += rounds->to_zero.count != 0;
+	if (rounds->passed == rounds->asked)
+		return 0;
+	timer_start(&rounds->timer, 0);
+	return rounds->asked;
+}
+
+bool volume_has_passed(const struct volume *volume, uint64_t mark)
+{
+	return volume->rounds.passed >= mark;
+}
+
+uint64_t volume_freeing_mark(const struct volume *volume)
+{
+	return volume->rounds.given;
+}
+
+bool volume_has_freed(const struct volume *volume, uint64_t mark)
+{
+	return volume->rounds.freed >= mark;
+}
+
+void rounds_init(struct volume *volume)
+{
+	timer_init(&volume->rounds.timer, volume->loop, advance, volume);
+}
+
+void rounds_destroy(struct rounds *rounds)
+{
+	timer_stop(&rounds->timer);
+	extent_map_clear(&rounds->to_zero);
+	extent_map_clear(&rounds->to_free);
+	extent_map_clear(&rounds->freeing);
+}

@@ -1,0 +1,122 @@
+/* What a volume's clients are told, and their passes. */
+#include "fabric/volume/parts.h"
+
+#include "fabric/base/hash.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+/*
+ * To a client, a member has a new number after each absence. So a connection from before that is
+ * never used for a newer layout, which may rely on wipes that the member has yet to make.
+ */
+#define ABSENCE_SHIFT 16
+#define PASSES_MAX 65536 /* of one visitor */
+
+struct pass {
+	uint64_t number, secret;
+	UT_hash_handle hh;
+};
+
+static struct member *member_of(const struct volume *volume, uint64_t number)
+{
+	number &= VOLUME_MEMBERS_MAX;
+	return number && number <= volume->space.slab_count ? volume->members[number] : NULL;
+}
+
+void volume_place(const struct volume *volume, struct wire_extent *extent)
+{
+	struct placement *placement = &extent->placement;
+
+	*placement = *space_placement(&volume->space, extent->address);
+	for (struct column *at = placement->columns; at < placement->columns + placement->count;
+	     at++)
+		at->member |= (uint32_t)volume->members[at->member]->absences << ABSENCE_SHIFT;
+	extent->size = MIN(extent->size, CHUNK_SPAN - extent->address % CHUNK_SPAN);
+	extent->key.size = 0;
+}
+
+static void dismiss(struct volume *volume, const struct pass *pass)
+{
+	member_dismiss(member_of(volume, pass->number), pass->secret);
+	rounds_ask(volume);
+}
+
+static struct pass *get_pass(struct volume *volume, struct visitor *visitor, uint64_t number)
+{
+	struct pass *pass;
+
+	HASH_FIND(hh, visitor->passes, &number, sizeof(number), pass);
+	if (pass) {
+		dismiss(volume, pass);
+		return pass;
+	}
+	pass = HASH_COUNT(visitor->passes) < PASSES_MAX ? malloc(sizeof(*pass)) : NULL;
+	if (!pass)
+		return NULL;
+	pass->number = number;
+	if (hash_add(hh, visitor->passes, &pass->number, sizeof(number), pass))
+		return pass;
+	free(pass);
+	return NULL;
+}
+
+int volume_admit(struct volume *volume, struct visitor *visitor, uint64_t number,
+                 struct visit_reply *reply, struct error *error)
+{
+	struct member *member = member_of(volume, number);
+	struct pass *pass;
+
+	if (!member || !member->slab)
+		return -EINVAL;
+	if (member->state != MEMBER_UP)
+		return fail(error, -EIO, "member %s is %s: %s", member->peer->status.name,
+		            member_state_name(member->state), member->problem.text);
+	if (!member_is_ready(member))
+		return -EAGAIN;
+	pass = get_pass(volume, visitor, number);
+	if (!pass)
+		return -ENOMEM;
+	pass->secret = member_invite(member);
+	*reply = (struct visit_reply){ member->peer->status.address.text, pass->secret,
+		                       member->slab };
+	return pass->secret ? 0 : -ENOMEM;
+}
+
+void volume_dismiss(struct volume *volume, struct visitor *visitor)
+{
+	struct pass *pass = visitor->passes, *next;
+
+	HASH_CLEAR(hh, visitor->passes);
+	for (; pass; pass = next) {
+		next = pass->hh.next;
+		dismiss(volume, pass);
+		free(pass);
+	}
+}
+
+bool volume_describe(const struct volume *volume, uint64_t number, struct member_entry *entry)
+{
+	const struct member *member =
+		number <= VOLUME_MEMBERS_MAX ? member_of(volume, number) : NULL;
+	const struct slab *slab;
+
+	if (!member)
+		return false;
+	slab = &volume->space.slabs[number];
+	*entry = (struct member_entry){ number, .state = member->state, slab->size,
+		                        slab->size - slab->free.bytes };
+	snprintf(entry->address, sizeof(entry->address), "%s", member->peer->status.address.text);
+	snprintf(entry->problem, sizeof(entry->problem), "%.255s", member->problem.text);
+	return true;
+}
+
+static void add_stripe(void *bytes, struct stripe stripe)
+{
+	((uint64_t *)bytes)[stripe.member] += stripe.size;
+}
+
+void volume_tally(const struct volume *volume, uint64_t address, uint64_t size, uint64_t *bytes)
+{
+	space_visit(&volume->space, address, size, add_stripe, bytes);
+}
