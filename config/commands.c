@@ -17,15 +17,22 @@ const struct command_row command_rows[COMMAND_COUNT] = {
 	                    "alone." },
 	[COMMAND_UNMOUNT] = { "unmount", " MOUNTPOINT", "MOUNTPOINT", "end a mount",
 	                      "Ends a mount." },
+	[COMMAND_JOB] = { "job", " start|stop MOUNTPOINT", "MOUNTPOINT",
+	                  "make a Slurm job's memory one filesystem",
+	                  "start has Slurm run a member with --pool SIZE and a mount on each node "
+	                  "of the\n"
+	                  "job, and one head. Run again, it replaces what has died. stop ends them "
+	                  "all.\n"
+	                  "Outside Slurm, it uses this host alone." },
 	[COMMAND_RUN] = { "run", " PROGRAM [ARGUMENT...]", "PROGRAM",
 	                  "run a program at the fabric's speed",
 	                  "Runs PROGRAM so that its reads and writes on any dmafs mount, and those "
 	                  "of\n"
 	                  "its children, go between their own memory and the fabric, past FUSE." },
 	[COMMAND_CP] = { "cp", " SOURCE DEST", "DEST",
-	                 "copy a file to or from a peer, with no mount",
-	                 "Copies one file to, from or between peers, with no mount. Each operand "
-	                 "is\n"
+	                 "copy files to or from a peer, with no mount",
+	                 "Copies a file, or with -r a tree, to, from or between peers. Each "
+	                 "operand is\n"
 	                 "dmafs://HOST[:PORT]/PATH, a local path, or - for standard input or "
 	                 "output.\n"
 	                 "DEST may be a directory. It is written in place, and cut to length "
@@ -35,10 +42,11 @@ const struct command_row command_rows[COMMAND_COUNT] = {
 	                   "Waits until the buffer's generation passes N, and prints it. Its "
 	                   "owner's\n"
 	                   "announcement raises it, and so does a writer's close or fsync." },
-	[COMMAND_INFO] = { "info", " MOUNTPOINT|PEER", "MOUNTPOINT or PEER",
-	                   "describe a mount or a peer",
+	[COMMAND_INFO] = { "info", " MOUNTPOINT|PEER|FILE", "MOUNTPOINT or PEER",
+	                   "describe a mount, a peer or a file",
 	                   "Describes a mount, or a peer and its buffers without mounting it.\n"
-	                   "An argument with a / is a mountpoint." },
+	                   "An argument with a / is a mountpoint, or a file on one.\n"
+	                   "Of a file in a volume it says where it lies." },
 	[COMMAND_TOP] = { "top", " MOUNTPOINT", "MOUNTPOINT", "watch a mount's peers",
 	                  "Shows each peer's state, rates and latency, every second, until q or "
 	                  "Ctrl-C." },
@@ -65,7 +73,8 @@ int command_add_operand(struct loader *loader, const char *operand, struct error
 	char **path = &config->path;
 	int result = 0;
 
-	if (*path && loader->command == COMMAND_CP && !config->source)
+	if (*path && (loader->command == COMMAND_CP || loader->command == COMMAND_JOB) &&
+	    !config->source)
 		result = option_text.parse(*path, &config->source, error);
 	else if (!*command->operands || (*path && loader->command != COMMAND_MOUNT))
 		return fail(error, -EINVAL,
@@ -90,7 +99,9 @@ static const char *missing_operand(const struct loader *loader)
 		return "PEER";
 	if (loader->command == COMMAND_CP && (!last || (config->source && !*config->source)))
 		return "SOURCE";
-	if (loader->command == COMMAND_CP && !config->source)
+	if (loader->command == COMMAND_JOB && !last)
+		return "start or stop";
+	if ((loader->command == COMMAND_CP || loader->command == COMMAND_JOB) && !config->source)
 		last = NULL;
 	return last && *last ? NULL : command_rows[loader->command].last_operand;
 }
@@ -116,6 +127,9 @@ int command_complete(struct loader *loader, struct error *error)
 			"there is no peer to mount on %.200s; give PEER... before MOUNTPOINT, or "
 			"[peer NAME] sections with -c",
 			config->path);
+	if (loader->command == COMMAND_MOUNT && config->mount.peer_root &&
+	    (config->peer_count > 1 || config->peers->region))
+		return fail(error, -EINVAL, "peer_root takes exactly one peer, and no region");
 	config->server.is_head = loader->command == COMMAND_SERVE && config->volume;
 	if (config->server.is_head && (config->buffer_count || config->server.pool || config->keep))
 		return fail(error, -EINVAL,

@@ -12,6 +12,7 @@ enum command {
 	COMMAND_SERVE,
 	COMMAND_MOUNT,
 	COMMAND_UNMOUNT,
+	COMMAND_JOB,
 	COMMAND_RUN,
 	COMMAND_CP,
 	COMMAND_WAIT,
@@ -44,7 +45,7 @@ struct config {
 	/* The PEER of info, bench or doctor, from config_find_peer(). Without one, no name. */
 	struct peer_settings peer;
 	char *path;   /* the last operand as it was typed, or NULL */
-	char *source; /* of cp */
+	char *source; /* of cp. Of job, the action */
 	/* Borrowed from config_load()'s caller, so that the same call can be made again. */
 	int argc;
 	char **argv;
@@ -58,7 +59,12 @@ struct config {
 	bool json;
 	bool full;         /* of doctor */
 	bool stats, eager; /* of run */
+	bool recursive;    /* of cp */
+	bool no_mount;     /* of job, as are the next two */
+	const char *stage_in, *stage_out;
 	bool foreground;
+	/* Or NULL. Serve calls it with its address once that works, and mount with its path. */
+	void (*announce)(const char *where);
 	bool help; /* --help was given, and nothing else is filled in */
 };
 

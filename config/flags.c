@@ -78,6 +78,13 @@ static int apply_switch(struct loader *loader, const struct flag *flag, const ch
 	return 0;
 }
 
+static int apply_path(struct loader *loader, const struct flag *flag, const char *value,
+                      struct error *error UNUSED)
+{
+	*(const char **)((char *)&loader->config + flag->member) = value;
+	return 0;
+}
+
 static int apply_after(struct loader *loader, const struct flag *flag UNUSED, const char *value,
                        struct error *error)
 {
@@ -89,13 +96,20 @@ static int apply_after(struct loader *loader, const struct flag *flag UNUSED, co
 	return 0;
 }
 
-static int set_draft(struct loader *loader, const char *key, const char *value, struct error *error)
+static int set_key(struct loader *loader, const char *key, const char *value, struct error *error)
 {
 	const struct option_row *row;
 	size_t offset;
 
 	section_of_key(key, &row, &offset);
 	return option_set(row, (char *)loader + offset, value, error);
+}
+
+/* For a flag that a command takes without the rest of its section. */
+static int apply_as_key(struct loader *loader, const struct flag *flag, const char *value,
+                        struct error *error)
+{
+	return set_key(loader, flag->name, value, error);
 }
 
 /* Reads [NAME=]VALUE[,ro|,rw] as the [buffer NAME] section that says the same. */
@@ -107,7 +121,7 @@ static int add_buffer(struct loader *loader, bool is_file, char *text, struct er
 	const char *name = text, *value = text;
 	int result;
 
-	if (access && !set_draft(loader, "access", access + 1, error))
+	if (access && !set_key(loader, "access", access + 1, error))
 		*access = '\0';
 	if (*equals == '=') {
 		*equals = '\0';
@@ -117,7 +131,7 @@ static int add_buffer(struct loader *loader, bool is_file, char *text, struct er
 	} else {
 		return fail(error, -EINVAL, "write NAME=SIZE, such as scratch=8G");
 	}
-	result = set_draft(loader, is_file ? "file" : "size", value, error);
+	result = set_key(loader, is_file ? "file" : "size", value, error);
 	return result ? result : buffers_add_draft(loader, name, error);
 }
 
@@ -143,8 +157,8 @@ const struct flag command_flags[] = {
 	  .help = "expose zeroed memory; may repeat" },
 	{ "file", 0, "[NAME=]PATH[,rw]", FOR_SERVE, PASS_REST, apply_buffer,
 	  .help = "expose a file, read-only unless rw; may repeat" },
-	{ "pool", 0, "SIZE", FOR_SERVE, PASS_REST, apply_as_option,
-	  .help = "let mounts create files, up to SIZE in all" },
+	{ "pool", 0, "SIZE", FOR_SERVE | FOR_JOB, PASS_REST, apply_as_key,
+	  .help = "let mounts create files, up to SIZE on this machine" },
 	{ "volume", 0, "MEMBERS", FOR_SERVE, PASS_REST, apply_as_option,
 	  .help = "join these peers' pools into one, such as node[01-16]" },
 	{ "keep", 0, "DIRECTORY", FOR_SERVE, PASS_REST, apply_as_option,
@@ -153,6 +167,14 @@ const struct flag command_flags[] = {
 	  .help = "write HOST:PORT there once serving" },
 	{ "foreground", 'f', NULL, FOR_MOUNT, PASS_REST, apply_switch,
 	  "stay in the foreground and log to stderr", MEMBER(foreground) },
+	{ "in", 0, "DIRECTORY", FOR_JOB, PASS_REST, apply_path,
+	  "start: copy what is in it to the volume", MEMBER(stage_in) },
+	{ "out", 0, "DIRECTORY", FOR_JOB, PASS_REST, apply_path,
+	  "stop: copy all of the volume there first", MEMBER(stage_out) },
+	{ "no-mount", 0, NULL, FOR_JOB, PASS_REST, apply_switch,
+	  "start: mount nothing, and print the head's address", MEMBER(no_mount) },
+	{ "recursive", 'r', NULL, COMMAND_BIT(COMMAND_CP), PASS_REST, apply_switch,
+	  "copy a directory and all in it, many files at once", MEMBER(recursive) },
 	{ "after", 0, "N", COMMAND_BIT(COMMAND_WAIT), PASS_REST, apply_after,
 	  .help = "the generation to pass (default: the present one)" },
 	{ "json", 0, NULL, COMMAND_BIT(COMMAND_INFO), PASS_REST, apply_switch, "print JSON",

@@ -8,8 +8,9 @@
 #define COMMAND_BIT(command) (1U << (command))
 #define FOR_MOUNT COMMAND_BIT(COMMAND_MOUNT)
 #define FOR_SERVE COMMAND_BIT(COMMAND_SERVE)
+#define FOR_JOB COMMAND_BIT(COMMAND_JOB)
 #define FOR_FABRIC                                                                                 \
-	(FOR_MOUNT | FOR_SERVE | COMMAND_BIT(COMMAND_CP) | COMMAND_BIT(COMMAND_INFO) |             \
+	(FOR_MOUNT | FOR_SERVE | FOR_JOB | COMMAND_BIT(COMMAND_CP) | COMMAND_BIT(COMMAND_INFO) |   \
 	 COMMAND_BIT(COMMAND_BENCH) | COMMAND_BIT(COMMAND_DOCTOR))
 
 /* The keys of the named section that is being read. */

@@ -104,6 +104,8 @@ static const struct option_row mount_options[] = {
 	{ "allow_other", &option_boolean, MOUNT(allow_other), NULL, "let other users in" },
 	{ "uid", &id_type, MOUNT(uid), NULL, "show this user as the owner of every file" },
 	{ "gid", &id_type, MOUNT(gid), NULL, "show this group as the group of every file" },
+	{ "peer_root", &option_boolean, MOUNT(peer_root), NULL,
+	  "show the one peer as the mountpoint itself" },
 	{ "auto_unmount", &option_boolean, MOUNT(auto_unmount), NULL,
 	  "unmount if the daemon is killed" },
 	{ 0 },

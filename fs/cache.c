@@ -144,7 +144,7 @@ static void release_replies(struct fs *fs, uint64_t now)
 static bool expire(const struct fs *fs, struct inode *inode)
 {
 	if (clock_now() < inode->cache.attributes_until &&
-	    fuse_lowlevel_notify_inval_inode(fs->session, (uintptr_t)inode, -1, 0) == -ENOENT)
+	    fuse_lowlevel_notify_inval_inode(fs->session, id_of(fs, inode), -1, 0) == -ENOENT)
 		return false;
 	inode->cache.attributes_until = 0;
 	return true;

@@ -82,6 +82,7 @@ static void describe_staging(struct section *section, const struct staging *stag
 static void describe_peer(struct section *section, const struct peer_status *peer)
 {
 	enum fact_type pool = peer->space.tells_pool ? FACT_GAUGE : FACT_ABSENT;
+	enum fact_type volume = peer->space.members ? FACT_GAUGE : FACT_ABSENT;
 	const struct fact first[] = {
 		{ NUMBER("state", FACT_STATE, peer->state), .text = peer_state_name(peer->state),
 		  METRIC("state", "1 for the state that the peer is in, and 0 for the others.") },
@@ -120,6 +121,10 @@ static void describe_peer(struct section *section, const struct peer_status *pee
 		{ NUMBER("pool_used", pool, peer->space.pool_used),
 		  METRIC("pool_used_bytes",
 		         "Bytes of the peer's pool that are in use, as last heard.") },
+		{ NUMBER("members", volume, peer->space.members),
+		  METRIC("members", "Members of the volume, as last heard.") },
+		{ NUMBER("members_up", volume, peer->space.members_up),
+		  METRIC("members_up", "Those of them that are up.") },
 	};
 	struct fact *at = put(section->facts, first, ARRAY_SIZE(first));
 

@@ -88,7 +88,8 @@ struct fs {
 	bool maps_uncached_files; /* the kernel does, from Linux 6.6 */
 
 	struct inode root;
-	uint64_t peers_entered;    /* ever, so that no two have one number */
+	struct inode *top;      /* what the mountpoint shows: that, or with peer_root the peer's */
+	uint64_t peers_entered; /* ever, so that no two have one number */
 	uint32_t peer_directories; /* a region is a file */
 	struct inode *inodes;      /* all others, by key */
 	uint64_t serials;
@@ -158,7 +159,12 @@ static inline struct fs *fs_of(fuse_req_t request)
 
 static inline struct inode *inode_of(fuse_req_t request, fuse_ino_t id)
 {
-	return id == FUSE_ROOT_ID ? &fs_of(request)->root : (struct inode *)(uintptr_t)id;
+	return id == FUSE_ROOT_ID ? fs_of(request)->top : (struct inode *)(uintptr_t)id;
+}
+
+static inline fuse_ino_t id_of(const struct fs *fs, const struct inode *inode)
+{
+	return inode == fs->top ? FUSE_ROOT_ID : (uintptr_t)inode;
 }
 
 static inline struct inode_key key_of_peer(struct peer *peer)
@@ -241,6 +247,8 @@ struct stat inode_local_stat(const struct fs *fs, struct inode *inode);
 
 /* root.c */
 int root_init(struct fs *fs);
+/* Whether the mount itself has that name, and not a peer. */
+bool root_has(const struct fs *fs, const struct inode *parent, const char *name);
 void root_look_up(fuse_req_t request, const char *name);
 void root_list(const struct pending *asked);
 void root_statfs(fuse_req_t request);

@@ -339,13 +339,15 @@ void loans_init(struct fs *fs)
 
 void loans_free(struct fs *fs)
 {
-	struct borrower *borrower, *next_borrower;
+	struct borrower *borrower = fs->loans.borrowers, *next_borrower;
 
 	timer_stop(&fs->loans.tick);
-	HASH_ITER(hh, fs->loans.borrowers, borrower, next_borrower) {
+	HASH_CLEAR(hh, fs->loans.borrowers);
+	for (; borrower; borrower = next_borrower) {
 		struct guest *guest, *next_guest;
 		struct loan *loan, *next;
 
+		next_borrower = borrower->hh.next;
 		loan = borrower->by_entry;
 		HASH_CLEAR(hh, borrower->by_entry);
 		for (; loan; loan = next) {
@@ -356,7 +358,6 @@ void loans_free(struct fs *fs)
 		DL_FOREACH_SAFE(borrower->guests, guest, next_guest)
 			free(guest);
 		ledger_unmap(borrower->ledger);
-		HASH_DEL(fs->loans.borrowers, borrower);
 		free(borrower);
 	}
 }

@@ -129,7 +129,7 @@ static void on_lookup(fuse_req_t request, fuse_ino_t id, const char *name)
 		                  .lookup = renames_observe(request, parent, name) };
 	struct waiter *waiter;
 
-	if (!parent->key.peer)
+	if (root_has(fs_of(request), parent, name))
 		root_look_up(request, name);
 	else if ((waiter = pending_start(request, wanted)))
 		peer_lookup(parent->key.peer, parent->key.node, name, waiter);
@@ -225,7 +225,7 @@ bool describe_new_node(fuse_req_t request, fuse_ino_t parent, const char *name, 
 {
 	const struct fuse_ctx *caller = fuse_req_ctx(request);
 
-	if (parent == FUSE_ROOT_ID) {
+	if (!inode_of(request, parent)->key.peer) {
 		log_print(&fs_of(request)->loop->log, LOG_NOTICE,
 		          "cannot create %s at the top of the mount: use a peer's directory",
 		          name ?: "a file");
@@ -296,7 +296,7 @@ static void remove_name(fuse_req_t request, fuse_ino_t id, const char *name, boo
 	struct inode *parent = inode_of(request, id);
 	struct waiter *waiter;
 
-	if (!parent->key.peer)
+	if (root_has(fs_of(request), parent, name))
 		fuse_reply_err(request, EPERM);
 	else if ((waiter = wait_on_name(request, parent, name, reply_name_gone)))
 		peer_remove(parent->key.peer, parent->key.node, name, directory, waiter);
@@ -323,7 +323,7 @@ static void on_rename(fuse_req_t request, fuse_ino_t id, const char *name, fuse_
 		                  .to_lookup = renames_name(fs_of(request), to, new_name) };
 	struct waiter *waiter;
 
-	if (!from->key.peer || !to->key.peer)
+	if (root_has(fs_of(request), from, name) || root_has(fs_of(request), to, new_name))
 		fuse_reply_err(request, EPERM);
 	else if (from->key.peer != to->key.peer)
 		fuse_reply_err(request, EXDEV);

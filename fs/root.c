@@ -45,7 +45,21 @@ int root_init(struct fs *fs)
 	clock_gettime(CLOCK_REALTIME, &fs->root.made);
 	for (size_t i = 0; i < client_peer_count(fs->client) && !status; i++)
 		status = enter_peer(fs, client_peer(fs->client, i));
+	fs->top = &fs->root;
+	if (!status && fs->settings.peer_root) {
+		fs->top = inode_find(fs, key_of_peer(client_peer(fs->client, 0)));
+		fs->top->number = FUSE_ROOT_ID;
+	}
 	return status;
+}
+
+/* With peer_root the status files are not listed, so that copying or emptying the mount works. */
+bool root_has(const struct fs *fs, const struct inode *parent, const char *name)
+{
+	for (size_t i = 0; parent == fs->top && i < ARRAY_SIZE(status_files); i++)
+		if (!strcmp(name, status_files[i].name))
+			return true;
+	return !parent->key.peer;
 }
 
 /* With a negative offset the kernel touches no page, and so cannot wait for one of our replies. */

@@ -28,6 +28,7 @@ struct mount_settings {
 	bool allow_other;
 	bool allow_offline;
 	bool auto_unmount;
+	bool peer_root;     /* its one peer is the mount's root */
 	const char *source; /* as mount(8) knows it, or NULL. Not owned */
 	/* Flags of mount(8) that libfuse understands, joined by commas ("noexec,noatime"), or NULL.
 	 */

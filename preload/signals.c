@@ -3,6 +3,7 @@
 #include "fabric/base/thread.h"
 #include "fabric/base/util.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /* Those by which a program is usually ended. */
@@ -91,7 +92,7 @@ bool signals_may_be_handling(void)
 	bool handled = false;
 
 	if (sigismember(&before.mask, SIGWINCH) && sigismember(&before.mask, SIGHUP) &&
-	    gettid() != getpid())
+	    syscall(SYS_gettid) != getpid())
 		return false;
 	for (int number = 1; number < NSIG && !handled; number++)
 		handled = sigismember(&before.mask, number) == 1 && has_handler(number);

@@ -15,6 +15,7 @@ int command_bench(const struct config *config, struct error *error);
 int command_cp(const struct config *config, struct error *error);
 int command_mount(const struct config *config, struct error *error);
 int command_unmount(const struct config *config, struct error *error);
+int command_job(const struct config *config, struct error *error);
 int command_info(const struct config *config, struct error *error);
 int command_top(const struct config *config, struct error *error);
 int command_doctor(const struct config *config, struct error *error);

@@ -16,6 +16,7 @@ static int (*const commands[COMMAND_COUNT])(const struct config *config, struct 
 	[COMMAND_SERVE] = command_serve,
 	[COMMAND_MOUNT] = command_mount,
 	[COMMAND_UNMOUNT] = command_unmount,
+	[COMMAND_JOB] = command_job,
 	[COMMAND_RUN] = command_run,
 	[COMMAND_CP] = command_cp,
 	[COMMAND_INFO] = command_info,

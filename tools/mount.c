@@ -57,6 +57,8 @@ static void on_ready(void *context)
 
 	daemon_ready(&mount->daemon, reload_run, &mount->reload);
 	log_print(&program_log, LOG_INFO, "mounted on %s", mount->reload.mountpoint);
+	if (mount->reload.first->announce)
+		mount->reload.first->announce(mount->reload.mountpoint);
 }
 
 static enum environment_use use_of(const struct config *config)

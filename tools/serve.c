@@ -120,6 +120,8 @@ static void serve(struct service *service, const struct config *config)
 {
 	log_print(&program_log, LOG_INFO, "serving on %s", server_address(service->server));
 	daemon_ready(&service->daemon, reload_run, &service->reload);
+	if (config->announce)
+		config->announce(server_address(service->server));
 	do
 		loop_run(&service->daemon.loop);
 	while (!save(service));

@@ -81,7 +81,7 @@ bool memory_is_usable(const void *memory, size_t size, bool write)
 	size_t head = (uintptr_t)memory % page_size();
 	char *start = (char *)memory;
 
-	if (size > UINTPTR_MAX - (uintptr_t)memory)
+	if (size > INTPTR_MAX || (uintptr_t)memory > INTPTR_MAX - size)
 		return false;
 	if (!madvise(start - head, head + size, write ? MADV_POPULATE_WRITE : MADV_POPULATE_READ))
 		return true;

@@ -54,6 +54,18 @@ int peer_explain(const struct dmafs_peer *peer, const char *action, const char *
 int leave_with(struct dmafs_peer *peer, const char *action, const char *path, int status,
                const struct answer *answer);
 
+/* paths.c */
+/* A path's last name, which is empty for the top, and the directory that holds it. */
+struct place {
+	uint64_t parent;
+	char name[NAME_MAX + 1];
+};
+
+/* Enters the loop. */
+int place_find(struct dmafs_peer *peer, const char *path, struct place *place,
+               struct answer *answer);
+int place_look_up(struct dmafs_peer *peer, const struct place *place, struct answer *answer);
+
 /* opening.c */
 void file_discard(struct dmafs_file *file);
 

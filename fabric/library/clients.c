@@ -1,4 +1,4 @@
-/* Who else uses a peer, for dmafs info. */
+/* Who else uses a peer, and its members, for dmafs info. */
 #include "fabric/library/client.h"
 
 int library_list_clients(struct dmafs_peer *peer, uint64_t after, struct client_list *clients)
@@ -24,4 +24,16 @@ int library_list_opens(struct dmafs_peer *peer, uint64_t client, uint64_t after,
 	status = answer_await(peer, &answer);
 	*opens = answer.result.opens;
 	return leave_with(peer, "list", "the open files", status, &answer);
+}
+
+int library_list_members(struct dmafs_peer *peer, uint64_t after, struct member_list *members)
+{
+	struct answer answer;
+	int status;
+
+	shared_loop_enter(&peer->client->shared);
+	peer_list_members(peer->peer, 0, after, answer_expect(&answer));
+	status = answer_await(peer, &answer);
+	*members = answer.result.members;
+	return leave_with(peer, "list", "the members", status, &answer);
 }

@@ -1,4 +1,4 @@
-/* The public client's paths and open files. */
+/* The public client's open files. */
 #include "fabric/library/client.h"
 
 #include <fcntl.h>
@@ -9,59 +9,13 @@
 #define OPEN_ATTEMPTS 8
 #define LAST_ASK_MS 100
 
-/* A path's last name, which is empty for the top, and the directory that holds it. */
-struct place {
-	uint64_t parent;
-	char name[NAME_MAX + 1];
-};
-
-static int look_up(struct dmafs_peer *peer, const struct place *place, struct answer *answer)
-{
-	if (*place->name)
-		peer_lookup(peer->peer, place->parent, place->name, answer_expect(answer));
-	else
-		peer_stat(peer->peer, place->parent, answer_expect(answer));
-	return answer_await(peer, answer);
-}
-
-/* Enters the loop. */
-static int find_place(struct dmafs_peer *peer, const char *path, struct place *place,
-                      struct answer *answer)
-{
-	shared_loop_enter(&peer->client->shared);
-	*place = (struct place){ .parent = ROOT_NODE };
-	answer_expect(answer);
-	for (size_t size; *(path += strspn(path, "/")); path += size) {
-		int status = *place->name ? look_up(peer, place, answer) : 0;
-
-		size = strcspn(path, "/");
-		if (status || size > NAME_MAX)
-			return status ? status : -ENAMETOOLONG;
-		if (*place->name)
-			place->parent = answer->result.attributes.node;
-		snprintf(place->name, sizeof(place->name), "%.*s", (int)size, path);
-		if (!strcmp(place->name, "."))
-			*place->name = '\0';
-	}
-	return 0;
-}
-
-/* Enters the loop, and leaves the node's attributes in the answer. */
-static int find(struct dmafs_peer *peer, const char *path, struct answer *answer)
-{
-	struct place place;
-	int status = find_place(peer, path, &place, answer);
-
-	return status ? status : look_up(peer, &place, answer);
-}
-
 /* Gives -EAGAIN if the name came or went meanwhile. */
 static int open_once(struct dmafs_file *file, const struct place *place, int flags, unsigned mode,
                      struct answer *answer)
 {
 	struct dmafs_peer *peer = file->peer;
 	bool exclusive = (flags & O_CREAT) && (flags & O_EXCL);
-	int status = look_up(peer, place, answer);
+	int status = place_look_up(peer, place, answer);
 
 	if (!status && !exclusive) {
 		file->node = answer->result.attributes.node;
@@ -101,7 +55,7 @@ int dmafs_open(struct dmafs_peer *peer, const char *path, int flags, unsigned mo
 		                     .writable = access != O_RDONLY };
 	memcpy(made->path, path, strlen(path) + 1);
 
-	status = find_place(peer, path, &place, &answer);
+	status = place_find(peer, path, &place, &answer);
 	if (!status)
 		status = -EAGAIN;
 	for (unsigned i = 0; i < OPEN_ATTEMPTS && status == -EAGAIN; i++)
@@ -227,53 +181,6 @@ int dmafs_wait(struct dmafs_file *file, int timeout_ms, uint64_t *generation)
 	return 0;
 }
 
-int library_look_up(struct dmafs_peer *peer, const char *path, struct attributes *attributes,
-                    bool *bounced)
-{
-	struct answer answer;
-	int status = find(peer, path, &answer);
-
-	if (!status) {
-		*attributes = answer.result.attributes;
-		*bounced = answer.result.bounced;
-	}
-	return leave_with(peer, "find", path, status, &answer);
-}
-
-int library_stat(struct dmafs_peer *peer, const char *path, struct attributes *attributes)
-{
-	return library_look_up(peer, path, attributes, &(bool){ false });
-}
-
-int library_list(struct dmafs_peer *peer, const char *path, uint64_t after,
-                 struct listing **listing)
-{
-	struct answer answer;
-	int status = find(peer, path, &answer);
-
-	if (!status) {
-		peer_list(peer->peer, answer.result.attributes.node, after, false,
-		          answer_expect(&answer));
-		status = answer_await(peer, &answer);
-	}
-	if (!status)
-		*listing = answer.result.listing;
-	return leave_with(peer, "list", *path ? path : "the buffers", status, &answer);
-}
-
-int library_space(struct dmafs_peer *peer, struct space *space)
-{
-	struct answer answer;
-	int status;
-
-	shared_loop_enter(&peer->client->shared);
-	peer_space(peer->peer, answer_expect(&answer));
-	status = answer_await(peer, &answer);
-	if (!status)
-		*space = answer.result.space;
-	return leave_with(peer, "get", "the free space", status, &answer);
-}
-
 bool library_is_fixed(struct dmafs_file *file)
 {
 	struct shared_loop *shared = &file->peer->client->shared;
@@ -292,17 +199,4 @@ int library_reserve(struct dmafs_file *file, uint64_t size)
 	shared_loop_enter(&file->peer->client->shared);
 	handle_allocate(file->handle, FALLOC_FL_KEEP_SIZE, 0, size, answer_expect(&answer));
 	return conclude(file, "reserve room for", &answer);
-}
-
-int library_remove(struct dmafs_peer *peer, const char *path)
-{
-	struct answer answer;
-	struct place place;
-	int status = find_place(peer, path, &place, &answer);
-
-	if (!status) {
-		peer_remove(peer->peer, place.parent, place.name, false, answer_expect(&answer));
-		status = answer_await(peer, &answer);
-	}
-	return leave_with(peer, "remove", path, status, &answer);
 }

@@ -28,8 +28,17 @@ bool library_is_fixed(struct dmafs_file *file);
 int library_reserve(struct dmafs_file *file, uint64_t size);
 /* Removes a file, which lives on while it is open. */
 int library_remove(struct dmafs_peer *peer, const char *path);
+/* Makes a directory, or with a `target` a symbolic link. */
+int library_make(struct dmafs_peer *peer, const char *path, mode_t mode, const char *target);
+int library_link(struct dmafs_peer *peer, const char *existing, const char *path);
+int library_read_link(struct dmafs_peer *peer, const char *path, char target[PATH_MAX]);
+int library_set(struct dmafs_peer *peer, const char *path, const struct new_attributes *wanted);
+/* For an entry of a listing. The path is for the message. */
+int library_stat_node(struct dmafs_peer *peer, uint64_t node, const char *path,
+                      struct attributes *attributes);
 
 /* As in fabric/client/clients.h. The caller frees the lists. */
 int library_list_clients(struct dmafs_peer *peer, uint64_t after, struct client_list *clients);
 int library_list_opens(struct dmafs_peer *peer, uint64_t client, uint64_t after,
                        struct open_list *opens);
+int library_list_members(struct dmafs_peer *peer, uint64_t after, struct member_list *members);

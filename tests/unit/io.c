@@ -276,9 +276,9 @@ static struct slot *take_slot(void)
 {
 	struct error error;
 
-	if (!fake.context.staging.count)
-		assert_int_equal(
-			staging_init(&fake.context.staging, 0, 8 * MIB, &fake.loop.log, &error), 0);
+	if (!fake.staging.count)
+		assert_int_equal(staging_init(&fake.staging, 0, 8 * MIB, &fake.loop.log, &error),
+		                 0);
 	return shares_take_slot(fake.context.shares);
 }
 

@@ -3,10 +3,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <mntent.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mount.h>
 #include <sys/sysmacros.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #define TYPE "fuse.dmafs"
 
@@ -78,4 +82,32 @@ int mount_table_open(const char *typed, const char *name, struct error *error)
 	return fail(error, -errno, "cannot open %s: %m%s", file,
 	            errno == EACCES ? "; without allow_other, only the user who mounted it can"
 	                            : "");
+}
+
+static int run_fusermount(const char *path, bool lazily, struct error *error)
+{
+	const char *arguments[] = { "fusermount3", lazily ? "-uz" : "-u", "--", path, NULL };
+	pid_t child;
+	int status = posix_spawnp(&child, arguments[0], NULL, NULL, (char **)arguments, environ);
+
+	if (status)
+		return fail(error, -status, "cannot run fusermount3: %s", strerror(status));
+	if (waitpid(child, &status, 0) != child || status)
+		return fail(error, -EIO, "cannot unmount %s", path);
+	return 0;
+}
+
+int mount_table_unmount(const char *typed, bool lazily, struct error *error)
+{
+	char path[PATH_MAX];
+	int status = mount_table_find(typed, path, error);
+
+	if (status)
+		return status;
+	if (!umount2(path, UMOUNT_NOFOLLOW | (lazily ? MNT_DETACH : 0)))
+		return 0;
+	if (errno == EPERM)
+		return run_fusermount(path, lazily, error);
+	return fail(error, -errno, "cannot unmount %s: %m%s", typed,
+	            errno == EBUSY ? "; fuser -vm shows what uses it" : "");
 }

@@ -15,3 +15,6 @@ int mount_table_find(const char *typed, char path[PATH_MAX], struct error *error
 
 /* Opens one of the status files of such a mount. Returns a descriptor or a negative errno. */
 int mount_table_open(const char *typed, const char *name, struct error *error);
+
+/* Unmounts such a mount. `lazily`, it goes even while it is in use. */
+int mount_table_unmount(const char *typed, bool lazily, struct error *error);

@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 struct copy {
@@ -77,12 +78,29 @@ static int check_fit(struct copy *copy, struct error *error)
 	            source->size > target->size ? "longer" : "shorter");
 }
 
+/* As with cp, the tree goes into a destination that exists, unless the source ends in "/.". */
+static int run_recursively(struct copy *copy, struct error *error)
+{
+	struct end *source = &copy->source, *target = &copy->target;
+	int status = target->path
+	                     ? reach(copy, target, error)
+	                     : fail(error, -EISDIR, "a directory cannot go to standard output");
+
+	for (size_t size = strlen(source->name); size > 1 && source->name[size - 1] == '/'; size--)
+		source->name[size - 1] = '\0';
+	if (!status && end_is_directory(target))
+		status = end_enter_directory(target, source, error);
+	return status ?: copy_tree(&copy->link, source, target, error);
+}
+
 static int run(struct copy *copy, struct error *error)
 {
 	struct end *source = &copy->source, *target = &copy->target;
 	uint64_t copied = 0;
 	int status = reach(copy, source, error);
 
+	if (!status && copy->config->recursive && end_is_directory(source))
+		return run_recursively(copy, error);
 	if (!status)
 		status = end_open_source(source, error);
 	if (!status)

@@ -2,11 +2,10 @@
 #pragma once
 
 #include "tools/common/link.h"
+#include "tools/common/progress.h"
 
 #include <limits.h>
 #include <sys/stat.h>
-
-#define SIZE_UNKNOWN UINT64_MAX
 
 /* The source or the destination. */
 struct end {
@@ -26,6 +25,7 @@ struct end {
 /* `stream` is the descriptor that - stands for. Gives EXIT_WRONG_CALL for a malformed operand. */
 int end_parse(struct end *end, const struct config *config, const char *operand, int stream,
               struct error *error);
+bool end_is_directory(const struct end *end);
 /* Adds the source's last name to a destination that is a directory. */
 int end_enter_directory(struct end *target, const struct end *source, struct error *error);
 int end_open_source(struct end *source, struct error *error);
@@ -53,17 +53,6 @@ int local_write(struct end *target, const char *memory, size_t size, struct erro
 int pipeline_run(struct link *link, struct end *source, struct end *target, uint64_t limit,
                  uint64_t *copied, struct error *error);
 
-/* A bar on standard error. It appears only on a terminal, and only if the copy takes a while. */
-struct progress {
-	uint64_t total; /* or SIZE_UNKNOWN */
-	uint64_t started, drawn_at;
-	bool wanted, drawn;
-};
-
-#define PROGRESS_PERIOD_MS 200
-
-void progress_start(struct progress *progress, uint64_t total, const struct end *source,
-                    const struct end *target);
-void progress_update(struct progress *progress, uint64_t done);
-/* Leaves the last state on a line of its own. */
-void progress_finish(struct progress *progress, uint64_t done);
+/* Copies a directory and all in it. The destination has its final name. */
+int copy_tree(struct link *link, const struct end *source, const struct end *target,
+              struct error *error);

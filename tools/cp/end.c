@@ -56,7 +56,7 @@ static const char *path_at_peer(const struct end *end)
 	return end->path + strspn(end->path, "/");
 }
 
-static bool is_directory(const struct end *end)
+bool end_is_directory(const struct end *end)
 {
 	struct attributes attributes;
 	struct stat local;
@@ -64,7 +64,7 @@ static bool is_directory(const struct end *end)
 	if (end->peer)
 		return !library_stat(end->peer, path_at_peer(end), &attributes) &&
 		       S_ISDIR(attributes.mode);
-	return !stat(end->path, &local) && S_ISDIR(local.st_mode);
+	return end->path && !stat(end->path, &local) && S_ISDIR(local.st_mode);
 }
 
 int end_enter_directory(struct end *target, const struct end *source, struct error *error)
@@ -73,7 +73,7 @@ int end_enter_directory(struct end *target, const struct end *source, struct err
 	size_t room = sizeof(target->name) - length;
 	bool has_slash = target->name[length - 1] == '/';
 
-	if (!target->path || (!has_slash && !is_directory(target)))
+	if (!target->path || (!has_slash && !end_is_directory(target)))
 		return 0;
 	if (!source->path)
 		return fail(error, -EISDIR,
@@ -134,9 +134,7 @@ int end_open_source(struct end *source, struct error *error)
 		if (status || !S_ISDIR(source->mode))
 			return status;
 	}
-	return fail(error, -EISDIR,
-	            "%.400s is a directory, and dmafs cp takes one file: use cp -r on a mount",
-	            source->name);
+	return fail(error, -EISDIR, "%.400s is a directory: add -r", source->name);
 }
 
 int end_open_target(struct end *target, mode_t mode, struct error *error)

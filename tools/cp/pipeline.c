@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <unistd.h>
 
 struct block {
 	enum {
@@ -157,7 +158,9 @@ int pipeline_run(struct link *link, struct end *source, struct end *target, uint
 
 	for (size_t i = 0; i < LINK_BLOCKS; i++)
 		pipeline.blocks[i].bytes.iov_base = link->memory + i * link->block_size;
-	progress_start(&progress, source->size, source, target);
+	/* It would run through the bytes that are typed or shown. */
+	progress_start(&progress, source->size,
+	               !isatty(source->descriptor) && !isatty(target->descriptor));
 	while (!status && pipeline.copied < pipeline.end) {
 		status = step(&pipeline);
 		progress_update(&progress, pipeline.copied);

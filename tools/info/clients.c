@@ -2,15 +2,6 @@
 #include "tools/info/output.h"
 
 #include <errno.h>
-#include <inttypes.h>
-
-#define NUMBER_SIZE 21
-
-static const char *number_text(char text[NUMBER_SIZE], uint64_t number)
-{
-	snprintf(text, NUMBER_SIZE, "%" PRIu64, number);
-	return text;
-}
 
 static void put_lock(struct output *output, size_t index, const struct lock_range *lock)
 {

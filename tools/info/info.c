@@ -91,6 +91,8 @@ static int put_peer(struct output *output, struct dmafs_peer *peer)
 	output_facts(output, &(struct section){ .facts = { { "address", FACT_TEXT,
 	                                                     .text = known.address.text } } });
 	put_space(output, &space);
+	if (space.members)
+		status = output_members(output, peer);
 	output_list(output, "buffers");
 	for (uint64_t after = 0; more && !status;) {
 		struct listing *listing;
@@ -124,7 +126,7 @@ static int visit_peer(const struct config *config, struct output *output, struct
 	return status;
 }
 
-static int describe_peer(const struct config *config, struct error *error)
+static int describe(const struct config *config, struct error *error)
 {
 	bool short_of_memory = false;
 	struct output output = { &short_of_memory, .object = config->json ? json_object() : NULL };
@@ -132,7 +134,8 @@ static int describe_peer(const struct config *config, struct error *error)
 
 	if (config->json && !output.object)
 		return fail(error, -ENOMEM, "out of memory");
-	status = visit_peer(config, &output, error);
+	status = config->peer.name ? visit_peer(config, &output, error)
+	                           : output_file(&output, config->path, error);
 	if (!status && short_of_memory)
 		status = fail(error, -ENOMEM, "out of memory");
 	if (!status && config->json && !json_dumpf(output.object, stdout, JSON_COMPACT))
@@ -143,6 +146,11 @@ static int describe_peer(const struct config *config, struct error *error)
 
 int command_info(const struct config *config, struct error *error)
 {
-	return config->peer.name ? describe_peer(config, error)
-	                         : describe_mountpoint(config, error);
+	char path[PATH_MAX];
+
+	/* The table comes first, since a mountpoint may not answer. */
+	if (config->peer.name ||
+	    (mount_table_find(config->path, path, error) && is_file_on_mount(config->path)))
+		return describe(config, error);
+	return describe_mountpoint(config, error);
 }

@@ -1,5 +1,13 @@
 #include "tools/info/output.h"
 
+#include <inttypes.h>
+
+const char *number_text(char text[NUMBER_SIZE], uint64_t number)
+{
+	snprintf(text, NUMBER_SIZE, "%" PRIu64, number);
+	return text;
+}
+
 void output_facts(struct output *output, const struct section *section)
 {
 	if (output->object)

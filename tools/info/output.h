@@ -11,6 +11,11 @@ struct output {
 	char prefix[128];
 };
 
+#define NUMBER_SIZE 21
+
+/* For the name of a section. */
+const char *number_text(char text[NUMBER_SIZE], uint64_t number);
+
 /* Adds the section's facts, directly or under `key`. */
 void output_facts(struct output *output, const struct section *section);
 void output_group(struct output *output, const char *key, const struct section *section);
@@ -24,3 +29,8 @@ struct output output_item(struct output *output, const char *list, const char *k
 
 /* clients.c */
 int output_clients(struct output *output, struct dmafs_peer *peer);
+
+/* members.c */
+int output_members(struct output *output, struct dmafs_peer *peer);
+bool is_file_on_mount(const char *path);
+int output_file(struct output *output, const char *path, struct error *error);

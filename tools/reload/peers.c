@@ -72,6 +72,9 @@ int reload_peers(const struct reload *reload, struct fs *fs, struct client *clie
 	const struct config *running = reload_running(reload);
 	int status = 0;
 
+	if (reload->first->mount.peer_root &&
+	    (next->peer_count != 1 || !has_peer(running, next->peers)))
+		return fail(error, -EINVAL, "with peer_root, the peer cannot change");
 	/* Only adding can fail, and it can be undone unseen, since the loop does not run. */
 	for (size_t i = 0; i < next->peer_count && !status; i++)
 		if (!has_peer(running, &next->peers[i]))

@@ -31,6 +31,7 @@ static const struct fixed_setting {
 	{ "ro", COMMAND_MOUNT, VALUE(mount.read_only) },
 	{ "allow_other", COMMAND_MOUNT, VALUE(mount.allow_other) },
 	{ "auto_unmount", COMMAND_MOUNT, VALUE(mount.auto_unmount) },
+	{ "peer_root", COMMAND_MOUNT, VALUE(mount.peer_root) },
 	{ "a flag of mount(8)", COMMAND_MOUNT, TEXT(mount.kernel_flags) },
 	{ "listen", COMMAND_SERVE, VALUE(server.listen) },
 	{ "read_key_file", COMMAND_SERVE, TEXT(server.read_key_file) },

@@ -149,7 +149,7 @@ int fake_set_up(void **state UNUSED)
 	*context = (struct peer_context){ .owner.state_changed = on_state_changed,
 		                          .loop = &fake.loop,
 		                          .timeout = FAKE_TIMEOUT };
-	context->shares = shares_create(&fake.loop, &context->staging, ignore, NULL);
+	context->shares = shares_create(&fake.loop, &fake.staging, ignore, NULL);
 	assert_int_equal(peer_new(context, &kind, &(struct peer_settings){ .name = (char *)"fake" },
 	                          &fake.peer, &error),
 	                 0);
@@ -163,7 +163,7 @@ int fake_tear_down(void **state UNUSED)
 	peer_leave(fake.peer, -ESHUTDOWN);
 	peer_free(fake.peer);
 	shares_destroy(fake.context.shares);
-	staging_destroy(&fake.context.staging);
+	staging_destroy(&fake.staging);
 	transport_close(fake.transport);
 	loop_destroy(&fake.loop);
 	free(fake.memory);

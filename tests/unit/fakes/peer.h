@@ -14,6 +14,7 @@
 
 struct fake_peer {
 	struct loop loop;
+	struct staging staging;
 	struct peer_context context;
 	struct peer *peer;
 	struct transport *transport;

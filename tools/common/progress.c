@@ -1,6 +1,6 @@
-/* The progress bar of dmafs cp. */
-#include "tools/cp/cp.h"
+#include "tools/common/progress.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -10,16 +10,14 @@
 #define BAR_MAX 40
 #define DEFAULT_COLUMNS 80
 
-void progress_start(struct progress *progress, uint64_t total, const struct end *source,
-                    const struct end *target)
+void progress_start(struct progress *progress, uint64_t total, bool wanted)
 {
 	uint64_t now = clock_now();
 	const char *terminal = getenv("TERM");
 
 	*progress = (struct progress){ .total = total, .started = now, .drawn_at = now };
-	/* It would run through the bytes that are typed or shown. */
-	progress->wanted = isatty(STDERR_FILENO) && !isatty(source->descriptor) &&
-	                   !isatty(target->descriptor) && !(terminal && !strcmp(terminal, "dumb"));
+	progress->wanted =
+		wanted && isatty(STDERR_FILENO) && !(terminal && !strcmp(terminal, "dumb"));
 }
 
 /* One short of the edge, where some terminals wrap. */

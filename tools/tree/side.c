@@ -1,0 +1,284 @@
+#include "tools/tree/tree.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Longer than any path, so that the system or the peer refuses one that was cut to fit. */
+struct whole_path {
+	char text[2 * PATH_MAX + 2];
+};
+
+static struct whole_path join(const char *top, const char *path)
+{
+	struct whole_path whole;
+
+	snprintf(whole.text, sizeof(whole.text), "%.*s%s%.*s", PATH_MAX, top,
+	         *top && *path ? "/" : "", PATH_MAX, path);
+	return whole;
+}
+
+/* Takes what the latest call has returned: the library's, or else the system's. */
+static int check(const struct side *side, long result, const char *verb, const char *path,
+                 struct error *error)
+{
+	if (result >= 0)
+		return 0;
+	if (side->peer)
+		return fail(error, (int)result, "%s", dmafs_last_error());
+	return fail(error, -errno, "cannot %s %.400s: %m", verb, join(side->top, path).text);
+}
+
+static void take_attributes(struct item *item, const struct attributes *attributes)
+{
+	bool shared = S_ISREG(attributes->mode) && attributes->links > 1;
+
+	*item = (struct item){ item->path,        NULL,
+		               attributes->mode,  attributes->length,
+		               attributes->mtime, .inode = shared ? attributes->node : 0 };
+}
+
+static void take_stat(struct item *item, const struct stat *file)
+{
+	bool shared = S_ISREG(file->st_mode) && file->st_nlink > 1;
+
+	*item = (struct item){ item->path,
+		               NULL,
+		               file->st_mode,
+		               (uint64_t)file->st_size,
+		               file->st_mtim,
+		               shared ? file->st_dev : 0,
+		               shared ? file->st_ino : 0 };
+}
+
+int side_describe(const struct side *side, struct item *item, struct error *error)
+{
+	struct whole_path whole = join(side->top, item->path);
+	struct attributes attributes = { 0 };
+	struct stat file = { 0 };
+	int result = side->peer ? library_stat(side->peer, whole.text, &attributes)
+	                        : stat(whole.text, &file);
+
+	if (side->peer)
+		take_attributes(item, &attributes);
+	else
+		take_stat(item, &file);
+	return check(side, result, "find", item->path, error);
+}
+
+struct lister {
+	const struct side *side;
+	const char *path;
+	int (*add)(void *context, const struct item *item, struct error *error);
+	void *context;
+};
+
+static int list_entry(const struct lister *lister, const char *name, uint64_t node,
+                      struct error *error)
+{
+	const struct side *side = lister->side;
+	struct whole_path path = join(lister->path, name), whole = join(side->top, path.text);
+	struct item item = { .path = path.text };
+	char target[PATH_MAX + 1] = "";
+	struct attributes attributes;
+	struct stat file = { 0 };
+	long result;
+
+	if (strlen(path.text) >= PATH_MAX)
+		return fail(error, -ENAMETOOLONG, "a path is too long: %.400s...", whole.text);
+	if (side->peer) {
+		result = library_stat_node(side->peer, node, whole.text, &attributes);
+		take_attributes(&item, &attributes);
+	} else {
+		result = lstat(whole.text, &file);
+		take_stat(&item, &file);
+	}
+	if (!result && S_ISLNK(item.mode)) {
+		item.target = target;
+		result = side->peer ? library_read_link(side->peer, whole.text, target)
+		                    : readlink(whole.text, target, PATH_MAX);
+	}
+	return check(side, result, "read", path.text, error)
+	               ?: lister->add(lister->context, &item, error);
+}
+
+static int list_remote(const struct lister *lister, struct error *error)
+{
+	struct whole_path whole = join(lister->side->top, lister->path);
+	int status = 0;
+
+	for (uint64_t after = 0; after != UINT64_MAX && !status;) {
+		struct listing *listing;
+
+		status = library_list(lister->side->peer, whole.text, after, &listing);
+		if (status)
+			return check(lister->side, status, "list", lister->path, error);
+		for (size_t i = 0; i < listing->count && !status; i++)
+			status = list_entry(lister, listing->entries[i].name,
+			                    listing->entries[i].node, error);
+		after = listing_end(listing);
+		free(listing);
+	}
+	return status;
+}
+
+static int is_no_dot(const struct dirent *entry)
+{
+	return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
+}
+
+static int list_local(const struct lister *lister, struct error *error)
+{
+	struct dirent **entries = NULL;
+	int count = scandir(join(lister->side->top, lister->path).text, &entries, is_no_dot, NULL);
+	int status = check(lister->side, count, "list", lister->path, error);
+
+	for (int i = 0; i < count; i++) {
+		status = status ?: list_entry(lister, entries[i]->d_name, 0, error);
+		free(entries[i]);
+	}
+	free(entries);
+	return status;
+}
+
+int side_list(const struct side *side, const char *path,
+              int (*add)(void *context, const struct item *item, struct error *error),
+              void *context, struct error *error)
+{
+	return (side->peer ? list_remote : list_local)(&(struct lister){ side, path, add, context },
+	                                               error);
+}
+
+/* A directory is ours alone until it is finished. */
+static int make(const struct side *side, const struct item *item, struct error *error)
+{
+	struct whole_path whole = join(side->top, item->path);
+	struct whole_path earlier = join(side->top, item->target ?: "");
+	int result;
+
+	if (S_ISDIR(item->mode))
+		result = side->peer ? library_make(side->peer, whole.text, S_IRWXU, NULL)
+		                    : mkdir(whole.text, S_IRWXU);
+	else if (S_ISLNK(item->mode))
+		result = side->peer
+		                 ? library_make(side->peer, whole.text, ACCESSPERMS, item->target)
+		                 : symlink(item->target, whole.text);
+	else
+		result = side->peer ? library_link(side->peer, earlier.text, whole.text)
+		                    : link(earlier.text, whole.text);
+	return check(side, result, "make", item->path, error);
+}
+
+int side_make(const struct side *side, const struct item *item, struct error *error)
+{
+	struct whole_path whole = join(side->top, item->path);
+	struct item there = { .path = item->path };
+	int status = make(side, item, error);
+	struct error ignored;
+
+	if (status != -EEXIST)
+		return status;
+	if (S_ISDIR(item->mode))
+		return !side_describe(side, &there, &ignored) && S_ISDIR(there.mode) ? 0 : status;
+	status = side->peer ? library_remove(side->peer, whole.text) : unlink(whole.text);
+	return check(side, status, "replace", item->path, error) ?: make(side, item, error);
+}
+
+/* The set-id bits stay behind, since the copy belongs to whoever makes it. */
+int side_finish(const struct side *side, const struct item *item, struct error *error)
+{
+	struct whole_path whole = join(side->top, item->path);
+	uint32_t permissions = item->mode & (ACCESSPERMS | S_ISVTX);
+	const struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, item->mtime };
+	bool is_file = S_ISREG(item->mode);
+	int result;
+
+	if (side->peer)
+		result = library_set(side->peer, whole.text,
+		                     &(struct new_attributes){ is_file ? &item->size : NULL,
+		                                               &permissions,
+		                                               .mtime = &item->mtime });
+	else
+		result = (is_file ? truncate(whole.text, (off_t)item->size) : 0)
+		                 ?: chmod(whole.text, permissions) ?: utimensat(AT_FDCWD, whole.text, times, 0);
+	return check(side, result, "finish", item->path, error);
+}
+
+int side_sync(const struct side *side, struct error *error)
+{
+	int fd, status;
+
+	if (side->peer)
+		return 0;
+	fd = open(side->top, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	status = check(side, fd < 0 ? fd : syncfs(fd), "write back", "", error);
+	if (fd >= 0)
+		close(fd);
+	return status;
+}
+
+static int open_as(struct opened *opened, int flags, struct error *error)
+{
+	const struct side *side = opened->side;
+	struct whole_path whole = join(side->top, opened->path);
+	int result = side->peer ? dmafs_open(side->peer, whole.text, flags, S_IRUSR | S_IWUSR,
+	                                     &opened->file)
+	                        : open(whole.text,
+	                               flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY,
+	                               S_IRUSR | S_IWUSR);
+
+	opened->fd = result;
+	return check(side, result, "open", opened->path, error);
+}
+
+/* An earlier copy of a read-only file is read-only too. */
+int side_open(const struct side *side, const char *path, bool write, struct opened *opened,
+              struct error *error)
+{
+	int status;
+
+	*opened = (struct opened){ side, path, .fd = -1 };
+	status = open_as(opened, write ? O_WRONLY | O_CREAT | O_EXCL : O_RDONLY, error);
+	opened->created = write && !status;
+	if (status != -EEXIST)
+		return status;
+	status = open_as(opened, O_WRONLY, error);
+	if (status == -EACCES && !side->peer &&
+	    !chmod(join(side->top, path).text, S_IRUSR | S_IWUSR))
+		status = open_as(opened, O_WRONLY, error);
+	return status;
+}
+
+int side_transfer(const struct opened *opened, bool write, struct iovec bytes, uint64_t offset,
+                  struct error *error)
+{
+	while (bytes.iov_len) {
+		size_t size = 0;
+		long result;
+
+		if (opened->file)
+			result = (write ? dmafs_write : dmafs_read)(opened->file, &bytes, 1, offset,
+			                                            &size);
+		else
+			size = (size_t)(result = (write ? pwritev : preadv)(opened->fd, &bytes, 1,
+			                                                    (off_t)offset));
+		if (result < 0)
+			return check(opened->side, result, write ? "write" : "read", opened->path,
+			             error);
+		if (!size)
+			return fail(error, -EIO, "%.400s shrank during the copy: copy it again",
+			            join(opened->side->top, opened->path).text);
+		bytes = (struct iovec){ (char *)bytes.iov_base + size, bytes.iov_len - size };
+		offset += size;
+	}
+	return 0;
+}
+
+int side_close(const struct opened *opened, struct error *error)
+{
+	return check(opened->side, opened->file ? dmafs_close(opened->file) : close(opened->fd),
+	             "close", opened->path, error);
+}
