@@ -131,10 +131,10 @@ int command_complete(struct loader *loader, struct error *error)
 	    (config->peer_count > 1 || config->peers->region))
 		return fail(error, -EINVAL, "peer_root takes exactly one peer, and no region");
 	config->server.is_head = loader->command == COMMAND_SERVE && config->volume;
-	if (config->server.is_head && (config->buffer_count || config->server.pool || config->keep))
+	if (config->server.is_head && (config->server.pool || config->keep))
 		return fail(error, -EINVAL,
-		            "the head of a volume has no buffer, pool or keep of its own; run "
-		            "those as another peer, on another port");
+		            "the head of a volume has no pool or keep of its own; run a member "
+		            "as another peer, on another port");
 	if (loader->command == COMMAND_SERVE && !config->buffer_count && !config->server.pool &&
 	    !config->volume)
 		return fail(

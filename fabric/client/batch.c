@@ -16,7 +16,7 @@ static void on_transferred(struct transfer *transfer, int status)
 		done->batch = NULL;
 		batch->in_flight--;
 		link_note_completion(batch->link);
-		if (batch->router) {
+		if (done->link != batch->link) {
 			link_note_completion(done->link);
 			link_end_transfers(done->link);
 		}
@@ -36,6 +36,11 @@ bool batch_needs_wrote(const struct batch *batch)
 	return layout_state(batch->layout)->watched && !tag_of(batch);
 }
 
+static bool is_routed(const struct router *router, const struct remote *remote)
+{
+	return router && remote->key == VOLUME_KEY;
+}
+
 /* Gives the peer's end of the next transfer, and how many bytes lie together there. */
 static uint64_t find_remote(const struct batch *batch, struct remote *remote, struct link **link)
 {
@@ -48,7 +53,7 @@ static uint64_t find_remote(const struct batch *batch, struct remote *remote, st
 		return BOUNCE_SIZE - batch->posted;
 	}
 	size = layout_find(batch->layout, batch->offset + batch->posted, batch->write, remote);
-	if (size && batch->router) {
+	if (size && is_routed(batch->router, remote)) {
 		uint64_t together = batch->router->find(batch->router, remote, link);
 
 		size = MIN(size, together);
@@ -135,7 +140,7 @@ int batch_post(struct batch *batch)
 		status = link_post(next->link, &next->transfer);
 		if (status)
 			return status;
-		if (batch->router)
+		if (next->link != batch->link)
 			link_begin_transfers(next->link);
 		next->batch = batch;
 		batch->in_flight++;
@@ -153,6 +158,8 @@ int batch_reach(struct router *router, const struct layout *layout, uint64_t fro
 		struct remote remote;
 
 		size = layout_find(layout, from, write, &remote);
+		if (size && !is_routed(router, &remote))
+			break;
 		if (size)
 			result = router->reach(router, remote.address, MIN(size, to - from), write)
 			                 ?: result;

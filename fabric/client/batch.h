@@ -42,7 +42,7 @@ struct batch {
 	uint64_t holes_epoch;
 	/* Called from the loop for each transfer. After a failure, the endpoint must be closed. */
 	void (*completed)(struct batch *batch, int status);
-	struct router *router; /* NULL unless the file is in a volume */
+	struct router *router; /* or NULL */
 
 	size_t posted; /* or filled with zeros, for a hole */
 	unsigned in_flight;

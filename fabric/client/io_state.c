@@ -20,9 +20,7 @@ static const struct layout_state *known_of(const struct io *io)
 
 static struct router *router_of(const struct io *io)
 {
-	struct router *router = handle_peer(io->handle)->router;
-
-	return router && router->active ? router : NULL;
+	return handle_peer(io->handle)->router;
 }
 
 static bool may_extend(const struct io *io)
@@ -373,9 +371,8 @@ static enum io_state next_state(struct io *io)
 	case IO_MAPPING:
 		return io->calling ? IO_MAPPING : IO_READY;
 	case IO_REACHING:
-		return must_end(io) || io->router_stamp != handle_peer(io->handle)->router->stamp
-		               ? IO_READY
-		               : IO_REACHING;
+		return must_end(io) || io->router_stamp != router_of(io)->stamp ? IO_READY
+		                                                                : IO_REACHING;
 	case IO_AWAITING_BOUNCE:
 		return must_end(io) || io->ticket.state != TICKET_ADMITTED ||
 		                       !io->context->bounce_user

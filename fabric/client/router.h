@@ -6,8 +6,10 @@
 
 #include "fabric/client/link.h"
 
+/* Marks a volume's address in a layout. No memory has it: it is libfabric's FI_KEY_NOTAVAIL. */
+#define VOLUME_KEY UINT64_MAX
+
 struct router {
-	bool active;    /* the extents of this connection are a volume's */
 	uint64_t stamp; /* rises when reach() may give something new */
 
 	/*
@@ -30,6 +32,6 @@ struct router {
 static inline int extent_import_key(struct endpoint *endpoint, const struct wire_extent *extent,
                                     uint64_t *key)
 {
-	*key = 0;
+	*key = VOLUME_KEY;
 	return extent->placement.count ? 0 : endpoint_import_key(endpoint, &extent->key, key);
 }

@@ -98,7 +98,6 @@ static int take_extents(struct routing *routing, const struct wire_extent *exten
 		if (!chunk)
 			return -ENOMEM;
 		chunk->placement = extents[i].placement;
-		routing->router.active = true;
 	}
 	return 0;
 }
@@ -132,7 +131,6 @@ static void forget_chunks(struct routing *routing)
 
 static void reset(struct router *router)
 {
-	router->active = false;
 	router->stamp++;
 	forget_chunks(routing_of(router));
 	visits_reset(&routing_of(router)->visits);
@@ -162,7 +160,7 @@ struct router *routing_create(struct peer *head, const struct peer_context *cont
 
 	if (!routing)
 		return NULL;
-	*routing = (struct routing){ { false, 0, reach, find, take, reset, destroy },
+	*routing = (struct routing){ { 0, reach, find, take, reset, destroy },
 		                     .visits = { head, context, on_changed, on_broken } };
 	visits_init(&routing->visits);
 	return &routing->router;

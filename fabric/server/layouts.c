@@ -26,7 +26,7 @@ int layout_add(struct wire_layout *layout, struct piece piece, struct layout_key
 	extent->offset = piece.offset;
 	extent->preallocated = piece.preallocated;
 	extent->placement.count = 0;
-	if (keys.volume) {
+	if (keys.volume && !span.area) {
 		extent->address = (uintptr_t)span.memory;
 		extent->size = span.size;
 		volume_place(keys.volume, extent);
