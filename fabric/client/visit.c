@@ -8,7 +8,7 @@
 #include <errno.h>
 #include <fcntl.h>
 
-/* Quick failures in a row, such as an invitation that we have overtaken, before calls fail. */
+/* Quick failures in a row, such as a pass that a break has ended, before calls fail. */
 #define FAILURES_MAX 3
 #define RETRY_SOON (10 * MILLISECOND)
 #define RETRY_LATE (250 * MILLISECOND)
@@ -129,7 +129,9 @@ static void fail_visit(struct visit *visit)
 	visit->failures = visit->silent || (!peer && visit->status == -EIO) ? FAILURES_MAX
 	                                                                    : visit->failures + 1;
 	hang_up(visit);
-	timer_start(&visit->step, has_given_up(visit) ? RETRY_LATE : visit->failures * RETRY_SOON);
+	timer_start(&visit->step, visit->silent         ? RETRY_LATE
+	                          : has_given_up(visit) ? 0
+	                                                : visit->failures * RETRY_SOON);
 	if (transferring)
 		all->broken(all, why.text);
 	all->changed(all);
@@ -147,6 +149,12 @@ static void step(void *context)
 {
 	struct visit *visit = context;
 
+	/* Those who waited have their error. Finding out is quick, so the next call does it anew.
+	 */
+	if (has_given_up(visit) && !visit->silent) {
+		visit_free(visit);
+		return;
+	}
 	/* Our key may be the read key. */
 	if (visit->status == -EACCES && visit->peer && !visit->read_only) {
 		visit->read_only = true;
@@ -166,7 +174,7 @@ static void step(void *context)
 		peer_open(visit->peer, visit->slab, visit->read_only ? O_RDONLY : O_RDWR,
 		          expect(visit));
 	} else {
-		visit->failures = 0;
+		visit->failures = visit->silent ? 0 : visit->failures;
 		visit->silent = false;
 		visit->all->changed(visit->all);
 	}
@@ -214,7 +222,8 @@ static int finish_mapping(void *context, const struct call_end *end, struct resu
 
 	if (!layout || !end->has_waiter)
 		return 0;
-	if (!layout->extent_count || layout->extents->offset != end->request->map.from)
+	if (!layout->extent_count || layout->extents->offset != end->request->map.from ||
+	    layout->extents->preallocated)
 		result->status = -ESTALE;
 	return handle_accept_layout(visit->handle, end, layout);
 }
@@ -242,7 +251,10 @@ int visits_reach(struct visits *visits, struct stripe stripe, bool write)
 		            (struct call_options){ .waiter = expect(visit),
 		                                   .finish = finish_mapping,
 		                                   .context = visit });
-	return gap < end ? -EAGAIN : 0;
+	if (gap < end)
+		return -EAGAIN;
+	visit->failures = 0;
+	return 0;
 }
 
 uint64_t visits_find(struct visits *visits, struct stripe stripe, struct remote *remote,
@@ -285,12 +297,25 @@ static void reap(void *context)
 	}
 }
 
+/* Only the slab is opened, and nothing of it is cached. */
+static bool defers_nothing(struct peer_owner *owner UNUSED, const struct peer *peer UNUSED,
+                           uint64_t node UNUSED)
+{
+	return false;
+}
+
+static void catch_up(struct peer_owner *owner UNUSED)
+{
+}
+
 /* A member has half the time, so that its failure is known before the head is given up on. */
 void visits_init(struct visits *visits)
 {
 	const struct peer_context *lent = visits->lent;
 
-	visits->context = (struct peer_context){ .owner.state_changed = on_state_changed,
+	visits->context = (struct peer_context){ .owner = { .state_changed = on_state_changed,
+		                                            .defers_release = defers_nothing,
+		                                            .catch_up = catch_up },
 		                                 .loop = lent->loop,
 		                                 .timeout = MAX(lent->timeout / 2, TIMEOUT_MIN),
 		                                 .tls = lent->tls,

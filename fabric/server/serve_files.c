@@ -1,5 +1,6 @@
 /* The handlers for a file's memory and length. */
 #include "fabric/server/serve_files.h"
+#include "fabric/volume/volume.h"
 
 #include <errno.h>
 
@@ -38,6 +39,14 @@ static int await_room(struct task *task, struct buffer *buffer, uint64_t from, u
 	return task_park(task, buffer_waiters(awaited));
 }
 
+/* ENOSPC is to mean that a volume is full. */
+static int refuse_room(struct task *task)
+{
+	return task_volume(task) && volume_has_absentee(task_volume(task))
+	               ? task_refuse(task, -EIO, "there is no room while a member is away")
+	               : -ENOSPC;
+}
+
 /* Commits memory for all of the range, or for none. Afterwards the node may be changed. */
 static int reserve(struct task *task, struct node *node, uint64_t from, uint64_t to)
 {
@@ -46,7 +55,7 @@ static int reserve(struct task *task, struct node *node, uint64_t from, uint64_t
 	if (await_room(task, buffer, from, to))
 		return TASK_PARKED;
 	if (!buffer_can_fill(buffer, from, to))
-		return -ENOSPC;
+		return refuse_room(task);
 	return task_await_leases(task, node) ?: buffer_reserve(buffer, from, to);
 }
 

@@ -64,6 +64,12 @@ static void give_up(struct member *member, const char *why)
 		          member->peer->status.name, why);
 	error_format(&member->problem, "%s", why);
 	close_slab(member);
+	/* To go on waiting would be to take the slab whenever its head pauses. */
+	if (member->answer.status == -EAGAIN && !member->slab && !member_is_expected(member)) {
+		log_print(&member->peer->loop->log, LOG_WARNING,
+		          "member %s is left alone until a reload", member->peer->status.name);
+		return;
+	}
 	member->next = begin;
 	timer_start(&member->step, RETRY_TIME);
 	/* One that is silent serves its guests until its clock runs out, a heartbeat after ours. */
@@ -116,12 +122,13 @@ static size_t take_ranges(struct member *member, struct wipe_range ranges[WIPE_R
 	return count;
 }
 
-/* The ranges stay dirty until the answer comes. With none, it confirms the dismissals. */
+/* The ranges stay dirty until the answer comes. With none, it confirms the passes. */
 static void wipe(struct member *member)
 {
 	struct wipe_range ranges[WIPE_RANGES_MAX];
 	size_t count;
 
+	member->wipes++;
 	member->wiped_to = 0;
 	member->unconfirmed = member->dirtied = false;
 	count = take_ranges(member, ranges);
@@ -154,18 +161,16 @@ static void after_wiping(struct member *member)
 	}
 	if (!member->dirtied)
 		extent_map_remove(&member->dirty, 0, member->wiped_to);
-	if (member->broken) {
+	member->wipes_answered = member->wipes;
+	if (member->broken)
 		begin(member);
-	} else if (member->dirty.count || member->unconfirmed) {
+	else if (member->dirty.count || member->unconfirmed)
 		wipe(member);
-	} else if (member->state == MEMBER_UP) {
+	if (!member->next) {
 		timer_stop(&member->absence);
 		*member->problem.text = '\0';
-		member->events->changed(member->events->context, member, MEMBER_UP);
-	} else {
-		*member->problem.text = '\0';
-		set_state(member, MEMBER_UP);
 	}
+	set_state(member, member->next ? member->state : MEMBER_UP);
 }
 
 /* Coming back */
@@ -188,8 +193,14 @@ static void after_opening_again(struct member *member)
 
 /* Joining */
 
+/* The first try is for all of the pool, since that waits for what is still being freed there. */
 static void after_reserving(struct member *member)
 {
+	if (member->answer.status == -ENOSPC && !member->shares_pool) {
+		member->shares_pool = true;
+		begin(member);
+		return;
+	}
 	if (has_failed(member))
 		return;
 	member->slab = handle_node(member->handle);
@@ -200,16 +211,18 @@ static void after_reserving(struct member *member)
 
 static void after_removing(struct member *member)
 {
-	if (!has_failed(member))
-		begin(member);
+	if (has_failed(member))
+		return;
+	member->cleared = true;
+	begin(member);
 }
 
-/* A slab that is there and not locked is that of a head which has gone. */
+/* A slab that is there and not locked is that of a head which has gone, and may have guests. */
 static void after_locking(struct member *member)
 {
 	if (has_failed(member))
 		return;
-	if (member->found_slab)
+	if (!member->cleared)
 		peer_remove(member->peer, ROOT_NODE, SLAB_NAME, false,
 		            then(member, after_removing));
 	else if (member->size)
@@ -220,7 +233,7 @@ static void after_locking(struct member *member)
 
 static void after_creating(struct member *member)
 {
-	member->found_slab = member->answer.attributes.length;
+	member->cleared &= !member->answer.attributes.length;
 	lock_slab(member, after_locking);
 }
 
@@ -230,7 +243,8 @@ static void after_measuring(struct member *member)
 
 	if (has_failed(member))
 		return;
-	member->size = space->pool_size - MIN(space->pool_used, space->pool_size);
+	member->size = space->pool_size -
+	               (member->shares_pool ? MIN(space->pool_used, space->pool_size) : 0);
 	if (!space->tells_pool)
 		give_up(member, "its release is too old for volumes");
 	else if (!space->pool_size)
@@ -265,7 +279,8 @@ static void on_absence(void *context)
 void member_note_state(struct member *member)
 {
 	member->broken |= member->peer->status.state != PEER_UP;
-	if (member->state == MEMBER_LOST || (member->next && member->next != begin))
+	if (member->state == MEMBER_LOST || (member->next && member->next != begin) ||
+	    (!member->next && member->state == MEMBER_JOINING))
 		return;
 	member->next = begin;
 	timer_start(&member->step, 0);
@@ -277,11 +292,27 @@ struct member *member_create(struct peer *peer, uint32_t number, const struct me
 
 	if (!member)
 		return NULL;
-	*member = (struct member){ number, .peer = peer, .events = events, .next = begin };
+	*member = (struct member){ number, .peer = peer, .events = events };
 	timer_init(&member->step, peer->loop, take_step, member);
 	timer_init(&member->absence, peer->loop, on_absence, member);
-	timer_start(&member->step, 0);
+	member_urge(member);
 	return member;
+}
+
+/* The lock of a head that was killed lasts for the member's timeout, which is about twice ours. */
+bool member_is_expected(const struct member *member)
+{
+	return member->state == MEMBER_JOINING &&
+	       clock_now() < member->urged_at + 4 * member->peer->timeout;
+}
+
+void member_urge(struct member *member)
+{
+	member->urged_at = clock_now();
+	if (member->state != MEMBER_JOINING || member->next)
+		return;
+	member->next = begin;
+	timer_start(&member->step, 0);
 }
 
 void member_destroy(struct member *member)
@@ -302,15 +333,18 @@ bool member_is_ready(const struct member *member)
 	       member->handle && (!member->next || member->next == after_wiping);
 }
 
-uint64_t member_invite(struct member *member)
+uint64_t member_invite(struct member *member, uint64_t *mark)
 {
-	return peer_invite(member->peer);
+	uint64_t pass = peer_invite(member->peer);
+
+	*mark = member->wipes + 1;
+	member->unconfirmed = true;
+	member_flush(member);
+	return pass;
 }
 
 void member_dismiss(struct member *member, uint64_t pass)
 {
-	if (member->state == MEMBER_LOST)
-		return;
 	if (member->peer->status.state == PEER_UP)
 		link_send(member->peer->link, &(struct request){ OP_DISMISS, .dismiss = { pass } });
 	member->unconfirmed = true;

@@ -15,7 +15,7 @@
 struct member;
 
 struct member_events {
-	/* Its state has changed, or it has become ready, or is no longer busy. */
+	/* Its state has changed, or it has answered a wipe. */
 	void (*changed)(void *context, struct member *member, enum member_state before);
 	void *context;
 };
@@ -38,12 +38,15 @@ struct member {
 	struct timer step, absence;
 	uint64_t restarts; /* the peer's, when it joined */
 	bool broken;       /* its connection, since the slab was opened */
-	bool found_slab;   /* one that an earlier head has left */
+	bool cleared;      /* whatever an earlier head has left is removed */
+	bool shares_pool;  /* with files of the member's own */
+	uint64_t urged_at; /* when it was last asked to join */
 
 	struct extent_map dirty; /* ranges of the slab */
 	uint64_t wiped_to;       /* the wipe that is under way has those before this */
 	bool dirtied;            /* but not all of them, any more */
-	bool unconfirmed;        /* a dismissal has been sent since that began */
+	bool unconfirmed;        /* a pass has been sent or dismissed since that began */
+	uint64_t wipes, wipes_answered;
 };
 
 /* NULL: out of memory. */
@@ -56,8 +59,12 @@ void member_note_state(struct member *member);
 
 /* Whether it is up, with no doubt of that. */
 bool member_is_ready(const struct member *member);
-/* Returns a pass, or 0. It must be ready. */
-uint64_t member_invite(struct member *member);
+/* Whether it has just been asked to join, and has yet to. */
+bool member_is_expected(const struct member *member);
+/* Asks it again to join, if it has not. */
+void member_urge(struct member *member);
+/* Returns a pass, or 0, which is good once `wipes_answered` is `*mark`. It must be ready. */
+uint64_t member_invite(struct member *member, uint64_t *mark);
 void member_dismiss(struct member *member, uint64_t pass);
 void member_warm(struct member *member, uint64_t offset, uint64_t size);
 

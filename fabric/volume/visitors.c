@@ -15,6 +15,7 @@
 
 struct pass {
 	uint64_t number, secret;
+	uint64_t mark; /* of the member, or 0 once the visitor has the pass */
 	UT_hash_handle hh;
 };
 
@@ -47,11 +48,11 @@ static struct pass *get_pass(struct volume *volume, struct visitor *visitor, uin
 	struct pass *pass;
 
 	HASH_FIND(hh, visitor->passes, &number, sizeof(number), pass);
-	if (pass) {
+	if (pass && !pass->mark)
 		dismiss(volume, pass);
+	if (pass)
 		return pass;
-	}
-	pass = HASH_COUNT(visitor->passes) < PASSES_MAX ? malloc(sizeof(*pass)) : NULL;
+	pass = HASH_COUNT(visitor->passes) < PASSES_MAX ? calloc(1, sizeof(*pass)) : NULL;
 	if (!pass)
 		return NULL;
 	pass->number = number;
@@ -77,7 +78,11 @@ int volume_admit(struct volume *volume, struct visitor *visitor, uint64_t number
 	pass = get_pass(volume, visitor, number);
 	if (!pass)
 		return -ENOMEM;
-	pass->secret = member_invite(member);
+	if (!pass->mark)
+		pass->secret = member_invite(member, &pass->mark);
+	if (member->wipes_answered < pass->mark)
+		return -EAGAIN;
+	pass->mark = 0;
 	*reply = (struct visit_reply){ member->peer->status.address.text, pass->secret,
 		                       member->slab };
 	return pass->secret ? 0 : -ENOMEM;

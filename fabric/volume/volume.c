@@ -31,9 +31,12 @@ int volume_add_member(struct volume *volume, const struct address *address, stru
 	struct peer *peer;
 	int status;
 
-	for (size_t i = 0; i < client_peer_count(volume->client); i++)
-		if (!strcmp(peer_status(client_peer(volume->client, i))->name, name.text))
+	for (uint32_t i = volume->space.slab_count; i; i--) {
+		if (!strcmp(volume->members[i]->peer->status.name, name.text)) {
+			member_urge(volume->members[i]);
 			return 0;
+		}
+	}
 	status = client_add_peer(volume->client,
 	                         &(struct peer_settings){ name.text, .address = *address }, &peer,
 	                         error);
@@ -139,6 +142,15 @@ void volume_count_members(const struct volume *volume, struct space *space)
 {
 	space->members = volume->space.slab_count - volume->members_lost;
 	space->members_up = volume->members_up;
+}
+
+bool volume_has_absentee(const struct volume *volume)
+{
+	for (uint32_t i = 1; i <= volume->space.slab_count; i++)
+		if (volume->members[i]->state == MEMBER_AWAY ||
+		    member_is_expected(volume->members[i]))
+			return true;
+	return false;
 }
 
 /* A lost member counts for as long as files have memory on it. */

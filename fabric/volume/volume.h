@@ -46,6 +46,8 @@ int volume_add_member(struct volume *volume, const struct address *address, stru
 
 /* Sets `members` and `members_up`. */
 void volume_count_members(const struct volume *volume, struct space *space);
+/* Whether one is away, or about to join. */
+bool volume_has_absentee(const struct volume *volume);
 uint64_t volume_size(const struct volume *volume);
 /* What can be taken now. */
 uint64_t volume_free(const struct volume *volume);
@@ -74,7 +76,7 @@ bool volume_has_freed(const struct volume *volume, uint64_t mark);
 void volume_place(const struct volume *volume, struct wire_extent *extent);
 /*
  * Lets a visitor in to a member that a placement has named, in place of any earlier connection.
- * Gives -EAGAIN while it is not known whether the member is there, and -EIO if it is not.
+ * Gives -EAGAIN until the member has confirmed the pass, and -EIO if it is not there.
  */
 int volume_admit(struct volume *volume, struct visitor *visitor, uint64_t number,
                  struct visit_reply *reply, struct error *error);

@@ -11,8 +11,8 @@ int copy_tree(struct link *link, const struct end *source, const struct end *tar
               struct error *error)
 {
 	struct tree_copy copy = { link->client,
-		                  { source->peer, source->path },
-		                  { target->peer, target->path } };
+		                  { source->peer, .top = source->path },
+		                  { target->peer, .top = target->path } };
 	struct progress progress;
 	struct plan plan = { 0 };
 	int status = plan_make(&plan, &copy, error) ?: plan_prepare(&plan, &copy, error);

@@ -69,52 +69,77 @@ static int make_record(struct job *job, const struct config *config, struct erro
 	return job->record ? 0 : fail(error, -ENOMEM, "out of memory");
 }
 
-/* Gives the daemons' addresses by node. With `news`, it logs those that it has had to start. */
-static int start_daemons(const struct job *job, const struct step *step, const char *news,
+/* Gives the daemons' addresses by node, and how many it has had to start. `news` is for the log. */
+static int start_daemons(const struct job *job, struct step step, const char *news,
                          json_t **addresses, struct error *error)
 {
-	int status = step_run(job, step, addresses, error);
+	int status, started = 0;
 	const char *node;
 	json_t *answer;
 
+	step.stays = true;
+	status = step_run(job, &step, addresses, error);
 	json_object_foreach(*addresses, node, answer) {
+		started += !json_is_object(answer);
 		if (json_is_object(answer))
 			json_object_set(*addresses, node, json_object_get(answer, "running"));
 		else if (news)
 			log_print(&program_log, LOG_WARNING, "%s: %s", node, news);
 	}
-	return status;
+	return status ?: started;
+}
+
+/* This also gives every node the record as it is now. */
+static int start_mounts(const struct job *job, bool again, struct error *error)
+{
+	bool mounted = json_is_true(json_object_get(job->record, "mounted"));
+	json_t *mounts;
+	int status =
+		start_daemons(job, (struct step){ ROLE_MOUNT, .doing = "mount" },
+	                      again && mounted ? "its mount is replaced" : NULL, &mounts, error);
+
+	json_decref(mounts);
+	return MIN(status, 0);
 }
 
 static int start_all(struct job *job, bool again, struct error *error)
 {
 	const char *first = *job->nodes.items;
-	bool mounted = json_is_true(json_object_get(job->record, "mounted"));
-	json_t *members, *head = NULL, *mounts = NULL;
+	json_t *members, *head = NULL;
 	int status =
-		start_daemons(job, &(struct step){ ROLE_MEMBER, .doing = "start a member" },
+		start_daemons(job, (struct step){ ROLE_MEMBER, .doing = "start a member" },
 	                      again ? "its member is replaced, and what lay on that is lost" : NULL,
 	                      &members, error);
 
-	if (!status) {
+	if (status >= 0) {
 		json_object_set(job->record, "members", members);
 		status = start_daemons(
-			job, &(struct step){ ROLE_HEAD, "start the head", .node = first },
+			job, (struct step){ ROLE_HEAD, "start the head", .node = first },
 			again ? "the head is replaced, and all files are lost" : NULL, &head,
 			error);
 	}
-	if (!status) {
+	if (status > 0)
+		json_object_del(job->record, "staged");
+	if (status >= 0) {
 		json_object_set(job->record, "head", json_object_get(head, first));
-		status = head_await_all(job, error);
+		status = head_await_all(job, error) ?: start_mounts(job, again, error);
 	}
-	if (!status)
-		status = start_daemons(job, &(struct step){ ROLE_MOUNT, .doing = "mount" },
-		                       again && mounted ? "its mount is replaced" : NULL, &mounts,
-		                       error);
 	json_decref(members);
 	json_decref(head);
-	json_decref(mounts);
 	return status;
+}
+
+static int stage_in(struct job *job, const char *source, struct error *error)
+{
+	int status;
+
+	if (json_object_get(job->record, "staged")) {
+		log_print(&program_log, LOG_NOTICE, "%s is not copied again", source);
+		return 0;
+	}
+	status = staging_lead(job, source, false, error);
+	json_object_set_new(job->record, "staged", json_true());
+	return status ?: start_mounts(job, true, error);
 }
 
 static int end_all(const struct job *job, struct error *error)
@@ -140,11 +165,8 @@ static int start(struct job *job, const struct config *config, struct error *err
 	if (status)
 		return status;
 	status = start_all(job, again, error);
-	if (!status && config->stage_in && again)
-		log_print(&program_log, LOG_NOTICE,
-		          "the volume was running, so %s is not copied over it", source);
-	else if (!status && config->stage_in)
-		status = staging_lead(job, source, false, error);
+	if (!status && config->stage_in)
+		status = stage_in(job, source, error);
 	if (status && !again && end_all(job, &cleaning))
 		log_print(&program_log, LOG_WARNING, "%s", cleaning.text);
 	if (!status && !json_is_true(json_object_get(job->record, "mounted")))
@@ -152,23 +174,10 @@ static int start(struct job *job, const struct config *config, struct error *err
 	return status;
 }
 
-static bool is_within(const char *path, const char *directory)
+static int make_destination(const char *typed, char path[PATH_MAX], struct error *error)
 {
-	size_t size = strlen(directory);
-
-	return !strncmp(path, directory, size) && (!path[size] || path[size] == '/');
-}
-
-/* What is copied into the volume itself would be lost with it. */
-static int find_destination(const struct job *job, const char *typed, char path[PATH_MAX],
-                            struct error *error)
-{
-	char mountpoint[PATH_MAX];
-
 	if ((mkdir(typed, ACCESSPERMS) && errno != EEXIST) || !realpath(typed, path))
 		return fail(error, -errno, "cannot make %s: %m", typed);
-	if (realpath(job->mountpoint, mountpoint) && is_within(path, mountpoint))
-		return fail(error, -EINVAL, "%s lies in the volume", typed);
 	return 0;
 }
 
@@ -179,12 +188,12 @@ static int stop(const struct job *job, const struct config *config, struct error
 	int status;
 
 	if (running && config->stage_out) {
-		status = find_destination(job, config->stage_out, target, error)
+		status = make_destination(config->stage_out, target, error)
 		                 ?: staging_lead(job, target, true, error);
 		if (status)
 			return fail(error, status, "%s; the volume goes on running", error->text);
 	}
-	status = end_all(job, error);
+	status = running || !config->stage_out ? end_all(job, error) : 0;
 	return status || running ? status
 	                         : fail(error, -ENOENT, "no volume of this job is running at %s",
 	                                job->mountpoint);

@@ -30,6 +30,7 @@
  *   mounted   false with --no-mount
  *   members   an object with each node's HOST:PORT, once that is known
  *   head      HOST:PORT, likewise
+ *   staged    there once --in has been copied whole to this head
  */
 static inline const char *record_text(const json_t *record, const char *name)
 {
@@ -56,6 +57,7 @@ struct step {
 	const char *node;  /* the only one to run on, or NULL */
 	int input;         /* a file that holds what follows the record, or 0 */
 	bool patient;      /* it may take any time */
+	bool stays;        /* its tasks go on after they have answered */
 	/* Or NULL. Is told the sum of the bytes that the tasks have moved. */
 	void (*report)(void *context, uint64_t moved);
 	void *context;
@@ -103,4 +105,4 @@ int head_await_all(const struct job *job, struct error *error);
 
 /* staging.c. `local` is copied to the volume, or with `out` the volume to it. */
 int staging_lead(const struct job *job, const char *local, bool out, struct error *error);
-int staging_work(const json_t *record, struct error *error);
+int staging_work(const json_t *record, const char *mountpoint, struct error *error);

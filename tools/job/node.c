@@ -260,7 +260,7 @@ static int end(struct error *error)
 
 static int copy(struct error *error)
 {
-	return staging_work(task.record, error);
+	return staging_work(task.record, task.mountpoint, error);
 }
 
 int node_run(const char *role, const char *mountpoint, struct error *error)

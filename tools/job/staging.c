@@ -1,10 +1,12 @@
 /*
  * --in and --out. The leader plans the copy, and deals the pieces out. Every task is sent them all,
- * after the record, and copies its own.
+ * after the record, and copies its own. Before them come the path of a sign, which is empty for
+ * --in, and that of the local tree.
  */
 #include "tools/job/job.h"
 
 #include "tools/common/daemon.h"
+#include "tools/common/mount_table.h"
 #include "tools/common/progress.h"
 
 #include <errno.h>
@@ -28,12 +30,17 @@ struct shown {
 	uint64_t last_line;
 };
 
-static int connect_to_head(struct connected *to, const json_t *record, const char *local, bool out,
-                           struct error *error)
+/* What is copied into the volume itself would be lost with it. */
+static int connect_to_head(struct connected *to, const json_t *record, const char *mountpoint,
+                           const char *local, bool out, struct error *error)
 {
 	struct side volume = { .top = "" }, here = { .top = local };
 	int status = head_connect(&to->link, record, &volume.peer, error);
+	struct stat root;
 
+	if (out && !stat(mountpoint, &root) && mount_table_has_device(root.st_dev) &&
+	    json_is_true(json_object_get(record, "mounted")))
+		here.forbidden = root.st_dev;
 	to->copy = (struct tree_copy){ to->link.client, out ? volume : here, out ? here : volume };
 	return status;
 }
@@ -51,22 +58,23 @@ static void write_pieces(FILE *file, const struct plan *plan, const struct hostl
 			least = loads[i] < loads[least] ? i : least;
 		loads[least] += piece->size + FILE_COST;
 		fprintf(file,
-		        "%s%c%" PRIu64 " %" PRIu64 " %d %" PRIu64 " %" PRIu32 " %lld %ld:%s%c",
+		        "%s%c%" PRIu64 " %" PRIu64 " %d %" PRIu64 " %" PRIu32 " %lld %ld %d:%s%c",
 		        nodes->items[least], 0, piece->offset, piece->size, piece->fresh,
 		        item->size, item->mode, (long long)item->mtime.tv_sec, item->mtime.tv_nsec,
-		        item->path, 0);
+		        item->inode != 0, item->path, 0);
 	}
 }
 
 static bool read_piece(char *text, struct piece_of_work *piece)
 {
-	long long numbers[7];
+	long long numbers[8];
 
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
 		numbers[i] = strtoll(text, &text, 10);
 	*piece = (struct piece_of_work){ { *text == ':' ? strdup(text + 1) : NULL, NULL,
 		                           (uint32_t)numbers[4], (uint64_t)numbers[3],
-		                           .mtime = { numbers[5], numbers[6] } },
+		                           .mtime = { numbers[5], numbers[6] },
+		                           .inode = (uint64_t)numbers[7] },
 		                         (uint64_t)numbers[0],
 		                         (uint64_t)numbers[1],
 		                         numbers[2] };
@@ -86,11 +94,11 @@ static void show(void *context, uint64_t moved)
 }
 
 /* The tasks say how many pieces they have had, so that none is lost unnoticed. */
-static int deal(const struct job *job, const struct plan *plan, const char *local, bool out,
+static int deal(const struct job *job, const struct plan *plan, const char *local, const char *sign,
                 struct error *error)
 {
 	struct shown shown = { .last_line = clock_now() };
-	struct step step = { ROLE_COPY, "copy", .patient = true, show, &shown };
+	struct step step = { ROLE_COPY, "copy", .patient = true, .report = show, &shown };
 	uint64_t *loads = calloc(job->nodes.count, sizeof(*loads)), copied = 0;
 	FILE *file = fdopen(memfd_create("dmafs-pieces", MFD_CLOEXEC), "w");
 	json_t *answers = NULL, *count;
@@ -98,7 +106,7 @@ static int deal(const struct job *job, const struct plan *plan, const char *loca
 	int status = -ENOMEM;
 
 	if (file && loads) {
-		fprintf(file, "%s%c%s%c", out ? "out" : "in", 0, local, 0);
+		fprintf(file, "%s%c%s%c", sign, 0, local, 0);
 		write_pieces(file, plan, &job->nodes, loads);
 		step.input = fileno(file);
 		status = fflush(file) || ferror(file) ? -ENOMEM : 0;
@@ -121,24 +129,40 @@ static int deal(const struct job *job, const struct plan *plan, const char *loca
 	return status;
 }
 
+/* A node that had a directory of its own by that name would keep its share of the results there. */
+static int deal_out(const struct job *job, const struct plan *plan, const char *local,
+                    struct error *error)
+{
+	char sign[PATH_MAX + 32];
+	int status;
+
+	snprintf(sign, sizeof(sign), "%s/.dmafs-job.XXXXXX", local);
+	if (!mkdtemp(sign))
+		return fail(error, -errno, "cannot write in %s: %m", local);
+	status = deal(job, plan, local, sign, error);
+	rmdir(sign);
+	return status;
+}
+
 int staging_lead(const struct job *job, const char *local, bool out, struct error *error)
 {
 	struct connected to = { 0 };
 	uint64_t start = clock_now();
 	struct plan plan = { 0 };
-	int status = connect_to_head(&to, job->record, local, out, error);
+	int status = connect_to_head(&to, job->record, job->mountpoint, local, out, error);
 
 	if (!status)
 		status = plan_make(&plan, &to.copy, error) ?: plan_prepare(&plan, &to.copy, error);
 	if (!status)
-		status = deal(job, &plan, local, out, error);
+		status = out ? deal_out(job, &plan, local, error)
+		             : deal(job, &plan, local, "", error);
 	if (!status)
 		status = plan_finish(&plan, &to.copy, error) ?: side_sync(&to.copy.to, error);
 	if (!status)
 		log_print(&program_log, LOG_INFO,
-		          "copied %" PRIu64 " files with %" PRIu64 " MiB %s %s in %.1f s",
-		          plan.files, plan.bytes / MIB, out ? "to" : "from", local,
-		          (double)(clock_now() - start) / SECOND);
+		          "copied %" PRIu64 " file%s with %" PRIu64 " MiB %s %s in %.1f s",
+		          plan.files, plan.files == 1 ? "" : "s", plan.bytes / MIB,
+		          out ? "to" : "from", local, (double)(clock_now() - start) / SECOND);
 	plan_free(&plan);
 	link_close(&to.link);
 	return status;
@@ -181,20 +205,22 @@ static void tell(void *unused UNUSED, uint64_t moved)
 	say_moved(moved);
 }
 
-int staging_work(const json_t *record, struct error *error)
+int staging_work(const json_t *record, const char *mountpoint, struct error *error)
 {
-	char *way = NULL, *local = NULL;
+	char *sign = NULL, *local = NULL;
 	struct connected to = { 0 };
 	struct plan plan = { 0 };
 	int status = 0;
 
-	if (getchar() != '\n' || getdelim(&way, &(size_t){ 0 }, '\0', stdin) <= 0 ||
+	if (getchar() != '\n' || getdelim(&sign, &(size_t){ 0 }, '\0', stdin) <= 0 ||
 	    getdelim(&local, &(size_t){ 0 }, '\0', stdin) <= 0)
 		status = fail(error, -EINVAL, "there is nothing to copy");
+	else if (*sign && access(sign, F_OK))
+		status = fail(error, -errno, "%s is not on a filesystem that it shares", local);
 	if (!status)
 		status = read_pieces(&plan, error);
 	if (!status && plan.piece_count)
-		status = connect_to_head(&to, record, local, !strcmp(way, "out"), error)
+		status = connect_to_head(&to, record, mountpoint, local, *sign, error)
 		                 ?: pieces_copy(&to.copy, plan.pieces, plan.piece_count, tell, NULL, error)
 		                 ?: side_sync(&to.copy.to, error);
 	link_close(&to.link);
@@ -203,7 +229,7 @@ int staging_work(const json_t *record, struct error *error)
 	for (size_t i = 0; i < plan.piece_count; i++)
 		free(plan.pieces[i].item.path);
 	plan_free(&plan);
-	free(way);
+	free(sign);
 	free(local);
 	return status;
 }

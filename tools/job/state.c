@@ -88,10 +88,11 @@ json_t *state_read(const struct state *state, const char *name)
 int state_write(const struct state *state, const char *name, const json_t *value,
                 struct error *error)
 {
-	char path[PATH_MAX];
+	char path[PATH_MAX], draft[PATH_MAX];
 
 	snprintf(path, sizeof(path), "%s/%s.json", state->path, name);
-	return json_dump_file(value, path, JSON_ENCODE_ANY)
+	snprintf(draft, sizeof(draft), "%s/%s.draft", state->path, name);
+	return json_dump_file(value, draft, JSON_ENCODE_ANY) || rename(draft, path)
 	               ? fail(error, -EIO, "cannot write %s: %m", path)
 	               : 0;
 }

@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define STEP_TIME (120 * SECOND)
@@ -26,6 +27,7 @@ struct hearing {
 	uint64_t moved_sum, deadline;
 	struct error last_words; /* that were not a task's word */
 	struct evbuffer *text;
+	pid_t child;
 };
 
 const char *this_node(void)
@@ -97,7 +99,7 @@ static void forget_step_settings(void)
  * Its output is a pipe to us alone, so that it does not keep open what our caller reads. It goes on
  * when we have gone, for as long as its tasks do.
  */
-static int launch(const struct hearing *hearing, int input, int output, struct error *error)
+static int launch(struct hearing *hearing, int input, int output, struct error *error)
 {
 	const struct step *step = hearing->step;
 	char self[PATH_MAX], count[24], name[64];
@@ -114,7 +116,6 @@ static int launch(const struct hearing *hearing, int input, int output, struct e
 	const char **command = is_in_slurm() ? arguments : arguments + ARRAY_SIZE(arguments) - 5;
 	posix_spawn_file_actions_t actions;
 	posix_spawnattr_t attributes;
-	pid_t child;
 	int status;
 
 	if (!realpath("/proc/self/exe", self))
@@ -129,7 +130,8 @@ static int launch(const struct hearing *hearing, int input, int output, struct e
 	posix_spawnattr_init(&attributes);
 	/* Ctrl-C at the terminal is for a copy, and not for the daemons. */
 	posix_spawnattr_setflags(&attributes, step->patient ? 0 : POSIX_SPAWN_SETSID);
-	status = posix_spawnp(&child, *command, &actions, &attributes, (char **)command, environ);
+	status = posix_spawnp(&hearing->child, *command, &actions, &attributes, (char **)command,
+	                      environ);
 	posix_spawnattr_destroy(&attributes);
 	posix_spawn_file_actions_destroy(&actions);
 	return status ? fail(error, -status, "cannot run %s: %s", *command, strerror(status)) : 0;
@@ -227,6 +229,8 @@ int step_run(const struct job *job, const struct step *step, json_t **answers, s
 		close(ends[1]);
 		if (!status)
 			listen_to(&hearing, ends[0]);
+		if (!status && !step->stays && has_all(&hearing))
+			waitpid(hearing.child, NULL, 0);
 		close(ends[0]);
 	}
 	status = status ?: judge(&hearing, error);

@@ -58,11 +58,11 @@ static int copy_piece(const struct worker *worker, const struct piece_of_work *p
 	const struct tree_copy *copy = worker->crew->copy;
 	struct opened from, to;
 	struct error ignored;
-	int status = side_open(&copy->from, piece->item.path, false, &from, error), closed;
+	int status = side_open(&copy->from, &piece->item, false, &from, error), closed;
 
 	if (status)
 		return status;
-	status = side_open(&copy->to, piece->item.path, true, &to, error);
+	status = side_open(&copy->to, &piece->item, true, &to, error);
 	if (!status) {
 		status = move(worker, piece, &from, &to, error);
 		closed = side_close(&to, status ? &ignored : error);

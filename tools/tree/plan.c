@@ -120,7 +120,7 @@ static int prepare_large(const struct side *to, const struct item *item, bool *f
 	struct item blank = { item->path, NULL, S_IFREG | S_IRUSR | S_IWUSR, item->size,
 		              .mtime.tv_nsec = UTIME_NOW };
 	struct opened opened;
-	int status = side_open(to, item->path, true, &opened, error) ?: side_close(&opened, error);
+	int status = side_open(to, item, true, &opened, error) ?: side_close(&opened, error);
 
 	*fresh = opened.created;
 	return status || !*fresh ? status : side_finish(to, &blank, error);

@@ -60,7 +60,7 @@ int side_describe(const struct side *side, struct item *item, struct error *erro
 	struct attributes attributes = { 0 };
 	struct stat file = { 0 };
 	int result = side->peer ? library_stat(side->peer, whole.text, &attributes)
-	                        : stat(whole.text, &file);
+	                        : (*item->path ? lstat : stat)(whole.text, &file);
 
 	if (side->peer)
 		take_attributes(item, &attributes);
@@ -152,6 +152,24 @@ int side_list(const struct side *side, const char *path,
 	                                               error);
 }
 
+static int check_allowed(const struct side *side, const char *path, struct error *error)
+{
+	struct whole_path whole = join(side->top, path);
+	struct stat file;
+
+	if (side->forbidden && !stat(whole.text, &file) && file.st_dev == side->forbidden)
+		return fail(error, -EINVAL, "%.400s lies in the volume", whole.text);
+	return 0;
+}
+
+static int remove_name(const struct side *side, const char *path, struct error *error)
+{
+	struct whole_path whole = join(side->top, path);
+
+	return check(side, side->peer ? library_remove(side->peer, whole.text) : unlink(whole.text),
+	             "replace", path, error);
+}
+
 /* A directory is ours alone until it is finished. */
 static int make(const struct side *side, const struct item *item, struct error *error)
 {
@@ -174,17 +192,18 @@ static int make(const struct side *side, const struct item *item, struct error *
 
 int side_make(const struct side *side, const struct item *item, struct error *error)
 {
-	struct whole_path whole = join(side->top, item->path);
 	struct item there = { .path = item->path };
 	int status = make(side, item, error);
-	struct error ignored;
 
 	if (status != -EEXIST)
 		return status;
-	if (S_ISDIR(item->mode))
-		return !side_describe(side, &there, &ignored) && S_ISDIR(there.mode) ? 0 : status;
-	status = side->peer ? library_remove(side->peer, whole.text) : unlink(whole.text);
-	return check(side, status, "replace", item->path, error) ?: make(side, item, error);
+	if (!S_ISDIR(item->mode))
+		return remove_name(side, item->path, error) ?: make(side, item, error);
+	status = side_describe(side, &there, error);
+	if (!status && !S_ISDIR(there.mode))
+		return fail(error, -ENOTDIR, "%.400s is in the way of a directory",
+		            join(side->top, item->path).text);
+	return status ?: check_allowed(side, item->path, error);
 }
 
 /* The set-id bits stay behind, since the copy belongs to whoever makes it. */
@@ -234,22 +253,38 @@ static int open_as(struct opened *opened, int flags, struct error *error)
 	return check(side, result, "open", opened->path, error);
 }
 
-/* An earlier copy of a read-only file is read-only too. */
-int side_open(const struct side *side, const char *path, bool write, struct opened *opened,
+/* An earlier copy may be read-only, or share its data with a name that the source no longer does.
+ */
+static int open_earlier(struct opened *opened, const struct item *item, struct error *error)
+{
+	const struct side *side = opened->side;
+	struct item there = { .path = item->path };
+	int status = side_describe(side, &there, error) ?: check_allowed(side, item->path, error);
+
+	if (status)
+		return status;
+	if (!S_ISREG(there.mode))
+		return fail(error, -EEXIST, "%.400s is in the way of a file",
+		            join(side->top, item->path).text);
+	if (there.inode && !item->inode)
+		return remove_name(side, item->path, error)
+		               ?: open_as(opened, O_WRONLY | O_CREAT | O_EXCL, error);
+	status = open_as(opened, O_WRONLY, error);
+	if (status == -EACCES && !side->peer &&
+	    !chmod(join(side->top, item->path).text, S_IRUSR | S_IWUSR))
+		status = open_as(opened, O_WRONLY, error);
+	return status;
+}
+
+int side_open(const struct side *side, const struct item *item, bool write, struct opened *opened,
               struct error *error)
 {
 	int status;
 
-	*opened = (struct opened){ side, path, .fd = -1 };
+	*opened = (struct opened){ side, item->path, .fd = -1 };
 	status = open_as(opened, write ? O_WRONLY | O_CREAT | O_EXCL : O_RDONLY, error);
 	opened->created = write && !status;
-	if (status != -EEXIST)
-		return status;
-	status = open_as(opened, O_WRONLY, error);
-	if (status == -EACCES && !side->peer &&
-	    !chmod(join(side->top, path).text, S_IRUSR | S_IWUSR))
-		status = open_as(opened, O_WRONLY, error);
-	return status;
+	return status == -EEXIST ? open_earlier(opened, item, error) : status;
 }
 
 int side_transfer(const struct opened *opened, bool write, struct iovec bytes, uint64_t offset,

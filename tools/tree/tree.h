@@ -15,6 +15,7 @@
 struct side {
 	struct dmafs_peer *peer; /* NULL if it is local */
 	const char *top;
+	dev_t forbidden; /* a local filesystem that nothing may be written to, or 0 */
 };
 
 struct tree_copy {
@@ -68,7 +69,7 @@ struct opened {
 	bool created;
 };
 
-/* Fills in the rest of an item that has its path. A local symbolic link is followed. */
+/* Fills in the rest of an item that has its path. A symbolic link is followed only at the top. */
 int side_describe(const struct side *side, struct item *item, struct error *error);
 /* Calls `add` for each entry of a directory. */
 int side_list(const struct side *side, const char *path,
@@ -82,7 +83,7 @@ int side_finish(const struct side *side, const struct item *item, struct error *
 int side_sync(const struct side *side, struct error *error);
 
 /* For writing, it is created if need be. side_close() is due after a success. */
-int side_open(const struct side *side, const char *path, bool write, struct opened *opened,
+int side_open(const struct side *side, const struct item *item, bool write, struct opened *opened,
               struct error *error);
 /* Moves all of the bytes, or fails. */
 int side_transfer(const struct opened *opened, bool write, struct iovec bytes, uint64_t offset,

@@ -1,0 +1,13 @@
+# `make check-volumes` runs other groups' tests with a volume of three members for every pool,
+# through the mount and then under `dmafs run`. `make check-slurm` runs jobs on a real Slurm.
+
+VOLUME_TESTS := -g pool -g tools -g locks
+
+.PHONY: check-volumes check-slurm
+
+check-volumes: all $(TEST_HELPERS)
+	CHECK_MEMBERS=3 BUILD=$(BUILD) tests/check $(or $(CHECK),$(VOLUME_TESTS))
+	CHECK_MEMBERS=3 BUILD=$(BUILD) tests/run/whole-groups $(or $(CHECK),$(VOLUME_TESTS))
+
+check-slurm: all $(TEST_HELPERS)
+	BUILD=$(BUILD) tests/check $(or $(CHECK),job/example-on-three-nodes job/nothing-outlives-the-job)
