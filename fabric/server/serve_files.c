@@ -39,12 +39,12 @@ static int await_room(struct task *task, struct buffer *buffer, uint64_t from, u
 	return task_park(task, buffer_waiters(awaited));
 }
 
-/* ENOSPC is to mean that a volume is full. */
-static int refuse_room(struct task *task)
+/* For a request that finds no room. ENOSPC is to mean that a volume is full. */
+static int check_members(struct task *task)
 {
 	return task_volume(task) && volume_has_absentee(task_volume(task))
 	               ? task_refuse(task, -EIO, "there is no room while a member is away")
-	               : -ENOSPC;
+	               : 0;
 }
 
 /* Commits memory for all of the range, or for none. Afterwards the node may be changed. */
@@ -55,7 +55,7 @@ static int reserve(struct task *task, struct node *node, uint64_t from, uint64_t
 	if (await_room(task, buffer, from, to))
 		return TASK_PARKED;
 	if (!buffer_can_fill(buffer, from, to))
-		return refuse_room(task);
+		return (buffer_backing(buffer) ? 0 : check_members(task)) ?: -ENOSPC;
 	return task_await_leases(task, node) ?: buffer_reserve(buffer, from, to);
 }
 
@@ -230,8 +230,9 @@ static int prepare_write(struct task *task, struct node *node, uint64_t offset, 
 		return 0;
 	if (await_room(task, buffer, from, to))
 		return TASK_PARKED;
-	if (buffer_can_fill(buffer, from, offset + 1))
-		buffer_prepare_write(buffer, from, to);
+	if (!buffer_can_fill(buffer, from, offset + 1))
+		return check_members(task);
+	buffer_prepare_write(buffer, from, to);
 	return 0;
 }
 

@@ -11,10 +11,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from enum import Enum
+from itertools import zip_longest
 from pathlib import Path
 from typing import ClassVar
 
 import sftp
+from network import Host
 from options import MIB
 from workspace import BenchError, Command, Process, Workspace
 
@@ -50,6 +52,7 @@ class Mount:
     processes: Sequence[Process]  # The FUSE daemon and its servers.
     info: Path | None = None  # Only dmafs has this file.
     runner: Command = ()  # What starts each program.
+    host: Host | None = None  # Where it is, if not on this machine's own network.
 
     def counter(self, name: str) -> int:
         """A counter of .info, summed over the peers. It is 0 for other filesystems."""
@@ -70,6 +73,7 @@ class Peer:
     program: Path
     process: Process
     address: str
+    host: Host | None = None
 
     def url(self, path: str) -> str:
         return f"dmafs://{self.address}/{path}"
@@ -79,33 +83,36 @@ class Peer:
 
 
 def start_peers(workspace: Workspace, stack: ExitStack, flags_of_each: Sequence[Sequence[str]],
-                program: Path | None = None) -> list[Peer]:
-    """They start side by side."""
+                program: Path | None = None, hosts: Sequence[Host] = ()) -> list[Peer]:
+    """They start side by side: each on its host, or all on loopback."""
     program = program or workspace.built("dmafs")
     started = []
-    for flags in flags_of_each:
+    for flags, host in zip_longest(flags_of_each, hosts):
         ready = workspace.folder() / "ready"
-        command: Command = [program, "serve", "-o", "provider=tcp", "--listen", "127.0.0.1:0",
+        command: Command = [*(host.enter if host else []), program, "serve", "-o", "provider=tcp",
+                            "--listen", f"{host.address if host else '127.0.0.1'}:0",
                             "--ready-file", ready, *flags]
         started.append((stack.enter_context(workspace.daemon(command, lambda: True)), command,
-                        ready))
-    for process, command, ready in started:
+                        ready, host))
+    for process, command, ready, _ in started:
         workspace.wait_until(ready.exists, process, command)
-    return [Peer(program, process, ready.read_text().strip()) for process, _, ready in started]
+    return [Peer(program, process, ready.read_text().strip(), host)
+            for process, _, ready, host in started]
 
 
 @contextmanager
 def mount_peers(workspace: Workspace, peers: Mapping[str, Peer],
                 flags: str = "") -> Iterator[Mount]:
-    """With the same build as the peers."""
+    """With the build of the first peer, and on its host."""
     mountpoint = workspace.folder()
+    first = next(iter(peers.values()))
     options = ",".join(filter(None, ["provider=tcp", workspace.options.mount_options]))
-    command: Command = [next(iter(peers.values())).program, "mount",
+    command: Command = [*(first.host.enter if first.host else []), first.program, "mount",
                         *(f"{name}={peer.address}" for name, peer in peers.items()), mountpoint,
                         "-f", "-o", options, *flags.split()]
     with workspace.mount(command, mountpoint) as daemon:
         yield Mount(mountpoint, [daemon, *(peer.process for peer in peers.values())],
-                    mountpoint / ".info")
+                    mountpoint / ".info", host=first.host)
 
 
 class Filesystem(ABC):
@@ -156,8 +163,9 @@ class Dmafs(Filesystem):
     @contextmanager
     def mount(self, setting: Setting) -> Iterator[Mount]:
         with mount_peers(self._workspace, {"peer": self.peer}, setting.mount_flags) as mount:
+            runner: Command = [*(mount.host.enter if mount.host else []), self.peer.program, "run"]
             yield replace(mount, folder=mount.folder / "peer",
-                          runner=[self.peer.program, "run"] if setting.under_run else [])
+                          runner=runner if setting.under_run else [])
 
 
 class Nbdfuse(Filesystem):

@@ -23,7 +23,7 @@ def processor_ticks() -> tuple[int, int]:
 def _version(workspace: Workspace, command: Command) -> str:
     """The one that follows the program's name, as sshfs also prints its libraries' versions."""
     name = re.escape(Path(command[0]).name)
-    match = re.search(rf"^{name}\b\D*(\d[\d.]*)", workspace.run(command),
+    match = re.search(rf"^(?:{name}|version)\b\D*(\d[\d.]*)", workspace.run(command),
                       re.MULTILINE | re.IGNORECASE)
     if not match:
         raise BenchError(f"{command[0]} gave no version")
@@ -38,6 +38,8 @@ def describe(workspace: Workspace) -> str:
         "nbdfuse": {name: [name, "--version"] for name in ("nbdfuse", "nbdkit")},
         "sshfs": {"sshfs": ["sshfs", "--version"]},
         "raw": {},
+        "glusterfs": {"glusterfs": ["glusterfs", "--version"]},
+        "moosefs": {"MooseFS": ["mfsmaster", "-v"]},
     }
     commands = {name: command for contender in options.contenders
                 for name, command in programs[contender].items()}

@@ -24,11 +24,14 @@ import suite_everyday
 import suite_extents
 import suite_files
 import suite_io
+import suite_links
+import suite_members
 import suite_neighbour
 import suite_pieces
 import suite_preload
 import suite_run
 import suite_scale
+import suite_volume
 from workloads import WORKLOADS
 from workspace import BenchError, Interrupted, Workspace
 
@@ -48,6 +51,9 @@ SUITES: dict[str, Callable[[Workspace, ExitStack], list[report.Target]]] = {
     "scale": suite_scale.run,
     "files": suite_files.run,
     "extents": suite_extents.run,
+    "volume": suite_volume.run,
+    "links": suite_links.run,
+    "members": suite_members.run,
     "compare": suite_compare.run,
     "compare-client": suite_compare.run_client,
     "compare-files": suite_compare.run_files,
@@ -60,10 +66,11 @@ WORKLOADS_OF: dict[str, Collection[str]] = {
     "pieces": suite_pieces.WORKLOADS,
     "everyday": jobs.JOBS,
     "scale": suite_scale.WORKLOADS,
+    "volume": WORKLOADS,
     "compare": suite_compare.NAMES,
     "compare-client": suite_client.CLIENT_WORKLOADS,
 }
-CONTENDERS = ("dmafs", "nbdfuse", "sshfs", "raw")
+CONTENDERS = ("dmafs", "nbdfuse", "sshfs", "raw", "glusterfs", "moosefs")
 STOLEN_SHARE_MAX = 0.03
 MISSED_STATUS = 3
 

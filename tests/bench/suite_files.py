@@ -24,17 +24,17 @@ TOTAL = "Total"
 TRIAL_FILES = 1000
 
 
-def _run_phase(workspace: Workspace, phase: str, top: Path, count: int, others: int) -> str:
+def run_phase(workspace: Workspace, phase: str, top: Path, count: int, others: int) -> str:
     return workspace.run([sys.executable, file_phases.__file__, phase, top / f"with-{others}",
                           str(count), str(others)])
 
 
 def fill(workspace: Workspace, filesystem: Filesystem, others: int) -> None:
     if isinstance(filesystem, Sshfs):
-        _run_phase(workspace, FILL, filesystem.export, 0, others)
+        run_phase(workspace, FILL, filesystem.export, 0, others)
     else:
         with filesystem.mount(Dmafs.DEFAULT) as mount:
-            _run_phase(workspace, FILL, mount.folder, 0, others)
+            run_phase(workspace, FILL, mount.folder, 0, others)
 
 
 def life_cycle(workspace: Workspace, filesystem: Filesystem, settings: Mapping[str, Setting],
@@ -43,7 +43,7 @@ def life_cycle(workspace: Workspace, filesystem: Filesystem, settings: Mapping[s
     costs = {}
     for phase in PHASES:
         with filesystem.mount(settings[phase]) as mount:
-            costs[phase] = float(_run_phase(workspace, phase, mount.folder, count, others)) * 1e6
+            costs[phase] = float(run_phase(workspace, phase, mount.folder, count, others)) * 1e6
     return costs
 
 

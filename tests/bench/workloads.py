@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -89,7 +89,7 @@ def mount_carries(what: str, mount: Mount, writes: bool,
     """The same, and dmafs must count the bytes too, since other programs also use loopback."""
     name = "written_bytes" if writes else "read_bytes"
     before = mount.counter(name)
-    with loopback_carries(what, counted):
+    with nullcontext() if mount.host else loopback_carries(what, counted):
         yield
     carried = mount.counter(name) - before
     if mount.info and carried < counted():

@@ -57,6 +57,8 @@ def _check_scratch(options: Options) -> None:
     needed = 2 * options.size + options.files[1] * os.sysconf("SC_PAGE_SIZE")
     if {"commands", "everyday", "compare"} & set(options.suites):
         needed += 3 * options.command_size
+    if "volume" in options.suites:
+        needed += options.size
     if "dataset" in options.suites:
         needed += options.dataset * 64 * KIB
     if "crowd" in options.suites:
