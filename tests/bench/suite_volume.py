@@ -18,6 +18,8 @@ from workloads import WORKLOADS
 from workspace import Workspace
 
 VOLUME, RUN, PEER = "volume", "volume, dmafs run", "one peer"
+# This shows what the volume itself costs, where its members do not compete for the cores.
+LONE = "one member"
 RIVALS = (Gluster.name, Moose.name)
 SMALL = "Small files: create, list, stat and remove, files/s"
 SMALL_FILES = 2000
@@ -58,6 +60,7 @@ def run(workspace: Workspace, stack: ExitStack) -> list[Target]:
     room = size + 256 * MIB
     filesystems: dict[str, Filesystem] = {
         VOLUME: Volume(workspace, stack, size, room // SERVERS, hub, [hub] * SERVERS),
+        LONE: Volume(workspace, stack, size, room, hub, [hub]),
         PEER: Volume(workspace, stack, size, room, hub, [])}
     kinds: list[type[Rival]] = [Gluster, Moose]
     for kind in kinds:
@@ -70,8 +73,10 @@ def run(workspace: Workspace, stack: ExitStack) -> list[Target]:
     of_rival = {title: ratio(row[VOLUME], max(row.get(name, 0) for name in RIVALS))
                 for title, row in rows.items()}
     report.paragraph("### A volume")
-    report.table(["Workload", *names, "volume / one peer", "volume / best rival"],
-                 [[title, *map(number, [*map(row.get, names), of_peer[title], of_rival[title]])]
+    report.table(["Workload", *names, "one member / one peer", "volume / one peer",
+                  "volume / best rival"],
+                 [[title, *map(number, [*map(row.get, names), ratio(row[LONE], row[PEER]),
+                                        of_peer[title], of_rival[title]])]
                   for title, row in rows.items()])
     return [*(Target(f"{title}: volume / one peer", value, at_least=0.7 if title == SMALL else 0.9)
               for title, value in of_peer.items()),

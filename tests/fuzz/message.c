@@ -102,6 +102,17 @@ static void check_metadata(const json_t *json)
 	}
 }
 
+static void check_placement(const struct wire_extent *extent)
+{
+	uint64_t from = extent->address % CHUNK_SPAN, sum = 0;
+	struct stripe first = placement_find(&extent->placement, from);
+
+	REQUIRE(first.member && first.size && first.offset + first.size <= OFFSET_MAX);
+	for (unsigned i = 0; i < extent->placement.count; i++)
+		sum += placement_cut(&extent->placement, i, from, from + extent->size).size;
+	REQUIRE(sum == extent->size);
+}
+
 static void check_ranges(const json_t *json)
 {
 	struct wire_extent extent;
@@ -112,6 +123,8 @@ static void check_ranges(const json_t *json)
 	if (decoded(wire_extent_decode(json, &extent))) {
 		REQUIRE(extent.size <= OFFSET_MAX && extent.address + extent.size > extent.address);
 		REQUIRE(is_blob(&extent.key));
+		if (extent.placement.count)
+			check_placement(&extent);
 		require_echo(json, wire_extent_encode(&extent));
 	}
 	if (decoded(wire_layout_decode(json, &layout))) {

@@ -28,6 +28,13 @@ _dmafs_option() {
 _dmafs_operand() {
 	local usage=${help%%$'\n'*} line
 	case $usage in
+	*start\|stop*)
+		if [[ " ${words[*]:2:cword-2} " =~ \ (start|stop)\  ]]; then
+			_filedir -d
+		else
+			_dmafs_offer 'start stop'
+		fi
+		;;
 	*PEER...*) _filedir -d ;;
 	*MOUNTPOINT*)
 		compopt -o filenames
