@@ -34,9 +34,9 @@ struct pool *pool_create(uint64_t size, bool pinned)
 	return NULL;
 }
 
-struct pool *pool_of_volume(struct volume *volume)
+struct pool *pool_of_volume(struct volume *volume, bool pinned)
 {
-	struct pool *pool = pool_create(0, false);
+	struct pool *pool = pool_create(0, pinned);
 
 	if (pool)
 		pool->volume = volume;
@@ -171,6 +171,8 @@ void pool_give(struct pool *pool, struct span span)
 
 void pool_tidy(struct pool *pool)
 {
+	if (pool->volume && !pool->pinned)
+		volume_tidy(pool->volume);
 	for (size_t i = 0; i < pool->arena_count; i++)
 		arena_tidy(pool->arenas[i]);
 }

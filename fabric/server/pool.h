@@ -17,7 +17,7 @@ struct volume;
 /* `pinned`: pages may go back to the system only when their segment is not registered. */
 struct pool *pool_create(uint64_t size, bool pinned);
 /* The volume must outlast it. */
-struct pool *pool_of_volume(struct volume *volume);
+struct pool *pool_of_volume(struct volume *volume, bool pinned);
 void pool_destroy(struct pool *pool);
 /* Or NULL. */
 struct volume *pool_volume(const struct pool *pool);

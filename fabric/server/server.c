@@ -80,7 +80,7 @@ static int make_store(struct server *server, const struct server_settings *setti
 		return fail(error, -EIO, "cannot get random bytes: %m");
 	if (server->pool_size > available)
 		return refuse_pool(server->pool_size, available, error);
-	server->pool = server->volume ? pool_of_volume(server->volume)
+	server->pool = server->volume ? pool_of_volume(server->volume, pinned)
 	                              : pool_create(server->pool_size, pinned);
 	if (!server->pool)
 		return cannot_map_pool(server->pool_size, error);

@@ -12,7 +12,7 @@
 struct rounds {
 	struct extent_map to_zero, to_free; /* addresses that no round has yet */
 	struct extent_map freeing;          /* those that this one frees */
-	bool running;
+	bool running, tidying;
 	uint64_t asked, in_round, passed; /* marks */
 	uint64_t given, freed;            /* bytes, ever */
 	struct timer timer;

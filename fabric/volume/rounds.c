@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 /* What one round takes on, so that a small truncate does not wait for a large removal. */
-#define ROUND_BYTES (128 * MIB)
+#define MEMBER_BYTES (32 * MIB)
 #define ROUND_RANGES 4096
 /* Nobody waits for memory that is being freed, as a rule, so more may join it. */
 #define FREEING_DELAY (5 * MILLISECOND)
@@ -15,6 +15,11 @@ struct handing {
 	uint64_t bytes, ranges; /* that the round still has room for */
 	int status;
 };
+
+static uint64_t round_bytes(const struct volume *volume)
+{
+	return MAX(volume->members_up, 1) * MEMBER_BYTES;
+}
 
 static void hand_stripe(void *context, struct stripe stripe)
 {
@@ -46,7 +51,7 @@ static void hand_over(struct handing *handing, struct extent_map *map, struct ex
 
 static void start_round(struct volume *volume)
 {
-	struct handing handing = { volume, ROUND_BYTES, ROUND_RANGES, 0 };
+	struct handing handing = { volume, round_bytes(volume), ROUND_RANGES, 0 };
 	struct rounds *rounds = &volume->rounds;
 
 	rounds->asked += rounds->to_zero.count != 0;
@@ -70,7 +75,9 @@ static void end_round(struct volume *volume)
 	extent_map_clear(&rounds->freeing);
 	rounds->passed = rounds->in_round;
 	rounds->running = false;
-	if (rounds->passed < rounds->asked || rounds->to_free.bytes >= ROUND_BYTES)
+	if (rounds->tidying)
+		volume_tidy(volume);
+	if (rounds->passed < rounds->asked || rounds->to_free.bytes >= round_bytes(volume))
 		timer_start(&rounds->timer, 0);
 	else if (rounds->to_free.count)
 		timer_start(&rounds->timer, FREEING_DELAY);
@@ -117,21 +124,37 @@ void volume_zero(struct volume *volume, uint64_t address, uint64_t size)
 	timer_ensure(&volume->rounds.timer, FREEING_DELAY);
 }
 
-/* A large range may have been warmed, and a wipe gives those pages back to the system. */
-void volume_give(struct volume *volume, uint64_t address, uint64_t size)
+static void wipe_and_free(struct rounds *rounds, uint64_t address, uint64_t size)
 {
-	struct rounds *rounds = &volume->rounds;
-
-	if (size < HUGE_PAGE && !rounds->running &&
-	    !extent_map_covered(&rounds->to_zero, address, address + size)) {
-		space_give(&volume->space, address, size);
-		return;
-	}
 	if (extent_map_remove(&rounds->to_zero, address, address + size) ||
 	    extent_map_add(&rounds->to_free, extent_of_range(address, address + size)))
 		return;
 	rounds->given += size;
 	timer_ensure(&rounds->timer, FREEING_DELAY);
+}
+
+void volume_give(struct volume *volume, uint64_t address, uint64_t size)
+{
+	struct rounds *rounds = &volume->rounds;
+
+	/* A large range may have been warmed, and a wipe gives those pages back to the system. */
+	if (size >= HUGE_PAGE || rounds->running ||
+	    extent_map_covered(&rounds->to_zero, address, address + size))
+		wipe_and_free(rounds, address, size);
+	else
+		space_give(&volume->space, address, size);
+}
+
+/* A round's worth at a time, since nobody can have it meanwhile. */
+void volume_tidy(struct volume *volume)
+{
+	struct rounds *rounds = &volume->rounds;
+	uint64_t address = 1, size;
+
+	while (rounds->to_free.bytes < round_bytes(volume) &&
+	       (address = space_take_touched(&volume->space, &size)))
+		wipe_and_free(rounds, address, size);
+	rounds->tidying = address;
 }
 
 uint64_t volume_mark(struct volume *volume)

@@ -16,7 +16,7 @@ struct chunk {
 	uint64_t address, size;
 	struct placement placement;
 	struct extent_map free;
-	bool usable;
+	bool usable, tidies;
 	struct chunk *prev, *next; /* NULL unless it is partial */
 };
 
@@ -124,29 +124,40 @@ static int make_room(struct volume_space *space, uint64_t number)
 	return 0;
 }
 
-static struct chunk *chunk_create(struct volume_space *space)
+/* Only a column that is alone can lie inside a run, and so need memory. */
+static bool take_columns(struct volume_space *space, const struct chunk *chunk)
+{
+	for (unsigned i = 0; i < chunk->placement.count; i++) {
+		struct stripe column = placement_cut(&chunk->placement, i, 0, chunk->size);
+		struct slab *slab = &space->slabs[column.member];
+
+		if (extent_map_remove(&slab->touched, column.offset, column.offset + column.size))
+			extent_map_clear(&slab->touched);
+		if (extent_map_remove(&slab->free, column.offset, column.offset + column.size))
+			return false;
+	}
+	return true;
+}
+
+/* `wanted` has the size and the placement. */
+static struct chunk *chunk_create(struct volume_space *space, struct chunk wanted)
 {
 	uint64_t number = extent_map_gap(&space->numbers, 1, UINT64_MAX);
-	struct chunk wanted = { number * CHUNK_SPAN, .usable = true }, *chunk;
+	struct chunk *chunk =
+		wanted.size && !make_room(space, number) ? malloc(sizeof(*chunk)) : NULL;
 
-	wanted.size = choose_columns(space, &wanted.placement);
-	chunk = wanted.size && !make_room(space, number) ? malloc(sizeof(*chunk)) : NULL;
 	if (!chunk)
 		return NULL;
 	*chunk = wanted;
+	chunk->address = number * CHUNK_SPAN;
+	chunk->usable = true;
 	if (extent_map_add(&chunk->free,
 	                   extent_of_range(chunk->address, chunk->address + chunk->size)) ||
-	    extent_map_add(&space->numbers, extent_of_range(number, number + 1))) {
+	    extent_map_add(&space->numbers, extent_of_range(number, number + 1)) ||
+	    !take_columns(space, chunk)) {
 		extent_map_clear(&chunk->free);
 		free(chunk);
 		return NULL;
-	}
-	/* Each starts a run, so this needs no memory. */
-	for (unsigned i = 0; i < chunk->placement.count; i++) {
-		struct stripe column = placement_cut(&chunk->placement, i, 0, chunk->size);
-
-		extent_map_remove(&space->slabs[column.member].free, column.offset,
-		                  column.offset + column.size);
 	}
 	DL_PREPEND(space->partial, chunk);
 	return space->chunks[number] = chunk;
@@ -162,11 +173,13 @@ static void chunk_free(struct volume_space *space, struct chunk *chunk)
 	for (unsigned i = 0; i < chunk->placement.count; i++) {
 		struct stripe column = placement_cut(&chunk->placement, i, 0, chunk->size);
 		struct slab *slab = &space->slabs[column.member];
+		struct extent range = extent_of_range(column.offset, column.offset + column.size);
 
-		if (!extent_map_add(&slab->free,
-		                    extent_of_range(column.offset, column.offset + column.size)) &&
-		    slab->usable)
-			space->free += column.size;
+		if (extent_map_add(&slab->free, range))
+			continue;
+		space->free += slab->usable ? column.size : 0;
+		if (!chunk->tidies)
+			extent_map_add(&slab->touched, range);
 	}
 	update_listing(space, chunk, false);
 	extent_map_remove(&space->numbers, number, number + 1);
@@ -179,6 +192,7 @@ static void chunk_free(struct volume_space *space, struct chunk *chunk)
 static struct extent find_room(struct volume_space *space, uint64_t size)
 {
 	struct extent run = { 0 };
+	struct chunk wanted = { 0 };
 
 	for (unsigned i = 0; i < CHUNKS_SEARCHED && space->partial; i++) {
 		struct chunk *chunk = space->partial;
@@ -189,7 +203,8 @@ static struct extent find_room(struct volume_space *space, uint64_t size)
 		update_listing(space, chunk, false);
 		update_listing(space, chunk, true);
 	}
-	return chunk_create(space) ? extent_map_next(&space->partial->free, 0) : run;
+	wanted.size = choose_columns(space, &wanted.placement);
+	return chunk_create(space, wanted) ? extent_map_next(&space->partial->free, 0) : run;
 }
 
 uint64_t space_take(struct volume_space *space, uint64_t *size, uint64_t hint)
@@ -210,6 +225,23 @@ uint64_t space_take(struct volume_space *space, uint64_t *size, uint64_t hint)
 	space->free -= *size;
 	update_listing(space, chunk, chunk->free.bytes);
 	return run.offset;
+}
+
+uint64_t space_take_touched(struct volume_space *space, uint64_t *size)
+{
+	for (uint32_t i = 1; i <= space->slab_count; i++) {
+		struct extent run = extent_map_next(&space->slabs[i].touched, 0);
+		struct chunk wanted = { .size = MIN(run.size, CHUNK_SPAN), .tidies = true }, *chunk;
+
+		wanted.placement =
+			(struct placement){ 1, { { i, (uint32_t)wanted.size, run.offset } } };
+		chunk = space->slabs[i].usable ? chunk_create(space, wanted) : NULL;
+		if (chunk) {
+			*size = chunk->size;
+			return space_take(space, size, chunk->address);
+		}
+	}
+	return 0;
 }
 
 void space_give(struct volume_space *space, uint64_t address, uint64_t size)
@@ -294,8 +326,10 @@ void space_destroy(struct volume_space *space)
 			extent_map_clear(&space->chunks[i]->free);
 		free(space->chunks[i]);
 	}
-	for (uint32_t i = 1; i <= space->slab_count; i++)
+	for (uint32_t i = 1; i <= space->slab_count; i++) {
 		extent_map_clear(&space->slabs[i].free);
+		extent_map_clear(&space->slabs[i].touched);
+	}
 	extent_map_clear(&space->numbers);
 	free(space->chunks);
 	free(space->slabs);

@@ -14,6 +14,7 @@
 struct slab {
 	uint64_t size;
 	struct extent_map free;
+	struct extent_map touched; /* what of that has been in use since it was last tidied */
 	bool usable;
 };
 
@@ -39,6 +40,8 @@ void space_set_usable(struct volume_space *space, uint32_t number, bool usable);
 
 /* Takes whole pages, as many of `*size` as lie together, at `hint` if that is free. */
 uint64_t space_take(struct volume_space *space, uint64_t *size, uint64_t hint);
+/* Takes a touched range of a usable slab, which is untouched once it is given back. */
+uint64_t space_take_touched(struct volume_space *space, uint64_t *size);
 void space_give(struct volume_space *space, uint64_t address, uint64_t size);
 
 /* Of the chunk that has a taken address. */

@@ -57,6 +57,8 @@ uint64_t volume_take(struct volume *volume, uint64_t *size, uint64_t hint);
 void volume_warm(struct volume *volume, uint64_t address, uint64_t size);
 void volume_zero(struct volume *volume, uint64_t address, uint64_t size);
 void volume_give(struct volume *volume, uint64_t address, uint64_t size);
+/* Has the members drop the free pages that came with a huge page, or were warmed too late. */
+void volume_tidy(struct volume *volume);
 
 /*
  * A mark names what has been asked for by now, and is 0 if that is all done. A member that is away

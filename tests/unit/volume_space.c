@@ -70,10 +70,21 @@ static void give(struct extent *range)
 	range->size = 0;
 }
 
+static void tidy(void)
+{
+	for (struct extent range; (range.offset = space_take_touched(&space, &range.size));) {
+		space_visit(&space, range.offset, range.size, flip, &(bool){ true });
+		give(&range);
+	}
+}
+
 static void give_all(void)
 {
 	for (struct extent *range = ranges; range < ranges + RANGES; range++)
 		give(range);
+	assert_int_not_equal(space.slabs[1].touched.bytes, 0);
+	tidy();
+	assert_int_equal(space.slabs[1].touched.bytes, 0);
 	assert_int_equal(space.free, total);
 	for (uint32_t number = 1; number <= SLABS; number++)
 		assert_int_equal(space.slabs[number].free.bytes, space.slabs[number].size);
@@ -91,6 +102,8 @@ static void no_page_is_given_twice_or_lost(void **state UNUSED)
 		give(range);
 		take(range, 1 + rand_r(&seed) % (KIB << rand_r(&seed) % 13));
 		used += range->size;
+		if (step % 1000 == 0)
+			tidy();
 		assert_true(range->size || used == total);
 		assert_int_equal(space.free, total - used);
 	}
