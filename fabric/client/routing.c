@@ -161,7 +161,7 @@ struct router *routing_create(struct peer *head, const struct peer_context *cont
 	if (!routing)
 		return NULL;
 	*routing = (struct routing){ { 0, reach, find, take, reset, destroy },
-		                     .visits = { head, context, on_changed, on_broken } };
+		                     .visits = { head, context, on_changed, .broken = on_broken } };
 	visits_init(&routing->visits);
 	return &routing->router;
 }

@@ -60,6 +60,7 @@ static void hang_up(struct visit *visit)
 static void visit_free(struct visit *visit)
 {
 	hang_up(visit);
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in the table */
 	HASH_DEL(visit->all->by_number, visit);
 	free(visit);
 }
@@ -247,7 +248,7 @@ int visits_reach(struct visits *visits, struct stripe stripe, bool write)
 		gap = layout_first_gap(layout, gap, end, false);
 	if (gap < end && !visit->waiter.done && !visit->status)
 		handle_call(visit->handle,
-		            &(struct request){ OP_MAP, .map = { visit->slab, gap, end } },
+		            &(struct request){ OP_MAP, .map = { visit->slab, gap, .to = end } },
 		            (struct call_options){ .waiter = expect(visit),
 		                                   .finish = finish_mapping,
 		                                   .context = visit });

@@ -34,9 +34,9 @@ struct stripe {
 
 static inline uint64_t placement_row(const struct placement *placement)
 {
-	uint64_t row = 0;
+	uint64_t row = placement->columns->width;
 
-	for (unsigned i = 0; i < placement->count; i++)
+	for (unsigned i = 1; i < placement->count; i++)
 		row += placement->columns[i].width;
 	return row;
 }

@@ -136,7 +136,7 @@ int library_make(struct dmafs_peer *peer, const char *path, mode_t mode, const c
 
 int library_link(struct dmafs_peer *peer, const char *existing, const char *path)
 {
-	struct attributes attributes;
+	struct attributes attributes = { 0 };
 	struct answer answer;
 	struct place place;
 	int status = library_stat(peer, existing, &attributes);

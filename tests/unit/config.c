@@ -102,8 +102,8 @@ static void wrong_calls_say_why(void **state UNUSED)
 		{ "mount --foreground=1 a /mnt", "--foreground takes no value" },
 		{ "serve -f", "-f does not apply to serve, only to mount" },
 		{ "mount --pool 1M a /mnt", "--pool does not apply to mount, only to serve" },
-		{ "keygen -o timeout=1 k",
-		  "-o does not apply to keygen, only to serve, mount, cp, info, bench and doctor" },
+		{ "keygen -o timeout=1 k", "-o does not apply to keygen, only to serve, mount, "
+		                           "job, cp, info, bench and doctor" },
 		{ "serve -o cache=open", "cache does not apply to serve" },
 		{ "serve -o noexec", "noexec does not apply to serve" },
 		{ "mount -o data_ports=1-2 a /mnt", "data_ports does not apply to mount" },

@@ -180,7 +180,7 @@ static int make(const struct side *side, const struct item *item, struct error *
 	if (S_ISDIR(item->mode))
 		result = side->peer ? library_make(side->peer, whole.text, S_IRWXU, NULL)
 		                    : mkdir(whole.text, S_IRWXU);
-	else if (S_ISLNK(item->mode))
+	else if (S_ISLNK(item->mode) && item->target)
 		result = side->peer
 		                 ? library_make(side->peer, whole.text, ACCESSPERMS, item->target)
 		                 : symlink(item->target, whole.text);
