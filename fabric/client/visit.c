@@ -60,7 +60,6 @@ static void hang_up(struct visit *visit)
 static void visit_free(struct visit *visit)
 {
 	hang_up(visit);
-	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in the table */
 	HASH_DEL(visit->all->by_number, visit);
 	free(visit);
 }
@@ -72,7 +71,7 @@ static bool has_given_up(const struct visit *visit)
 
 static bool is_up(const struct visit *visit)
 {
-	return visit->handle && visit->peer->status.state == PEER_UP &&
+	return visit->handle && visit->peer && visit->peer->status.state == PEER_UP &&
 	       !visit->peer->status.reconnects;
 }
 
