@@ -371,7 +371,7 @@ int wire_space_decode(const json_t *json, struct space *space)
 		return -EPROTO;
 	space->tells_pool = !wire_item_decode(json, 4, &space->pool_size) &&
 	                    !wire_item_decode(json, 5, &space->pool_used);
-	if (wire_item_decode(json, 6, &space->members) ||
+	if (!space->tells_pool || wire_item_decode(json, 6, &space->members) ||
 	    wire_item_decode(json, 7, &space->members_up))
 		space->members = space->members_up = 0;
 	return 0;

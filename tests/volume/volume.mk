@@ -1,7 +1,7 @@
 # `make check-volumes` runs other groups' tests with a volume of three members for every pool,
 # through the mount and then under `dmafs run`. `make check-slurm` runs jobs on a real Slurm.
 
-VOLUME_TESTS := -g pool -g tools -g locks
+VOLUME_TESTS ?= -g pool -g tools -g locks
 # One counts on the page cache, which --eager passes by. For the other, see docs/run.md on capabilities.
 NOT_DIRECT := -x pool/cache-open -x pool/xattrs-of-root
 
