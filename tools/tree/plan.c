@@ -79,7 +79,8 @@ static int add_item(void *context, const struct item *found, struct error *error
 
 int plan_make(struct plan *plan, const struct tree_copy *copy, struct error *error)
 {
-	struct item top = { .path = (char[]){ "" } };
+	char empty[] = "";
+	struct item top = { .path = empty };
 	struct walk walk = { plan, NULL };
 	int status = side_describe(&copy->from, &top, error);
 
