@@ -187,7 +187,12 @@ static void everything_is_closed(void)
 	for (int other = fd + 1; other < DESCRIPTORS; other++)
 		close(other);
 	show_letters(fd, 1);
+#if __GLIBC_PREREQ(2, 34)
 	closefrom(fd + 1);
+#else
+	for (int other = fd + 1; other < getdtablesize(); other++)
+		close(other);
+#endif
 	show_letters(fd, 1);
 	for (int other = fd + 1; other < DESCRIPTORS - 100; other++)
 		MUST(dup2(fd, other) == other);
