@@ -179,6 +179,14 @@ static void numbers_are_reused(void)
 	show_file("other");
 }
 
+#if !__GLIBC_PREREQ(2, 34)
+static void closefrom(int first)
+{
+	for (int fd = first; fd < DESCRIPTORS; fd++)
+		close(fd);
+}
+#endif
+
 static void everything_is_closed(void)
 {
 	int fd = make_file("file", "abcd");
@@ -187,12 +195,7 @@ static void everything_is_closed(void)
 	for (int other = fd + 1; other < DESCRIPTORS; other++)
 		close(other);
 	show_letters(fd, 1);
-#if __GLIBC_PREREQ(2, 34)
 	closefrom(fd + 1);
-#else
-	for (int other = fd + 1; other < getdtablesize(); other++)
-		close(other);
-#endif
 	show_letters(fd, 1);
 	for (int other = fd + 1; other < DESCRIPTORS - 100; other++)
 		MUST(dup2(fd, other) == other);
