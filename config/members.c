@@ -2,6 +2,7 @@
 #include "config/hostlist.h"
 #include "config/loader.h"
 #include "fabric/base/address.h"
+#include "fabric/base/array.h"
 #include "fabric/base/text.h"
 
 #include <errno.h>
@@ -79,7 +80,7 @@ void claims_free(struct claim **claims)
 /* Returns the array with a zeroed element after its `count`, or NULL. It doubles when full. */
 static void *extend(void *array, size_t count, size_t size)
 {
-	char *grown = powerof2(count) ? reallocarray(array, MAX(2 * count, 1), size) : array;
+	char *grown = array_grow(array, count, size);
 
 	if (grown)
 		memset(grown + count * size, 0, size);

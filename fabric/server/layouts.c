@@ -1,5 +1,6 @@
 #include "fabric/server/layouts.h"
 
+#include "fabric/base/array.h"
 #include "fabric/base/bytes.h"
 #include "fabric/control/message.h"
 #include "fabric/volume/volume.h"
@@ -13,13 +14,11 @@
 int layout_add(struct wire_layout *layout, struct piece piece, struct layout_keys keys,
                struct error *error)
 {
-	size_t count = layout->extent_count;
-	struct wire_extent *extent = layout->extents;
+	struct wire_extent *extent =
+		array_grow(layout->extents, layout->extent_count, sizeof(*extent));
 	struct span span = piece.span;
 
-	/* The array doubles whenever the count reaches a power of two. */
-	if (!(count & (count - 1)) &&
-	    !(extent = reallocarray(extent, MAX(2 * count, 1), sizeof(*extent))))
+	if (!extent)
 		return fail(error, -ENOMEM, "the peer is out of memory");
 	layout->extents = extent;
 	extent += layout->extent_count++;

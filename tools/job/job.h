@@ -91,6 +91,7 @@ int state_keep_record(const struct state *state, const json_t *record, struct er
 int state_make_mountpoint(const struct state *state, const char *mountpoint, struct error *error);
 /* The process that has the role, or 0. */
 pid_t state_holder(const struct state *state, const char *role);
+bool state_has_daemon(const struct state *state);
 /* Takes the role until the descriptor that it returns is closed. That file is for its log. */
 int state_claim(const struct state *state, const char *role, struct error *error);
 

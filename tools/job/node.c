@@ -209,9 +209,7 @@ static int report(struct error *error)
 
 	if (status && status != -ENOENT)
 		return status;
-	if (!status &&
-	    (state_holder(&task.state, ROLE_MEMBER) || state_holder(&task.state, ROLE_HEAD) ||
-	     state_holder(&task.state, ROLE_MOUNT)))
+	if (!status && state_has_daemon(&task.state))
 		record = state_read(&task.state, "record");
 	say_ready(record ?: json_null());
 	if (!status)

@@ -5,6 +5,7 @@
  */
 #include "tools/job/job.h"
 
+#include "fabric/base/array.h"
 #include "tools/common/daemon.h"
 #include "tools/common/mount_table.h"
 #include "tools/common/progress.h"
@@ -177,13 +178,11 @@ static int read_pieces(struct plan *plan, struct error *error)
 
 	while (!status && getdelim(&node, &node_room, '\0', stdin) > 0 &&
 	       getdelim(&text, &text_room, '\0', stdin) > 0 && !feof(stdin)) {
-		struct piece_of_work *pieces = plan->pieces;
+		struct piece_of_work *pieces;
 
 		if (strcmp(node, this_node()) != 0)
 			continue;
-		if (powerof2(plan->piece_count))
-			pieces = reallocarray(pieces, MAX(2 * plan->piece_count, 1),
-			                      sizeof(*pieces));
+		pieces = array_grow(plan->pieces, plan->piece_count, sizeof(*pieces));
 		plan->pieces = pieces ?: plan->pieces;
 		if (pieces && read_piece(text, &pieces[plan->piece_count]))
 			plan->piece_count++;

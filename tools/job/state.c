@@ -69,10 +69,15 @@ static void remove_all(const struct state *state, const char *mountpoint)
 	rmdir(state->path);
 }
 
+bool state_has_daemon(const struct state *state)
+{
+	return state_holder(state, ROLE_MEMBER) || state_holder(state, ROLE_HEAD) ||
+	       state_holder(state, ROLE_MOUNT);
+}
+
 void state_close(struct state *state, const char *mountpoint)
 {
-	if (!state_holder(state, ROLE_MEMBER) && !state_holder(state, ROLE_HEAD) &&
-	    !state_holder(state, ROLE_MOUNT))
+	if (!state_has_daemon(state))
 		remove_all(state, mountpoint);
 	close(state->fd);
 }

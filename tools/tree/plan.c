@@ -1,5 +1,6 @@
 #include "tools/tree/tree.h"
 
+#include "fabric/base/array.h"
 #include "tools/common/daemon.h"
 
 #include <errno.h>
@@ -12,12 +13,6 @@ struct walk {
 	struct plan *plan;
 	void *shared; /* a tsearch() tree of copies of the items that have several names */
 };
-
-/* Returns the array with room for one more after its `count`, or NULL. */
-static void *grow(void *array, size_t count, size_t size)
-{
-	return powerof2(count) ? reallocarray(array, MAX(2 * count, 1), size) : array;
-}
 
 static int compare_identities(const void *one, const void *other)
 {
@@ -59,7 +54,7 @@ static int add_item(void *context, const struct item *found, struct error *error
 		          "%s is left out: it is a FIFO, a socket or a device", found->path);
 		return 0;
 	}
-	item = grow(plan->items, plan->count, sizeof(*item));
+	item = array_grow(plan->items, plan->count, sizeof(*item));
 	if (!item)
 		return fail(error, -ENOMEM, "out of memory");
 	plan->items = item;
@@ -101,7 +96,7 @@ static int add_pieces(struct plan *plan, const struct item *item, bool fresh, st
 
 	do {
 		struct piece_of_work *pieces =
-			grow(plan->pieces, plan->piece_count, sizeof(*pieces));
+			array_grow(plan->pieces, plan->piece_count, sizeof(*pieces));
 
 		if (!pieces)
 			return fail(error, -ENOMEM, "out of memory");
