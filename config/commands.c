@@ -131,6 +131,10 @@ int command_complete(struct loader *loader, struct error *error)
 	    (config->peer_count > 1 || config->peers->region))
 		return fail(error, -EINVAL, "peer_root takes exactly one peer, and no region");
 	config->server.is_head = loader->command == COMMAND_SERVE && config->volume;
+	if (loader->command == COMMAND_SERVE && config->server.copies > 1 && !config->volume)
+		return fail(error, -EINVAL,
+		            "copies is for the head of a volume, which --volume makes; its members "
+		            "need none");
 	if (config->server.is_head && (config->server.pool || config->keep))
 		return fail(error, -EINVAL,
 		            "the head of a volume has no pool or keep of its own; run a member "

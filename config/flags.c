@@ -161,6 +161,8 @@ const struct flag command_flags[] = {
 	  .help = "let mounts create files, up to SIZE on this machine" },
 	{ "volume", 0, "MEMBERS", FOR_SERVE, PASS_REST, apply_as_option,
 	  .help = "join these peers' pools into one, such as node[01-16]" },
+	{ "copies", 0, "1|2", FOR_SERVE | FOR_JOB, PASS_REST, apply_as_key,
+	  .help = "with 2, a volume outlasts the death of any node" },
 	{ "keep", 0, "DIRECTORY", FOR_SERVE, PASS_REST, apply_as_option,
 	  .help = "save the pool there at exit, and load it at start" },
 	{ "ready-file", 0, "PATH", FOR_SERVE, PASS_REST, apply_as_option,

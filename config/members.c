@@ -3,12 +3,12 @@
 #include "config/loader.h"
 #include "fabric/base/address.h"
 #include "fabric/base/array.h"
+#include "fabric/base/hash.h"
 #include "fabric/base/text.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <uthash.h>
 
 /* A name in use. */
 struct claim {
@@ -59,7 +59,10 @@ static int claim_name(struct claim **claims, const char *what, const char *name,
 			return fail(error, -ENOMEM, "out of memory");
 		memcpy(claim->name, name, length + 1);
 		claim->index = HASH_COUNT(*claims);
-		HASH_ADD_KEYPTR(hh, *claims, claim->name, length, claim);
+		if (!hash_add(hh, *claims, claim->name, length, claim)) {
+			free(claim);
+			return fail(error, -ENOMEM, "out of memory");
+		}
 	}
 	claim->line = line;
 	*index = claim->index;
@@ -68,13 +71,7 @@ static int claim_name(struct claim **claims, const char *what, const char *name,
 
 void claims_free(struct claim **claims)
 {
-	struct claim *claim = *claims, *next;
-
-	HASH_CLEAR(hh, *claims);
-	for (; claim; claim = next) {
-		next = claim->hh.next;
-		free(claim);
-	}
+	hash_free_all(*claims);
 }
 
 /* Returns the array with a zeroed element after its `count`, or NULL. It doubles when full. */

@@ -1,6 +1,7 @@
 /* The program's own options, and the sections that hold every option. */
 #include "config/loader.h"
 #include "fabric/base/quantity.h"
+#include "fabric/control/placement.h"
 
 #include <errno.h>
 #include <strings.h>
@@ -52,6 +53,16 @@ static int parse_capacity(const char *text, void *field, struct error *error)
 	return 0;
 }
 
+static int parse_copies(const char *text, void *field, struct error *error)
+{
+	uint64_t copies;
+
+	if (!number_parse(text, COPIES_MAX, &copies) || !copies)
+		return fail(error, -EINVAL, "\"%.80s\" is neither 1 nor 2", text);
+	*(uint64_t *)field = copies;
+	return 0;
+}
+
 static int parse_id(const char *text, void *field, struct error *error)
 {
 	uint64_t id;
@@ -84,6 +95,7 @@ static const struct option_type cache_type = { "auto|none|open", parse_cache, fa
 static const struct option_type access_type = { "ro|rw", parse_access, false };
 static const struct option_type staging_type = { "SIZE", parse_staging, false };
 static const struct option_type capacity_type = { "SIZE", parse_capacity, false };
+static const struct option_type copies_type = { "1|2", parse_copies, false };
 static const struct option_type id_type = { "NUMBER", parse_id, false };
 static const struct option_type addresses_type = { "HOST[:PORT]", parse_addresses, true };
 static const struct option_type opposite_type = { NULL, parse_opposite, false };
@@ -116,6 +128,8 @@ static const struct option_row serve_options[] = {
 	  "the directory that holds the pool between runs" },
 	{ "volume", &addresses_type, offsetof(struct config, volume), NULL,
 	  "be the head of a volume of these members, a host list" },
+	{ "copies", &copies_type, offsetof(struct config, server.copies), "1",
+	  "with 2, a volume outlasts the death of any node" },
 	{ "ready_file", &option_path, offsetof(struct config, ready_file), NULL,
 	  "write HOST:PORT there once serving" },
 	{ 0 },

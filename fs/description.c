@@ -125,6 +125,19 @@ static void describe_peer(struct section *section, const struct peer_status *pee
 		  METRIC("members", "Members of the volume, as last heard.") },
 		{ NUMBER("members_up", volume, peer->space.members_up),
 		  METRIC("members_up", "Those of them that are up.") },
+		{ NUMBER("copies", volume, peer->space.copies),
+		  METRIC("copies", "Copies that the volume keeps of each byte.") },
+		{ .key = "repair",
+		  .type = peer->space.members ? FACT_TEXT : FACT_ABSENT,
+		  .text = repair_state_name(peer->space.repair),
+		  .label = true },
+		{ NUMBER("bytes_to_repair", volume, peer->space.to_repair),
+		  METRIC("to_repair_bytes",
+		         "Bytes of the volume that have yet to be copied, as last heard.") },
+		{ NUMBER("bytes_repaired", peer->space.members ? FACT_COUNTER : FACT_ABSENT,
+		         peer->space.repaired),
+		  METRIC("repaired_bytes_total",
+		         "Bytes that the volume's present head has copied.") },
 	};
 	struct fact *at = put(section->facts, first, ARRAY_SIZE(first));
 

@@ -7,7 +7,7 @@
 #include <jansson.h>
 #include <stdio.h>
 
-#define FACTS_MAX 28
+#define FACTS_MAX 32
 
 enum fact_type {
 	FACT_ABSENT,

@@ -75,7 +75,7 @@ static const char *type_of(const struct fact *fact)
 {
 	if (fact->type == FACT_LATENCY)
 		return "histogram";
-	return fact->type == FACT_COUNTER ? "counter" : "gauge";
+	return strstr(fact->metric, "_total") ? "counter" : "gauge";
 }
 
 static void put_metrics(FILE *out, const char *prefix, const struct section *sections, size_t count)

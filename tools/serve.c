@@ -3,6 +3,7 @@
 #include "fabric/server/keep.h"
 #include "fabric/server/server.h"
 #include "fabric/transport/transport.h"
+#include "fabric/volume/volume.h"
 #include "tools/commands.h"
 #include "tools/common/daemon.h"
 #include "tools/common/head.h"
@@ -87,27 +88,23 @@ static void log_dropped(const struct service *service)
 			          running->buffers[i].name);
 }
 
-static int gather(struct service *service, const struct config *config, struct error *error)
-{
-	struct volume *volume = server_volume(service->server);
-
-	daemon_needs_time();
-	return head_add_members(volume, config->volume, error)
-	               ?: head_await_members(volume, &service->daemon.loop, config->fabric.timeout,
-	                                     error);
-}
-
 static int start(struct service *service, const struct config *config, struct error *error)
 {
 	struct server *server = service->server;
 	int status = 0;
 
+	if (config->volume) {
+		daemon_needs_time();
+		status = head_start(server, config->volume, error);
+	}
 	for (size_t i = 0; i < config->buffer_count && !status; i++)
 		status = declared_add(server_declared(server), &config->buffers[i], error);
 	if (!status && service->keep)
 		status = load(service, error);
-	if (config->volume)
-		status = gather(service, config, error);
+	if (!status && config->volume)
+		status = volume_open(server_volume(server), error);
+	if (status == -EINTR && service->daemon.told_to_stop)
+		return 0;
 	if (status || !config->ready_file)
 		return status;
 	status = write_ready_file(config->ready_file, server_address(server), error);
@@ -116,8 +113,10 @@ static int start(struct service *service, const struct config *config, struct er
 	return status;
 }
 
-static void serve(struct service *service, const struct config *config)
+static int serve(struct service *service, const struct config *config, struct error *error)
 {
+	const struct volume *volume = server_volume(service->server);
+	int status;
 	log_print(&program_log, LOG_INFO, "serving on %s", server_address(service->server));
 	daemon_ready(&service->daemon, reload_run, &service->reload);
 	if (config->announce)
@@ -126,9 +125,13 @@ static void serve(struct service *service, const struct config *config)
 		loop_run(&service->daemon.loop);
 	while (!save(service));
 	daemon_stopping(&service->daemon);
-	log_dropped(service);
+	status = volume ? volume_check(volume, error) : 0;
+	if (!status)
+		log_dropped(service);
 	if (config->ready_file)
 		unlink(config->ready_file);
+	/* As with a mistake in the INI file, a service manager must not start it again. */
+	return status ? EXIT_WRONG_CALL : 0;
 }
 
 /* A file that is missing is reported when it is declared. */
@@ -170,7 +173,7 @@ int command_serve(const struct config *config, struct error *error)
 	if (!status)
 		status = start(&service, config, error);
 	if (!status && !service.daemon.told_to_stop)
-		serve(&service, config);
+		status = serve(&service, config, error);
 	keep_close(service.keep);
 	server_destroy(service.server);
 	reload_destroy(&service.reload);

@@ -11,3 +11,14 @@
 		HASH_ADD_KEYPTR(handle, table, key, size, item);                                   \
 		(item)->handle.tbl != NULL;                                                        \
 	})
+
+/* Empties a table whose handle is `hh`, and whose items are from malloc(). */
+#define hash_free_all(table)                                                                       \
+	do {                                                                                       \
+		__typeof__(table) item_ = (table), next_;                                          \
+		HASH_CLEAR(hh, table);                                                             \
+		for (; item_; item_ = next_) {                                                     \
+			next_ = item_->hh.next;                                                    \
+			free(item_);                                                               \
+		}                                                                                  \
+	} while (0)

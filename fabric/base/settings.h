@@ -32,6 +32,7 @@ struct server_settings {
 	struct address listen;
 	uint64_t pool;       /* bytes; 0: no pool */
 	bool is_head;        /* its pool is a volume, whose members are added later */
+	uint64_t copies;     /* of a volume's data. 0 counts as 1 */
 	char *read_key_file; /* or NULL */
 	struct port_range data_ports;
 	/* Its other memory must be out of every client's reach, and it adds buffers at any time. */

@@ -42,7 +42,7 @@ static bool is_routed(const struct router *router, const struct remote *remote)
 }
 
 /* Gives the peer's end of the next transfer, and how many bytes lie together there. */
-static uint64_t find_remote(const struct batch *batch, struct remote *remote, struct link **link)
+static uint64_t find_remote(struct batch *batch, struct remote *remote, struct link **link)
 {
 	uint64_t size;
 
@@ -54,15 +54,17 @@ static uint64_t find_remote(const struct batch *batch, struct remote *remote, st
 	}
 	size = layout_find(batch->layout, batch->offset + batch->posted, batch->write, remote);
 	if (size && is_routed(batch->router, remote)) {
-		uint64_t together = batch->router->find(batch->router, remote, link);
+		uint64_t together = batch->router->find(
+			batch->router, batch->write ? batch->copy : COPY_TO_READ, remote, link);
 
+		batch->mirrored = batch->write && batch->router->mirrors;
 		size = MIN(size, together);
 	}
 	return size;
 }
 
 /* Describes the next transfer, whose size is 0 if its place is no longer known. */
-static void prepare(const struct batch *batch, struct batch_transfer *next)
+static void prepare(struct batch *batch, struct batch_transfer *next)
 {
 	const struct io_vector *vector = batch->cursor.vector;
 	struct transfer *transfer = &next->transfer;
@@ -75,7 +77,7 @@ static void prepare(const struct batch *batch, struct batch_transfer *next)
 		                       .tag = tag_of(batch),
 		                       .done = on_transferred };
 	transfer->size = find_remote(batch, &transfer->remote, &next->link);
-	endpoint = link_endpoint(next->link);
+	endpoint = link_endpoint(next->link ?: batch->link);
 	size = MIN(size, endpoint_size_limit(endpoint));
 	size = MIN(size, endpoint_key_span(endpoint, transfer->area, transfer->memory));
 	transfer->size = MIN(transfer->size, size);
@@ -119,9 +121,21 @@ static bool read_hole(struct batch *batch)
 	return true;
 }
 
+static bool has_more(struct batch *batch)
+{
+	if (!batch->posted && !batch->copy)
+		batch->start = batch->cursor;
+	if (batch->posted == batch->size && batch->mirrored && !batch->copy) {
+		batch->copy = 1;
+		batch->posted = 0;
+		batch->cursor = batch->start;
+	}
+	return batch->posted < batch->size;
+}
+
 int batch_post(struct batch *batch)
 {
-	for (unsigned i = 0; i < batch->transfer_count && batch->posted < batch->size;) {
+	for (unsigned i = 0; has_more(batch) && i < batch->transfer_count;) {
 		struct batch_transfer *next = &batch->transfers[i];
 		int status;
 
@@ -134,6 +148,10 @@ int batch_post(struct batch *batch)
 			if (read_hole(batch))
 				continue;
 			break;
+		}
+		if (!next->link) {
+			advance(batch, next->transfer.size);
+			continue;
 		}
 		if (!may_touch(batch, next->transfer.size))
 			break;

@@ -1,6 +1,7 @@
 /*
  * The transfers that move one range of a file. They are cut at the edges of its extents and of the
- * caller's memory, and at the provider's size limit, and a few are in flight at a time.
+ * caller's memory, and at the provider's size limit, and a few are in flight at a time. A write to
+ * a volume with two copies goes over its range twice.
  */
 #pragma once
 
@@ -45,6 +46,9 @@ struct batch {
 	struct router *router; /* or NULL */
 
 	size_t posted; /* or filled with zeros, for a hole */
+	bool mirrored; /* it is a write to two copies */
+	unsigned copy;
+	struct io_cursor start;
 	unsigned in_flight;
 	bool faulted; /* the memory that comes next cannot be used */
 };

@@ -268,6 +268,8 @@ static int read_greeting(struct connection *connection, const message_t *message
 
 	if (greeting_decode(message, &greeting))
 		return fail(error, -EPROTO, "its greeting is malformed");
+	if (greeting.refusal)
+		return fail(error, -ECONNRESET, "%.256s", greeting.refusal);
 	if (!connection->settings.events->greeted(connection->settings.context, &greeting,
 	                                          &attach.resume))
 		return fail(error, -EALREADY, "the old connection has recovered");

@@ -349,6 +349,14 @@ void ios_wake_reaching(struct ios *ios)
 	run_woken(ios);
 }
 
+void ios_report_uneven(const struct ios *ios)
+{
+	const struct running_io *running;
+
+	DL_FOREACH(ios->all, running)
+		io_report_uneven(&running->io);
+}
+
 void ios_fail(struct ios *ios, int status)
 {
 	struct running_io *running;

@@ -40,6 +40,8 @@ void ios_admit(struct ios *ios);
 void ios_interrupt(struct ios *ios);
 /* The router's stamp has risen. */
 void ios_wake_reaching(struct ios *ios);
+/* As io_report_uneven(), for all that are under way. */
+void ios_report_uneven(const struct ios *ios);
 /* Due after the calls have failed. */
 void ios_fail(struct ios *ios, int status);
 uint64_t ios_earliest_deadline(const struct ios *ios);

@@ -183,6 +183,15 @@ static void scrub(const struct io *io)
 		                             .scrub = { handle_node(io->handle), io->grant } });
 }
 
+void io_report_uneven(const struct io *io)
+{
+	if (io->uneven)
+		link_send(
+			link_of(io),
+			&(struct request){ OP_DOUBT, .doubt = { handle_node(io->handle), io->offset,
+		                                                MIN(io->size, OFFSET_MAX) } });
+}
+
 /* Where each state leads. Each of these returns the same state while it has to wait. */
 
 static bool must_end(struct io *io)
@@ -296,6 +305,7 @@ static enum io_state finish_chunk(struct io *io)
 
 static enum io_state after_landing(struct io *io)
 {
+	io->uneven = false;
 	if (batch_needs_wrote(&io->batch))
 		link_send(link_of(io),
 		          &(struct request){ OP_WROTE, .wrote = { handle_node(io->handle) } });
@@ -311,6 +321,7 @@ static enum io_state after_landing(struct io *io)
 static enum io_state after_transferring(struct io *io)
 {
 	io->post_status = io->interrupted ? 0 : batch_post(&io->batch);
+	io->uneven |= io->batch.mirrored;
 	if (!io->interrupted && (io->post_status || io->batch.in_flight))
 		return IO_TRANSFERRING;
 	if (io->batch.faulted)
@@ -461,6 +472,7 @@ static void enter(struct io *io)
 		                                        io->append_grant, chunk_start(io) } });
 		break;
 	case IO_DONE:
+		io_report_uneven(io);
 		leave_order(io);
 		break;
 	default:

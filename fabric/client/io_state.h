@@ -75,6 +75,7 @@ struct io {
 	uint64_t grant;          /* that it transfers under */
 	uint64_t stamp;          /* of the lease, if that is GRANT_OF_LEASE */
 	bool extends;            /* the chunk's transfers are to be followed by `extend` */
+	bool uneven;             /* the chunk may have landed on only one of two copies */
 	/* For a read: replies have listed all extents of this range, in that epoch of the layout.
 	 */
 	uint64_t listed_from, listed_to, listed_epoch;
@@ -94,3 +95,5 @@ struct io {
 void io_begin(struct io *io);
 /* Takes every step that it can take now. Due after anything that it may wait for. */
 void io_advance(struct io *io);
+/* Tells the head if it leaves two copies unequal. Due when it fails, before the session ends. */
+void io_report_uneven(const struct io *io);

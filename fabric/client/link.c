@@ -27,7 +27,7 @@ void link_set_state(struct link *link, enum peer_state state, const char *why)
 void link_redial_later(struct link *link)
 {
 	uint64_t longest = link->settings.status->state == PEER_DOWN
-	                           ? BACK_OFF_MAX
+	                           ? MIN(BACK_OFF_MAX, link->settings.timeout / 4)
 	                           : heartbeat_interval(link->settings.timeout) / 4;
 
 	timer_start(&link->redial, MIN(link->back_off, longest));

@@ -169,6 +169,7 @@ int peer_new(struct peer_context *context, const struct link_kind *kind,
 void peer_leave(struct peer *peer, int status)
 {
 	calls_send_mtimes(peer->calls);
+	ios_report_uneven(peer->ios);
 	leases_drop_all(peer->leases);
 	link_leave(peer->link, status);
 }

@@ -11,6 +11,7 @@
 
 struct router {
 	uint64_t stamp; /* rises when reach() may give something new */
+	bool mirrors;   /* some chunk has a second copy */
 
 	/*
 	 * Returns 0 if that range can be transferred now, -EAGAIN if its members are being
@@ -18,10 +19,12 @@ struct router {
 	 */
 	int (*reach)(struct router *router, uint64_t address, uint64_t size, bool write);
 	/*
-	 * Turns the volume's address into a member's. Returns how many bytes lie together there, or
-	 * 0 if that member has failed since it was reached.
+	 * Turns the volume's address into that of one copy. Returns how many bytes lie together
+	 * there, or 0 if that member has failed since it was reached. `*link` is NULL if the copy
+	 * is missing.
 	 */
-	uint64_t (*find)(struct router *router, struct remote *remote, struct link **link);
+	uint64_t (*find)(struct router *router, unsigned copy, struct remote *remote,
+	                 struct link **link);
 	/* Learns where a reply's extents lie. */
 	int (*take)(struct router *router, const struct reply *reply);
 	/* The head's connection has ended. Closes every member's, which ends their transfers. */

@@ -38,6 +38,7 @@ static struct known_chunk *find_chunk(const struct routing *routing, uint64_t ad
 static int reach(struct router *router, uint64_t address, uint64_t size, bool write)
 {
 	struct routing *routing = routing_of(router);
+	unsigned copies = write && router->mirrors ? COPIES_MAX : 1;
 	int result = 0;
 
 	for (uint64_t part; size; address += part, size -= part) {
@@ -47,9 +48,10 @@ static int reach(struct router *router, uint64_t address, uint64_t size, bool wr
 		if (!chunk)
 			return -EIO;
 		part = MIN(size, CHUNK_SPAN - from);
-		for (unsigned i = 0; i < chunk->placement.count; i++) {
+		for (unsigned i = 0; i < chunk->placement.count * copies; i++) {
 			struct stripe stripe =
-				placement_cut(&chunk->placement, i, from, from + part);
+				placement_cut(&chunk->placement, i / copies,
+			                      write ? i % copies : COPY_TO_READ, from, from + part);
 
 			if (stripe.size)
 				result = visits_reach(&routing->visits, stripe, write) ?: result;
@@ -60,15 +62,20 @@ static int reach(struct router *router, uint64_t address, uint64_t size, bool wr
 	return result;
 }
 
-static uint64_t find(struct router *router, struct remote *remote, struct link **link)
+static uint64_t find(struct router *router, unsigned copy, struct remote *remote,
+                     struct link **link)
 {
 	struct routing *routing = routing_of(router);
 	const struct known_chunk *chunk = find_chunk(routing, remote->address);
+	struct stripe stripe;
 
-	return chunk ? visits_find(&routing->visits,
-	                           placement_find(&chunk->placement, remote->address % CHUNK_SPAN),
-	                           remote, link)
-	             : 0;
+	if (!chunk)
+		return 0;
+	stripe = placement_find(&chunk->placement, copy, remote->address % CHUNK_SPAN);
+	if (stripe.member)
+		return visits_find(&routing->visits, stripe, remote, link);
+	*link = NULL;
+	return stripe.size;
 }
 
 static struct known_chunk *add_chunk(struct routing *routing, uint64_t address)
@@ -85,7 +92,7 @@ static struct known_chunk *add_chunk(struct routing *routing, uint64_t address)
 	return NULL;
 }
 
-/* A chunk is placed anew only when nobody has a grant of it, so the newest placement is right. */
+/* A chunk gets a new home only when nobody may write to it, so the newest placement is right. */
 static int take_extents(struct routing *routing, const struct wire_extent *extents, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
@@ -98,6 +105,9 @@ static int take_extents(struct routing *routing, const struct wire_extent *exten
 		if (!chunk)
 			return -ENOMEM;
 		chunk->placement = extents[i].placement;
+		for (unsigned column = 0; column < chunk->placement.count; column++)
+			routing->router.mirrors |=
+				chunk->placement.columns[column].homes[1].member != 0;
 	}
 	return 0;
 }
@@ -118,27 +128,16 @@ static int take(struct router *router, const struct reply *reply)
 	return status;
 }
 
-static void forget_chunks(struct routing *routing)
-{
-	struct known_chunk *chunk = routing->chunks, *next;
-
-	HASH_CLEAR(hh, routing->chunks);
-	for (; chunk; chunk = next) {
-		next = chunk->hh.next;
-		free(chunk);
-	}
-}
-
 static void reset(struct router *router)
 {
 	router->stamp++;
-	forget_chunks(routing_of(router));
+	hash_free_all(routing_of(router)->chunks);
 	visits_reset(&routing_of(router)->visits);
 }
 
 static void destroy(struct router *router)
 {
-	forget_chunks(routing_of(router));
+	hash_free_all(routing_of(router)->chunks);
 	visits_destroy(&routing_of(router)->visits);
 	free(routing_of(router));
 }
@@ -160,7 +159,7 @@ struct router *routing_create(struct peer *head, const struct peer_context *cont
 
 	if (!routing)
 		return NULL;
-	*routing = (struct routing){ { 0, reach, find, take, reset, destroy },
+	*routing = (struct routing){ { 0, false, reach, find, take, reset, destroy },
 		                     .visits = { head, context, on_changed, .broken = on_broken } };
 	visits_init(&routing->visits);
 	return &routing->router;

@@ -3,6 +3,7 @@
 #include "fabric/client/directions.h"
 #include "fabric/client/failback.h"
 #include "fabric/client/link_kind.h"
+#include "fabric/client/search.h"
 #include "fabric/control/channel.h"
 
 #include <errno.h>
@@ -15,6 +16,11 @@ struct session_link {
 	char *key_path; /* from the root, for guests; or NULL */
 	struct identity identity;
 	char instance[INSTANCE_LENGTH_MAX + 1];
+	struct search search;
+	/* A head that has moved may be followed by another volume's where it was, so we try both.
+	 */
+	struct address other_address; /* with port 0 until then */
+	bool at_first_address;
 
 	struct connection *connection; /* past its greeting, or NULL */
 	struct connection *candidate;  /* not yet greeted, or NULL */
@@ -119,6 +125,15 @@ static void fail_link(struct link *link, int status, const char *why)
 		link_go_down(link, -EHOSTDOWN, why);
 }
 
+static void swap_addresses(struct session_link *self)
+{
+	struct address address = self->destination.address;
+
+	self->destination.address = self->other_address;
+	self->other_address = address;
+	self->at_first_address = !self->at_first_address;
+}
+
 static void on_failed(void *context, struct connection *connection, int status, const char *why)
 {
 	struct session_link *self = context;
@@ -127,6 +142,9 @@ static void on_failed(void *context, struct connection *connection, int status, 
 		close_candidate(self);
 		return;
 	}
+	if (status_of(self)->state == PEER_DOWN && connection == self->candidate &&
+	    self->other_address.port)
+		swap_addresses(self);
 	if (status == -EAGAIN) {
 		self->first_choice = connection_choice(connection) + 1;
 		self->fell_back = true;
@@ -153,6 +171,8 @@ static bool on_greeted(void *context, const struct greeting *greeting,
 	const char *instance = greeting->instance;
 	struct session_link *self = context;
 
+	if (!strcmp(self->instance, instance) && greeting->epoch < self->search.epoch)
+		return false;
 	if (self->connection) {
 		if (!has_stalled(self))
 			return false;
@@ -170,6 +190,8 @@ static bool on_greeted(void *context, const struct greeting *greeting,
 		end_session(self, -ESTALE);
 	}
 	snprintf(self->instance, sizeof(self->instance), "%s", instance);
+	self->search.epoch = greeting->epoch;
+	status_of(self)->address = address_format(&self->destination.address);
 	status_of(self)->protocol = MIN(greeting->version, PROTOCOL_VERSION);
 	*resume = (struct optional_number){ self->has_session, self->channel.received };
 	return true;
@@ -218,6 +240,7 @@ static void on_ready(void *context)
 		          status_of(self)->name, endpoint_info(self->link.endpoint)->name,
 		          status_of(self)->last_error.text);
 	self->fell_back = false;
+	search_stop(&self->search);
 	if (self->first_choice)
 		self->failback =
 			failback_start(&self->destination, connection_choice(self->connection),
@@ -235,6 +258,8 @@ static int take_reply(struct link *link, const message_t *message)
 	if (status || id > link->last_id)
 		return -EPROTO;
 	status = reply_decode(message, settings->events->operation_of(settings->peer, id), &reply);
+	if (!status && reply.operation == OP_PING && reply.ping.space.set)
+		search_set_contacts(&session_of(link)->search, reply.ping.contacts);
 	if (!status)
 		status = settings->events->reply(settings->peer, &reply);
 	reply_release(&reply);
@@ -271,12 +296,26 @@ static void on_message(void *context, const message_t *message)
 		                               : "it sent a malformed message");
 }
 
+static void on_head_found(struct search *search, const struct address *address)
+{
+	struct session_link *self = CONTAINER_OF(search, struct session_link, search);
+	struct error why;
+
+	error_format(&why, "its members have a new head, at %s", address_format(address).text);
+	if (self->at_first_address)
+		swap_addresses(self);
+	self->destination.address = *address;
+	self->link.back_off = 0;
+	reconnect(self, why.text);
+}
+
 static void dial(struct link *link)
 {
 	static const struct connection_events events = { on_greeted, on_welcomed, on_ready,
 		                                         on_message, on_failed };
 	struct session_link *self = session_of(link);
 
+	search_start(&self->search);
 	if (!self->candidate)
 		self->candidate = connection_start(&(struct connection_settings){
 			&self->destination, &self->identity, self->first_choice, SIZE_MAX,
@@ -287,10 +326,14 @@ static void dial(struct link *link)
 
 static void watch(struct link *link)
 {
-	if (has_stalled(session_of(link)))
+	struct session_link *self = session_of(link);
+
+	if (has_stalled(self)) {
 		dial(link);
-	else
-		close_candidate(session_of(link));
+		return;
+	}
+	close_candidate(self);
+	search_stop(&self->search);
 }
 
 static void describe_wait(const struct link *link, struct error *error)
@@ -304,6 +347,10 @@ static void send_request(struct link *link, const struct request *request)
 {
 	struct session_link *self = session_of(link);
 
+	if (request->operation == OP_BYE) {
+		search_stop(&self->search);
+		search_set_contacts(&self->search, NULL);
+	}
 	if (!self->has_session)
 		return;
 	if (request->id)
@@ -372,6 +419,10 @@ static int init(struct link *link, const struct peer_settings *settings, struct 
 		(struct destination){ link->settings.loop,          link->settings.timeout,
 		                      link->settings.tls,           .name = status->name,
 		                      .address = settings->address, .pass = settings->pass };
+	self->at_first_address = true;
+	self->search =
+		(struct search){ &self->destination, self->instance, .found = on_head_found };
+	search_init(&self->search, link->settings.loop);
 	status->address = address_format(&settings->address);
 	status->root = (struct attributes){ .node = ROOT_NODE,
 		                            .mode = S_IFDIR | 0755,
@@ -399,6 +450,7 @@ static int open_link(struct link *link, struct error *error UNUSED)
 
 static void destroy(struct link *link)
 {
+	search_destroy(&session_of(link)->search);
 	explicit_bzero(&session_of(link)->destination.key, sizeof(struct key));
 	free(session_of(link)->key_path);
 }

@@ -3,6 +3,7 @@
 #include "fabric/base/hash.h"
 #include "fabric/client/file.h"
 #include "fabric/client/layout.h"
+#include "fabric/client/lease.h"
 #include "fabric/client/session_link.h"
 
 #include <errno.h>
@@ -20,7 +21,12 @@ struct visit {
 	uint32_t number;
 	uint64_t wanted_at;
 	unsigned failures;
-	bool silent; /* the last attempt took all of its time */
+	/*
+	 * An attempt has taken all of its time. Calls go on waiting until the head has said whether
+	 * it hears the member, since it may be about to drop that in favour of the other copy.
+	 */
+	bool silent;
+	struct timer patience;
 
 	struct waiter waiter; /* has a `done` while a call is under way */
 	struct timer step;
@@ -60,6 +66,7 @@ static void hang_up(struct visit *visit)
 static void visit_free(struct visit *visit)
 {
 	hang_up(visit);
+	timer_stop(&visit->patience);
 	HASH_DEL(visit->all->by_number, visit);
 	free(visit);
 }
@@ -111,10 +118,35 @@ static int connect_to(struct visit *visit, const struct visit_reply *reply)
 
 static int finish_asking(void *context, const struct call_end *end, struct result *result)
 {
-	return result->status || !end->has_waiter ? 0 : connect_to(context, &end->reply->visit);
+	struct visit *visit = context;
+
+	if (result->status || !end->has_waiter)
+		return 0;
+	if (visit->silent && !has_given_up(visit))
+		timer_ensure(&visit->patience, visit->all->context.timeout / 3);
+	return connect_to(visit, &end->reply->visit);
 }
 
-/* The head gives EIO for a member that it has lost. */
+static void lose_patience(void *context)
+{
+	struct visit *visit = context;
+
+	visit->failures = FAILURES_MAX;
+	visit->all->changed(visit->all);
+}
+
+/* The head has recalled the grants that name the member, but not the leases. */
+static void take_refusal(struct visit *visit)
+{
+	struct peer *head = visit->all->head;
+
+	calls_send_opens(head->calls);
+	leases_drop_all(head->leases);
+	visit->silent = false;
+	visit->failures = FAILURES_MAX;
+}
+
+/* The head gives EIO for a member that it does not have. */
 static void fail_visit(struct visit *visit)
 {
 	const struct peer *peer = visit->peer;
@@ -124,14 +156,17 @@ static void fail_visit(struct visit *visit)
 
 	error_format(&why, "member %s has failed: %s", peer ? peer->status.address.text : "",
 	             peer ? peer->status.last_error.text : "");
-	visit->silent =
-		peer && peer->status.state == PEER_DOWN && peer->status.last_cause != -ECONNREFUSED;
-	visit->failures = visit->silent || (!peer && visit->status == -EIO) ? FAILURES_MAX
-	                                                                    : visit->failures + 1;
+	if (!peer && visit->status == -EIO)
+		take_refusal(visit);
+	else if (peer && peer->status.state == PEER_DOWN &&
+	         peer->status.last_cause != -ECONNREFUSED)
+		visit->silent = true;
+	else
+		visit->failures++;
 	hang_up(visit);
-	timer_start(&visit->step, visit->silent         ? RETRY_LATE
-	                          : has_given_up(visit) ? 0
-	                                                : visit->failures * RETRY_SOON);
+	timer_start(&visit->step, !has_given_up(visit) ? visit->failures * RETRY_SOON
+	                          : visit->silent      ? RETRY_LATE
+	                                               : 0);
 	if (transferring)
 		all->broken(all, why.text);
 	all->changed(all);
@@ -176,6 +211,7 @@ static void step(void *context)
 	} else {
 		visit->failures = visit->silent ? 0 : visit->failures;
 		visit->silent = false;
+		timer_stop(&visit->patience);
 		visit->all->changed(visit->all);
 	}
 }
@@ -209,6 +245,7 @@ static struct visit *start(struct visits *visits, uint32_t number)
 		return NULL;
 	}
 	timer_init(&visit->step, visits->context.loop, step, visit);
+	timer_init(&visit->patience, visits->context.loop, lose_patience, visit);
 	timer_start(&visit->step, 0);
 	timer_ensure(&visits->tidy, IDLE_TIME);
 	return visit;
@@ -331,7 +368,7 @@ void visits_reset(struct visits *visits)
 	HASH_ITER(hh, visits->by_number, visit, next) {
 		if (visit->silent && !visits->head->status.dropped) {
 			hang_up(visit);
-			timer_start(&visit->step, RETRY_LATE);
+			timer_start(&visit->step, has_given_up(visit) ? RETRY_LATE : 0);
 		} else {
 			visit_free(visit);
 		}

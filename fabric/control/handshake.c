@@ -27,16 +27,22 @@ static struct optional_number decode_count(const json_t *message, const char *na
 
 message_t *greeting_encode(const struct greeting *greeting)
 {
-	json_t *offers = json_array();
+	json_t *offers;
 
+	if (greeting->refusal)
+		return json_pack("{sIss}", "dmafs", (json_int_t)greeting->version, "message",
+		                 greeting->refusal);
+	offers = json_array();
 	for (size_t i = 0; i < greeting->offer_count; i++) {
 		const struct offer *offer = &greeting->offers[i];
 
 		offers = wire_append(offers, json_pack("{ssssss*}", "name", offer->name, "wire",
 		                                       offer->wire, "host", offer->host));
 	}
-	return json_pack("{sIssso}", "dmafs", (json_int_t)greeting->version, "instance",
-	                 greeting->instance, "providers", offers);
+	return json_pack("{sIsssoso*ss*ss*}", "dmafs", (json_int_t)greeting->version, "instance",
+	                 greeting->instance, "providers", offers, "epoch",
+	                 encode_count((struct optional_number){ greeting->epoch, greeting->epoch }),
+	                 "volume", greeting->volume, "head", greeting->head);
 }
 
 int greeting_decode(const message_t *message, struct greeting *greeting)
@@ -45,6 +51,10 @@ int greeting_decode(const message_t *message, struct greeting *greeting)
 
 	greeting->version = decode_count(message, "dmafs").value;
 	greeting->instance = text_of(message, "instance");
+	greeting->refusal = greeting->instance ? NULL : text_of(message, "message");
+	greeting->epoch = decode_count(message, "epoch").value;
+	greeting->volume = text_of(message, "volume");
+	greeting->head = text_of(message, "head");
 	greeting->offer_count = MIN(json_array_size(offers), OFFERS_MAX);
 	for (size_t i = 0; i < greeting->offer_count; i++) {
 		const json_t *offer = json_array_get(offers, i);
@@ -53,6 +63,8 @@ int greeting_decode(const message_t *message, struct greeting *greeting)
 			(struct offer){ text_of(offer, "name") ?: "?",
 			                text_of(offer, "wire") ?: "?", text_of(offer, "host") };
 	}
+	if (greeting->refusal)
+		return 0;
 	/* A later peer gives the newest version that it speaks, and speaks the older ones too. */
 	if (greeting->version < PROTOCOL_VERSION_MIN || !greeting->instance ||
 	    strlen(greeting->instance) > INSTANCE_LENGTH_MAX)

@@ -20,6 +20,11 @@ struct offer {
 struct greeting {
 	uint64_t version; /* the newest that it speaks */
 	const char *instance;
+	const char *refusal; /* or NULL: why a head serves nobody now. Nothing else is set then */
+	/* Of a volume with two copies. Its head gives only the epoch, as its instance is the
+	 * volume. */
+	uint64_t epoch;
+	const char *volume, *head; /* or NULL */
 	size_t offer_count;
 	struct offer offers[OFFERS_MAX];
 };

@@ -29,7 +29,7 @@ static int decode_entry(const json_t *json, struct member_entry *entry)
 	    wire_item_decode(json, 4, &entry->used) ||
 	    wire_text_decode(json_array_get(json, 5), &problem))
 		return -EPROTO;
-	entry->state = state > MEMBER_LOST ? MEMBER_AWAY : (enum member_state)state;
+	entry->state = state > MEMBER_LEAVING ? MEMBER_AWAY : (enum member_state)state;
 	snprintf(entry->address, sizeof(entry->address), "%s", address);
 	snprintf(entry->problem, sizeof(entry->problem), "%s", problem);
 	return 0;

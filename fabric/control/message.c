@@ -45,3 +45,8 @@ char *message_encode(const message_t *message)
 	free(line);
 	return NULL;
 }
+
+void message_free(message_t *message)
+{
+	json_decref(message);
+}

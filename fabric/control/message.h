@@ -15,3 +15,5 @@ message_t *message_decode(const char *line, size_t size);
 
 /* Returns the line without a newline, to be freed, or NULL if it cannot be made or is too long. */
 char *message_encode(const message_t *message);
+/* Takes NULL. */
+void message_free(message_t *message);

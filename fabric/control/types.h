@@ -118,11 +118,25 @@ struct lock_range {
 	bool ofd; /* of a wait: the owner may be an open file description, which never deadlocks */
 };
 
+enum repair_state {
+	REPAIR_NONE,
+	REPAIR_RUNNING,
+	REPAIR_NO_ROOM,
+};
+
+static inline const char *repair_state_name(uint64_t state)
+{
+	return state == REPAIR_NONE ? "none" : state == REPAIR_RUNNING ? "running" : "no room";
+}
+
 struct space {
 	uint64_t bytes, free_bytes, files, free_files;
 	bool tells_pool; /* an older peer does not */
 	uint64_t pool_size, pool_used;
-	uint64_t members, members_up; /* of a volume; else 0 */
+	/* Of a volume; else 0. */
+	uint64_t members, members_up, copies;
+	uint64_t repair;              /* an enum repair_state */
+	uint64_t to_repair, repaired; /* bytes */
 };
 
 /* One of a peer's sessions. */
@@ -143,16 +157,17 @@ struct client_list {
 enum member_state {
 	MEMBER_JOINING, /* it has never been up */
 	MEMBER_UP,
-	MEMBER_AWAY, /* and may come back with its memory */
-	MEMBER_LOST, /* its memory has gone */
+	MEMBER_AWAY,    /* and may come back with its memory */
+	MEMBER_LOST,    /* its memory has gone */
+	MEMBER_LEAVING, /* how one is shown that is up, and being emptied */
+	MEMBER_LEFT,    /* never shown */
 };
 
 static inline const char *member_state_name(enum member_state state)
 {
-	return state == MEMBER_JOINING ? "joining"
-	       : state == MEMBER_UP    ? "up"
-	       : state == MEMBER_AWAY  ? "away"
-	                               : "lost";
+	static const char *const names[] = { "joining", "up", "away", "lost", "leaving", "gone" };
+
+	return names[state];
 }
 
 /* One of a volume's members. */
@@ -170,6 +185,9 @@ struct member_list {
 };
 
 #define WIPE_RANGES_MAX 1024
+#define JOURNAL_PIECE_MAX (96 * KIB) /* in one message */
+#define CONTACTS_MAX 3
+#define SLAB_NAME ".dmafs-volume"
 
 /* As it is sent, so both are little-endian. */
 struct wipe_range {

@@ -250,40 +250,76 @@ int wire_attributes_decode(const json_t *json, struct attributes *to)
 	return to->node && known_type(to->mode & ~(uint32_t)ALLPERMS) ? 0 : -EPROTO;
 }
 
-static void swap_order(struct placement *placement)
+/* One copy of a column, as it is sent. */
+struct wire_column {
+	uint32_t member, width;
+	uint64_t offset;
+};
+
+/* Copies that no column has are left out, from the end. */
+static json_t *placement_encode(const struct placement *placement)
 {
-	for (struct column *at = placement->columns; at < placement->columns + placement->count;
-	     at++)
-		*at = (struct column){ htole32(at->member), htole32(at->width),
-			               htole64(at->offset) };
+	struct blob blob = { .size = placement->count * sizeof(struct wire_column) };
+	json_t *copies = json_array();
+
+	for (unsigned copy = 0; copy < COPIES_MAX; copy++) {
+		struct wire_column columns[COLUMNS_MAX];
+		bool wanted = !copy;
+
+		for (unsigned i = 0; i < placement->count; i++) {
+			struct home home = placement->columns[i].homes[copy];
+
+			columns[i] = (struct wire_column){ htole32(home.member),
+				                           htole32(placement->columns[i].width),
+				                           htole64(home.offset) };
+			wanted |= home.member != 0;
+		}
+		memcpy(blob.bytes, columns, blob.size);
+		if (wanted)
+			copies = wire_append(copies, wire_blob_encode(&blob));
+	}
+	return copies;
 }
 
-/* The array has a place for each copy. */
-static json_t *placement_encode(struct placement placement)
+static int copy_decode(const json_t *json, unsigned copy, struct placement *placement)
 {
-	struct blob blob;
+	struct wire_column columns[COLUMNS_MAX];
+	ssize_t size = hex_decode(columns, sizeof(columns), json_string_value(json) ?: "");
+	unsigned count = (unsigned)size / sizeof(*columns);
 
-	swap_order(&placement);
-	blob.size = placement.count * sizeof(struct column);
-	memcpy(blob.bytes, placement.columns, blob.size);
-	return json_pack("[o]", wire_blob_encode(&blob));
+	if (size <= 0 || size % sizeof(*columns) || (copy && count != placement->count))
+		return -EPROTO;
+	placement->count = count;
+	for (unsigned i = 0; i < count; i++) {
+		struct column *column = &placement->columns[i];
+
+		if (!copy)
+			*column = (struct column){ .width = le32toh(columns[i].width) };
+		column->homes[copy] =
+			(struct home){ le32toh(columns[i].member), le64toh(columns[i].offset) };
+		if (column->width != le32toh(columns[i].width) ||
+		    column->homes[copy].offset > OFFSET_MAX - CHUNK_SPAN)
+			return -EPROTO;
+	}
+	return 0;
 }
 
+/* A client that ignored a copy would not write to it, so further ones are malformed. */
 static int placement_decode(const json_t *json, struct wire_extent *extent)
 {
 	struct placement *placement = &extent->placement;
-	struct blob *blob = &extent->key;
+	size_t copies = json_array_size(json);
 
-	if (wire_blob_decode(json_array_get(json, 0), blob) || !blob->size ||
-	    blob->size > sizeof(placement->columns) || blob->size % sizeof(struct column) ||
+	extent->key.size = 0;
+	if (!copies || copies > COPIES_MAX ||
 	    extent->size > CHUNK_SPAN - extent->address % CHUNK_SPAN)
 		return -EPROTO;
-	memcpy(placement->columns, blob->bytes, blob->size);
-	placement->count = (unsigned)(blob->size / sizeof(struct column));
-	swap_order(placement);
+	for (unsigned copy = 0; copy < copies; copy++)
+		if (copy_decode(json_array_get(json, copy), copy, placement))
+			return -EPROTO;
 	for (unsigned i = 0; i < placement->count; i++)
-		if (!placement->columns[i].member || !placement->columns[i].width ||
-		    placement->columns[i].offset > OFFSET_MAX - CHUNK_SPAN)
+		if (!placement->columns[i].width ||
+		    !column_home(&placement->columns[i], COPY_TO_READ).member)
 			return -EPROTO;
 	return 0;
 }
@@ -291,7 +327,7 @@ static int placement_decode(const json_t *json, struct wire_extent *extent)
 json_t *wire_extent_encode(const struct wire_extent *extent)
 {
 	return json_pack("[IIo]", (json_int_t)extent->size, (json_int_t)extent->address,
-	                 extent->placement.count ? placement_encode(extent->placement)
+	                 extent->placement.count ? placement_encode(&extent->placement)
 	                                         : wire_blob_encode(&extent->key));
 }
 
@@ -354,11 +390,12 @@ json_t *wire_space_encode(const struct space *space)
 {
 	uint64_t numbers[] = { space->bytes,      space->free_bytes, space->files,
 		               space->free_files, space->pool_size,  space->pool_used,
-		               space->members,    space->members_up };
+		               space->members,    space->members_up, space->copies,
+		               space->repair,     space->to_repair,  space->repaired };
 
 	return numbers_encode(numbers, ARRAY_SIZE(numbers) - (space->members      ? 0
-	                                                      : space->tells_pool ? 2
-	                                                                          : 4));
+	                                                      : space->tells_pool ? 6
+	                                                                          : 8));
 }
 
 int wire_space_decode(const json_t *json, struct space *space)
@@ -372,7 +409,12 @@ int wire_space_decode(const json_t *json, struct space *space)
 	space->tells_pool = !wire_item_decode(json, 4, &space->pool_size) &&
 	                    !wire_item_decode(json, 5, &space->pool_used);
 	if (!space->tells_pool || wire_item_decode(json, 6, &space->members) ||
-	    wire_item_decode(json, 7, &space->members_up))
-		space->members = space->members_up = 0;
+	    wire_item_decode(json, 7, &space->members_up) ||
+	    wire_item_decode(json, 8, &space->copies) ||
+	    wire_number_decode(json_array_get(json, 9), REPAIR_NO_ROOM, &space->repair) ||
+	    wire_item_decode(json, 10, &space->to_repair) ||
+	    wire_item_decode(json, 11, &space->repaired))
+		space->members = space->members_up = space->copies = space->repair =
+			space->to_repair = space->repaired = 0;
 	return 0;
 }

@@ -2,7 +2,9 @@
 
 #include "fabric/base/descriptors.h"
 #include "fabric/base/memory.h"
+#include "fabric/server/custody.h"
 #include "fabric/server/declared.h"
+#include "fabric/volume/volume.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -21,7 +23,7 @@ struct admission {
 	struct port_range data_ports;
 	struct network *network;
 	struct sessions *sessions;
-	struct declared *declared;
+	const struct store *store;
 };
 
 static bool has_full_key(const struct admission *admission, const struct stream *stream)
@@ -35,9 +37,24 @@ static bool may_use(const struct admission *admission, const struct stream *stre
 	return has_full_key(admission, stream) || !(info->unprotected || info->ignores_rights);
 }
 
+/* A head with two copies is the same instance as the last, since it has the same nodes. */
+static void introduce(struct admission *admission, struct greeting *greeting)
+{
+	const struct volume *volume = pool_volume(buffers_pool(admission->store->buffers));
+
+	custody_greet(admission->store->custody, greeting);
+	if (!volume_journal(volume))
+		return;
+	if (!journal_is_in_charge(volume_journal(volume)))
+		greeting->refusal =
+			"it is a head that is starting, or too few of its members answer";
+	hex_encode(admission->instance, &volume_claim(volume)->volume, sizeof(uint64_t));
+	greeting->epoch = volume_claim(volume)->epoch;
+}
+
 static void greet(void *context, struct stream *stream)
 {
-	const struct admission *admission = context;
+	struct admission *admission = context;
 	union socket_address local = socket_local_address(stream_fd(stream));
 	struct greeting greeting = { .version = PROTOCOL_VERSION, .instance = admission->instance };
 
@@ -55,6 +72,7 @@ static void greet(void *context, struct stream *stream)
 		greeting.offers[greeting.offer_count++] =
 			(struct offer){ info->name, info->wire, *info->host ? info->host : NULL };
 	}
+	introduce(admission, &greeting);
 	stream_send(stream, greeting_encode(&greeting));
 }
 
@@ -78,7 +96,7 @@ static int open_endpoint(const struct admission *admission, const struct stream 
 		status = network_transport(admission->network, i, &local, &transport, error);
 		if (status)
 			return status;
-		transport_listen(transport, declared_tag_landed, admission->declared);
+		transport_listen(transport, declared_tag_landed, admission->store->declared);
 		status = endpoint_open(transport, &local, admission->data_ports, endpoint, error);
 		return status ?: endpoint_connect(*endpoint, &attach->address, &remote, error);
 	}
@@ -192,11 +210,11 @@ int admission_create(const struct log *log, const char *key_file,
 }
 
 void admission_start(struct admission *admission, struct network *network,
-                     struct sessions *sessions, struct declared *declared)
+                     struct sessions *sessions, const struct store *store)
 {
 	admission->network = network;
 	admission->sessions = sessions;
-	admission->declared = declared;
+	admission->store = store;
 }
 
 void admission_destroy(struct admission *admission)

@@ -11,42 +11,18 @@
 #define ZERO_STEP (16 * MIB)
 #define ZERO_COST_MIN (32 * KIB) /* what a smaller piece counts for */
 
-enum buffer_state {
-	BUFFER_IDLE,
-	BUFFER_RECALLING,
-	BUFFER_ZEROING,
-	BUFFER_SETTLING,
-	BUFFER_RETIRED,
-};
-
-struct buffer {
-	struct buffers *all;
-	struct backing *backing; /* NULL if it is in the pool */
-	struct extents extents;
-	uint64_t length;
-	uint64_t reach; /* no byte past this and the length has been open to writes */
-
-	enum buffer_state state;
-	struct buffer_change change;
-	bool discarded;  /* it only waits to be zeroed */
-	bool tail_dirty; /* a failed write may have left bytes past the length */
-	bool shrunk;     /* so all memory past the length goes back */
-	uint64_t tail_from, preallocated_from; /* what is still to be zeroed starts here */
-	struct wait_queue waiters;
-	struct buffer_user *users, *appender;
-	struct generation generation;
-	struct backlog_job zeroing;
-	struct wait_entry settling;
-	uint64_t mark;                        /* of the volume, which that waits for */
-	struct buffer *open_prev, *open_next; /* in all->open */
-};
-
 static void wake(const struct buffer *buffer, struct wait_queue *queue)
 {
 	scheduler_wake_all(buffer->all->scheduler, queue);
 }
 
-struct buffer *buffer_create(struct buffers *buffers, struct backing *backing)
+static void note_change(const struct buffer *buffer)
+{
+	if (buffer->all->changed && buffer->owner)
+		buffer->all->changed(buffer->owner);
+}
+
+struct buffer *buffer_create(struct buffers *buffers, struct backing *backing, void *owner)
 {
 	struct area *area = backing ? backing_area(backing) : NULL;
 	struct buffer *buffer = malloc(sizeof(*buffer));
@@ -54,6 +30,7 @@ struct buffer *buffer_create(struct buffers *buffers, struct backing *backing)
 	if (!buffer)
 		return NULL;
 	*buffer = (struct buffer){ .all = buffers,
+		                   .owner = owner,
 		                   .backing = backing,
 		                   .generation = { buffers->scheduler, .value = 1 } };
 	if (area && area->size && extents_init(&buffer->extents, area)) {
@@ -127,6 +104,8 @@ void buffer_prepare_write(struct buffer *buffer, uint64_t from, uint64_t to)
 	extents_fill_for_write(&buffer->extents, buffer->all->pool, from, to, buffer->length);
 	/* If this fails, the writer is told that they are preallocated, and commits them itself. */
 	extents_commit(&buffer->extents, from, MIN(to, buffer->length));
+	if (buffer->extents.changed_to)
+		note_change(buffer);
 }
 
 int buffer_reserve(struct buffer *buffer, uint64_t from, uint64_t to)
@@ -136,9 +115,11 @@ int buffer_reserve(struct buffer *buffer, uint64_t from, uint64_t to)
 	if (buffer->backing)
 		return 0;
 	buffer_fill(buffer, from, to);
-	return extents_missing(&buffer->extents, from, to)
-	               ? -ENOMEM
-	               : extents_commit(&buffer->extents, from, to);
+	if (extents_missing(&buffer->extents, from, to))
+		return buffer_can_fill(buffer, from, to) ? -ENOMEM : -ENOSPC;
+	if (from < to)
+		note_change(buffer);
+	return extents_commit(&buffer->extents, from, to);
 }
 
 /* Gives back the preallocated memory, if nobody can be using it. */
@@ -218,6 +199,7 @@ static void become_idle(struct buffer *buffer)
 	buffer->state = BUFFER_IDLE;
 	buffer->tail_dirty = false;
 	buffer->reach = 0;
+	note_change(buffer);
 	trim(buffer);
 	wake(buffer, &buffer->waiters);
 	if (buffer->discarded)
@@ -240,6 +222,7 @@ void buffer_zero_step(struct backlog_job *job)
 	struct volume *volume = pool_volume(buffer->all->pool);
 	uint64_t budget = ZERO_STEP;
 
+	note_change(buffer);
 	zero_some(buffer, &buffer->change.zero_from, buffer->change.zero_to, buffer->change.punch,
 	          &budget);
 	zero_some(buffer, &buffer->tail_from, buffer->reach, buffer->shrunk, &budget);
@@ -340,6 +323,7 @@ int buffer_extend(struct buffer *buffer, uint64_t offset, uint64_t length)
 
 	if (!status)
 		buffer->length = MAX(buffer->length, length);
+	note_change(buffer);
 	return status;
 }
 
@@ -359,6 +343,7 @@ void buffer_retire(struct buffer *buffer)
 
 void buffer_discard(struct buffer *buffer)
 {
+	buffer->owner = NULL;
 	wake(buffer, &buffer->waiters);
 	wake(buffer, &buffer->generation.watchers);
 	if (buffer->backing) {
@@ -379,6 +364,8 @@ void buffer_add_user(struct buffer *buffer, struct buffer_user *user)
 
 void buffer_remove_user(struct buffer *buffer, struct buffer_user *user)
 {
+	if (user->writes)
+		note_change(buffer);
 	DL_DELETE(buffer->users, user);
 	if (!buffer->users)
 		DL_DELETE2(buffer->all->open, buffer, open_prev, open_next);
@@ -392,6 +379,9 @@ struct buffer_user *buffer_users(const struct buffer *buffer)
 
 void buffer_grant(struct buffer *buffer, struct buffer_user *user, uint64_t reach, bool pins)
 {
+	if (reach && !user->writes)
+		note_change(buffer);
+	user->writes |= reach != 0;
 	user->granted = true;
 	user->pins |= pins;
 	user->reach = MAX(user->reach, reach);
@@ -401,7 +391,8 @@ void buffer_grant(struct buffer *buffer, struct buffer_user *user, uint64_t reac
 void buffer_end_writing(struct buffer *buffer, struct buffer_user *user)
 {
 	user->reach = 0;
-	user->pins = false;
+	user->pins = user->writes = false;
+	note_change(buffer);
 	trim(buffer);
 }
 
@@ -437,8 +428,10 @@ struct generation *buffer_generation(struct buffer *buffer)
 
 void buffer_notify(struct buffer *buffer, enum buffer_event event)
 {
-	if (event == BUFFER_SYNCED || event == BUFFER_CLOSED)
+	if (event == BUFFER_SYNCED || event == BUFFER_CLOSED) {
 		generation_next(&buffer->generation);
+		note_change(buffer);
+	}
 	if (buffer->backing)
 		backing_notify(buffer->backing, event);
 }
@@ -447,13 +440,4 @@ void buffers_free_zeroing(struct buffers *buffers)
 {
 	while (buffers->zeroing.jobs)
 		buffer_free(CONTAINER_OF(buffers->zeroing.jobs, struct buffer, zeroing));
-}
-
-void buffers_recall_all(struct buffers *buffers)
-{
-	struct buffer *buffer;
-
-	DL_FOREACH2(buffers->open, buffer, open_next)
-		if (buffer->state == BUFFER_IDLE && buffer_is_granted(buffer))
-			buffer_change(buffer, (struct buffer_change){ 0 });
 }

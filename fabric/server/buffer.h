@@ -39,7 +39,7 @@ struct wait_queue *buffers_volume_waiters(struct buffers *buffers);
 struct backlog *buffers_zeroing(struct buffers *buffers);
 
 /* In the pool if `backing` is NULL. It takes the backing only if it succeeds. */
-struct buffer *buffer_create(struct buffers *buffers, struct backing *backing);
+struct buffer *buffer_create(struct buffers *buffers, struct backing *backing, void *owner);
 /* It must have no user. It is freed once its memory is zero. */
 void buffer_discard(struct buffer *buffer);
 
@@ -106,6 +106,7 @@ struct buffer_user {
 	bool granted;   /* it has the layout, and may be transferring */
 	uint64_t reach; /* it may write up to here */
 	bool pins;      /* it may be using preallocated memory */
+	bool writes; /* it has had a layout to write with, since its first writer opened the file */
 	struct buffer_user *prev, *next;
 };
 
@@ -130,3 +131,21 @@ void buffer_set_appender(struct buffer *buffer, struct buffer_user *user);
 struct generation *buffer_generation(struct buffer *buffer);
 /* Notifies the owner. A sync or a close also raises the generation. */
 void buffer_notify(struct buffer *buffer, enum buffer_event event);
+
+/* In a volume */
+
+/* `changed` gets the owner of a buffer whose length, committed memory or calm may have changed. */
+void buffers_watch(struct buffers *buffers, void (*changed)(void *owner));
+/* Whether it has no writer and no change under way, so that its copies are equal, and its tail
+ * zero. */
+bool buffer_is_calm(const struct buffer *buffer);
+/* Whether repair bars a layout of that kind for now. buffers_volume_waiters() tells when it ends.
+ */
+bool buffer_is_frozen(const struct buffer *buffer, bool write);
+/* The two copies of that range may differ. */
+void buffer_doubt(const struct buffer *buffer, uint64_t from, uint64_t to);
+/* For the journal alone. */
+struct extents *buffer_change_extents(struct buffer *buffer);
+void buffer_restore(struct buffer *buffer, uint64_t length, bool calm);
+/* Due once the volume has its addresses back. Mends what the last head's end may have left. */
+void buffer_recover(struct buffer *buffer);

@@ -1,6 +1,7 @@
-/* All of one peer's buffers, with its pool. */
+/* All of one peer's buffers, with its pool, and what they need of a volume. */
 #include "fabric/server/buffer_set.h"
 
+#include "fabric/base/hash.h"
 #include "fabric/volume/volume.h"
 
 #include <malloc.h>
@@ -23,9 +24,98 @@ void buffers_tidy_later(struct buffers *buffers)
 		timer_start(&buffers->tidy, TIDY_DELAY);
 }
 
-static void on_member_away(void *buffers)
+static void recall_all(void *context)
 {
-	buffers_recall_all(buffers);
+	struct buffer *buffer;
+
+	DL_FOREACH2(((struct buffers *)context)->open, buffer, open_next)
+		if (buffer_is_idle(buffer) && buffer_is_granted(buffer))
+			buffer_change(buffer, (struct buffer_change){ 0 });
+}
+
+static struct volume *volume_of(const struct buffer *buffer)
+{
+	return buffer->backing ? NULL : pool_volume(buffer->all->pool);
+}
+
+bool buffer_is_frozen(const struct buffer *buffer, bool write)
+{
+	const struct volume *volume = volume_of(buffer);
+
+	if (!volume || !volume_freezes(volume, write))
+		return false;
+	for (struct extent at = { 0 };
+	     (at = extent_map_next(&buffer->extents.all, at.offset + at.size)).size;)
+		if (volume_is_frozen(volume, at.address, at.size))
+			return true;
+	return false;
+}
+
+static bool recall_frozen(void *context)
+{
+	struct buffer *buffer;
+	bool done = true;
+
+	DL_FOREACH2(((struct buffers *)context)->open, buffer, open_next) {
+		const struct buffer_user *user;
+		bool written = false;
+
+		DL_FOREACH(buffer->users, user)
+			written |= user->granted && user->writes;
+		if (!buffer_is_granted(buffer) || !buffer_is_frozen(buffer, written))
+			continue;
+		done = false;
+		if (buffer_is_idle(buffer))
+			buffer_change(buffer, (struct buffer_change){ 0 });
+	}
+	return done;
+}
+
+/* What is preallocated is zeroed after a write that fails. */
+void buffer_doubt(const struct buffer *buffer, uint64_t from, uint64_t to)
+{
+	struct piece piece;
+
+	if (!volume_journal(volume_of(buffer)))
+		return;
+	for (; from < to && (piece = extents_next(&buffer->extents, from)).offset < to;
+	     from = piece.offset + piece.span.size)
+		if (!piece.preallocated)
+			volume_doubt(volume_of(buffer), (uintptr_t)piece.span.memory,
+			             MIN(piece.span.size, to - piece.offset));
+}
+
+bool buffer_is_calm(const struct buffer *buffer)
+{
+	const struct buffer_user *user;
+
+	LL_SEARCH_SCALAR(buffer->users, user, writes, true);
+	return !user && buffer_is_idle(buffer) && !buffer->tail_dirty;
+}
+
+struct extents *buffer_change_extents(struct buffer *buffer)
+{
+	return &buffer->extents;
+}
+
+void buffer_restore(struct buffer *buffer, uint64_t length, bool calm)
+{
+	buffer->length = length;
+	buffer->tail_dirty = !calm;
+}
+
+void buffer_recover(struct buffer *buffer)
+{
+	if (!buffer->tail_dirty)
+		return;
+	buffer_doubt(buffer, 0, buffer->length);
+	buffer->reach = UINT64_MAX;
+	buffer_scrub(buffer);
+}
+
+void buffers_watch(struct buffers *buffers, void (*changed)(void *owner))
+{
+	buffers->changed = changed;
 }
 
 static void on_progress(void *context)
@@ -48,8 +138,9 @@ struct buffers *buffers_create(struct loop *loop, struct scheduler *scheduler, s
 	backlog_init(&buffers->zeroing, loop, scheduler, buffer_zero_step);
 	timer_init(&buffers->tidy, loop, on_tidy, buffers);
 	if (pool_volume(pool))
-		volume_set_events(pool_volume(pool),
-		                  (struct volume_events){ on_member_away, on_progress, buffers });
+		volume_set_events(
+			pool_volume(pool),
+			(struct volume_events){ recall_all, recall_frozen, on_progress, buffers });
 	return buffers;
 }
 

@@ -98,6 +98,7 @@ int serve_bye(struct task *task, const struct bye_request *request UNUSED,
               struct bye_reply *reply UNUSED)
 {
 	dispatcher_of(task)->said_bye = true;
+	open_files_take_leave(task->caller->files);
 	return TASK_ENDS_SESSION;
 }
 
@@ -211,6 +212,13 @@ static void cut_off(struct caller *caller)
 	dispatcher->events->cut_off(dispatcher->session, NULL);
 }
 
+static void expel(struct caller *caller, const char *why)
+{
+	const struct dispatcher *dispatcher = CONTAINER_OF(caller, struct dispatcher, caller);
+
+	dispatcher->events->end(dispatcher->session, why);
+}
+
 struct caller *dispatcher_caller(struct dispatcher *dispatcher)
 {
 	return &dispatcher->caller;
@@ -224,7 +232,7 @@ struct dispatcher *dispatcher_create(const struct dispatcher_settings *settings)
 		return NULL;
 	*dispatcher = (struct dispatcher){
 		.caller = { settings->store, settings->client, settings->callers, notify, cut_off,
-		            settings->files, .locks = settings->locks },
+		            expel, settings->files, .locks = settings->locks },
 		.events = settings->events,
 		.session = settings->session,
 	};

@@ -69,6 +69,12 @@ bool extents_are_preallocated(const struct extents *extents, uint64_t from, uint
 	return extent_map_next(&extents->preallocated, from).offset < to;
 }
 
+static void note_change(struct extents *extents, uint64_t from, uint64_t to)
+{
+	extents->changed_from = extents->changed_to ? MIN(extents->changed_from, from) : from;
+	extents->changed_to = MAX(extents->changed_to, to);
+}
+
 /* Where the memory before `offset` ends, so that what follows can join it. Or NULL. */
 static const char *memory_before(const struct extents *extents, uint64_t offset)
 {
@@ -82,7 +88,8 @@ static bool add_preallocated(struct extents *extents, uint64_t offset, struct sp
 	if (extent_map_add(&extents->all, extent_of(offset, span)))
 		return false;
 	/* If this fails the pages count as committed, which costs only their memory. */
-	extent_map_add(&extents->preallocated, extent_of_range(offset, offset + span.size));
+	if (extent_map_add(&extents->preallocated, extent_of_range(offset, offset + span.size)))
+		note_change(extents, offset, offset + span.size);
 	return true;
 }
 
@@ -130,8 +137,10 @@ void extents_fill_for_write(struct extents *extents, struct pool *pool, uint64_t
 
 int extents_commit(struct extents *extents, uint64_t from, uint64_t to)
 {
-	return from < to ? extent_map_remove(&extents->preallocated, page_start(from), page_end(to))
-	                 : 0;
+	if (from >= to || !extents_are_preallocated(extents, page_start(from), page_end(to)))
+		return 0;
+	note_change(extents, page_start(from), page_end(to));
+	return extent_map_remove(&extents->preallocated, page_start(from), page_end(to));
 }
 
 int extents_commit_write(struct extents *extents, uint64_t from, uint64_t to, uint64_t length)
@@ -149,6 +158,8 @@ void extents_release(struct extents *extents, struct pool *pool, struct piece pi
 	if (from >= to || extent_map_remove(&extents->preallocated, from, to) ||
 	    extent_map_remove(&extents->all, from, to))
 		return;
+	if (!piece.preallocated)
+		note_change(extents, from, to);
 	pool_give(pool, (struct span){ piece.span.area, piece.span.memory + (from - piece.offset),
 	                               to - from });
 	if (extents->run_start > extent_map_end(&extents->all))
@@ -161,4 +172,14 @@ void extents_release_preallocated(struct extents *extents, struct pool *pool)
 		extents_release(
 			extents, pool,
 			extents_next(extents, extent_map_next(&extents->preallocated, 0).offset));
+}
+
+int extents_forget(struct extents *extents, uint64_t from, uint64_t to)
+{
+	return from < to ? extent_map_remove(&extents->all, from, to) : 0;
+}
+
+int extents_restore(struct extents *extents, uint64_t offset, struct span span)
+{
+	return extent_map_add(&extents->all, extent_of(offset, span));
 }

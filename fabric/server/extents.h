@@ -15,6 +15,8 @@ struct extents {
 	struct extent_map all;
 	struct extent_map preallocated; /* ranges among those */
 	uint64_t run_start;             /* where the writes that follow each other began */
+	/* All changes of committed memory lie between these. Whoever records them zeroes both. */
+	uint64_t changed_from, changed_to;
 };
 
 /* Memory that lies together, and is all of one kind. */
@@ -49,3 +51,7 @@ int extents_commit_write(struct extents *extents, uint64_t from, uint64_t to, ui
 /* Gives the whole pages of a piece back. They must be zero, and out of every client's reach. */
 void extents_release(struct extents *extents, struct pool *pool, struct piece piece);
 void extents_release_preallocated(struct extents *extents, struct pool *pool);
+
+/* For a volume's journal: forgets a range, or adds committed memory to a hole. */
+int extents_forget(struct extents *extents, uint64_t from, uint64_t to);
+int extents_restore(struct extents *extents, uint64_t offset, struct span span);

@@ -92,3 +92,8 @@ void guest_leave(struct caller *caller)
 		caller->invited_by->guest = NULL;
 	caller->invited_by = NULL;
 }
+
+const struct caller *guest_host(const struct caller *caller)
+{
+	return caller->invited_by ? caller->invited_by->host : NULL;
+}

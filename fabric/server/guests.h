@@ -13,3 +13,5 @@ bool guest_admit(struct caller *caller, uint64_t pass);
 void guests_dismiss_all(struct caller *host);
 /* Due when a connection ends. Its pass can be used again. */
 void guest_leave(struct caller *caller);
+/* Whose guest it is, or NULL. */
+const struct caller *guest_host(const struct caller *caller);

@@ -63,8 +63,7 @@ int node_check_move(const struct node *node, const struct node *parent, struct e
 	return node_directory(node) ? check_depth(parent, node_names(node)->height, advice) : 0;
 }
 
-/* Makes an entry that has no node this one's. */
-static void attach(struct entry *entry, struct node *node)
+void entry_attach(struct entry *entry, struct node *node)
 {
 	struct node *parent = entry->parent;
 
@@ -109,7 +108,7 @@ struct node *node_create(struct node *parent, const struct new_entry *new_entry)
 	struct entry *entry = node ? add_entry(parent, new_entry->name) : NULL;
 
 	if (entry)
-		attach(entry, node);
+		entry_attach(entry, node);
 	if (node)
 		node_put(node);
 	return entry ? node : NULL;
@@ -121,7 +120,7 @@ int node_link(struct node *node, struct node *parent, const char *name)
 
 	if (!entry)
 		return -ENOMEM;
-	attach(entry, node);
+	entry_attach(entry, node);
 	node_names(node)->linkable = false;
 	node_changed(node);
 	return 0;
@@ -175,7 +174,7 @@ int entry_move(struct entry *entry, struct node *parent, const char *name)
 	} else if (!(target = add_entry(parent, name))) {
 		return -ENOMEM;
 	}
-	attach(target, detach(entry));
+	entry_attach(target, detach(entry));
 	directory_remove(node_directory(entry->parent), entry);
 	take_up_count(target->node, generation);
 	return 0;
@@ -186,8 +185,8 @@ void entries_exchange(struct entry *one, struct entry *other)
 	uint64_t generation = MAX(generation_of(one->node), generation_of(other->node));
 	struct node *first = detach(one), *second = detach(other);
 
-	attach(one, second);
-	attach(other, first);
+	entry_attach(one, second);
+	entry_attach(other, first);
 	take_up_count(first, generation);
 	take_up_count(second, generation);
 }

@@ -16,6 +16,8 @@ int node_check_create(struct node *parent, const struct new_entry *entry, struct
 struct node *node_create(struct node *parent, const struct new_entry *entry);
 /* Gives a node that is no directory one more name, which must be free. */
 int node_link(struct node *node, struct node *parent, const char *name);
+/* Makes an entry that has its parent, and is no node's name yet, this one's. */
+void entry_attach(struct entry *entry, struct node *node);
 /* Frees the entry. A directory must be empty. */
 void entry_remove(struct entry *entry);
 

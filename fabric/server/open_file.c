@@ -13,6 +13,7 @@ struct open_files {
 	uint64_t last_cookie;
 	struct endpoint *endpoint; /* or NULL */
 	bool takes_bounced;
+	bool took_leave;
 	struct area bounce; /* mapped on first use, and for one connection */
 	struct visitor visitor;
 };
@@ -382,11 +383,20 @@ struct open_files *open_files_create(const struct open_files_settings *settings)
 	return files;
 }
 
+void open_files_take_leave(struct open_files *files)
+{
+	files->took_leave = true;
+}
+
+/* A client that goes without a word may have written to only one of two copies. */
 void open_files_destroy(struct open_files *files)
 {
-	while (files && files->by_node)
+	while (files && files->by_node) {
 		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): freeing takes it off the list */
+		if (files->by_node->user.writes && !files->took_leave)
+			buffer_doubt(files->by_node->buffer, 0, UINT64_MAX);
 		file_free(files->by_node);
+	}
 	free(files);
 }
 

@@ -33,6 +33,8 @@ struct open_files_settings {
 };
 
 struct open_files *open_files_create(const struct open_files_settings *settings);
+/* Its client has said that it is leaving, and so has told of every write that failed. */
+void open_files_take_leave(struct open_files *files);
 /* Closes them all, with their locks. It must be disconnected. */
 void open_files_destroy(struct open_files *files);
 size_t open_files_count(const struct open_files *files);

@@ -147,17 +147,6 @@ static void remember(struct saver *saver, const struct node *node)
 	saved_fail(&saver->file, -ENOMEM, "out of memory");
 }
 
-static void forget_linked(struct saver *saver)
-{
-	struct linked *linked = saver->linked, *next;
-
-	HASH_CLEAR(hh, saver->linked);
-	for (; linked; linked = next) {
-		next = linked->hh.next;
-		free(linked);
-	}
-}
-
 static void put_entry(struct saver *saver, const struct entry *entry)
 {
 	const struct linked *linked;
@@ -190,7 +179,7 @@ int save_pool(const struct tree *tree, int fd, struct saved_header *header, stru
 		else
 			saved_put_number(&saver.file, SAVED_END);
 	}
-	forget_linked(&saver);
+	hash_free_all(saver.linked);
 	status = saved_end_writing(&saver.file);
 	*header = saver.file.header;
 	return status;

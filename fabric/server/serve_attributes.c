@@ -88,7 +88,7 @@ static struct optional_space space_of(const struct store *store)
 		               .pool_used = pool_size(pool) - pool_free(pool) };
 
 	if (pool_volume(pool))
-		volume_count_members(pool_volume(pool), &space);
+		volume_summarize(pool_volume(pool), &space);
 	declared_add_space(store->declared, &space);
 	return (struct optional_space){ true, space };
 }
@@ -98,6 +98,7 @@ int serve_ping(struct task *task, const struct ping_request *request UNUSED,
                struct ping_reply *reply)
 {
 	reply->space = space_of(task->caller->store);
+	reply->contacts = task_volume(task) ? volume_contacts(task_volume(task)) : NULL;
 	return 0;
 }
 

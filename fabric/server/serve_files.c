@@ -1,5 +1,6 @@
 /* The handlers for a file's memory and length. */
 #include "fabric/server/serve_files.h"
+#include "fabric/server/custody.h"
 #include "fabric/volume/volume.h"
 
 #include <errno.h>
@@ -113,7 +114,7 @@ int file_resize(struct task *task, struct node *node, uint64_t length)
 	if (length > (dense ? pool_size(buffers_pool(task->caller->store->buffers))
 	                    : buffer_capacity(buffer)))
 		return -EFBIG;
-	status = task_await_idle(task, buffer) ?: reserve(task, node, 0, dense ? length : 0);
+	status = custody_check_change(task, node) ?: task_await_idle(task, buffer) ?: reserve(task, node, 0, dense ? length : 0);
 	if (status)
 		return status;
 	return make_change(task, node, (struct buffer_change){ .resize = true, .length = length });
@@ -132,6 +133,14 @@ int file_recall_writers(struct task *task, struct node *node)
 	task->last_grant = open_files_last_grant(task->caller->files);
 	buffer_change(buffer, (struct buffer_change){ 0 });
 	return task_await_idle(task, buffer);
+}
+
+/* Due before a layout is granted. */
+static int await_repair(struct task *task, const struct buffer *buffer, bool write)
+{
+	return buffer_is_frozen(buffer, write)
+	               ? task_park(task, buffers_volume_waiters(task->caller->store->buffers))
+	               : 0;
 }
 
 static int check_open(struct task *task, const struct node *node,
@@ -161,9 +170,10 @@ static int prepare_open(struct task *task, struct node *node, const struct open_
 	if (!status && request->truncate)
 		status = file_resize(task, node, 0);
 	if (!status && writable)
-		status = task_await_leases(task, node);
+		status = custody_check_change(task, node) ?: task_await_leases(task, node);
 	if (!status)
-		status = task_await_idle(task, node_buffer(node));
+		status = task_await_idle(task, node_buffer(node))
+		                 ?: await_repair(task, node_buffer(node), writable);
 	return status ?: fill_holes(task, node, writable);
 }
 
@@ -184,7 +194,9 @@ int file_open(struct task *task, struct node *node, const struct open_request *r
 		return file ? 0 : -ENOMEM;
 
 	task_offer_lease(task, node);
-	if (request->write && !buffer_length(buffer) && !buffer_extents(buffer)->all.count)
+	/* A request that has made the file cannot wait for a chunk that is frozen. */
+	if (request->write && !buffer_length(buffer) && !buffer_extents(buffer)->all.count &&
+	    !(task_volume(task) && volume_freezes(task_volume(task), true)))
 		buffer_prepare_write(buffer, 0, 0);
 	status = open_file_grant(file, (struct layout_range){ .read_ahead = true }, &reply->layout,
 	                         &task->outcome->advice);
@@ -268,6 +280,8 @@ int serve_map(struct task *task, const struct map_request *request, struct map_r
 	if (request->append && open_file_await_append_lock(file))
 		return task_park(task, buffer_waiters(buffer));
 	node = open_file_node(file);
+	if (open_file_is_writable(file) && custody_check_change(task, node))
+		return -EPERM;
 	/* A new session took the file over without recalling the leases on it. */
 	others = open_file_is_writable(file) ? leases_recall(node, task->caller->holder) : NULL;
 	if (others)
@@ -280,7 +294,9 @@ int serve_map(struct task *task, const struct map_request *request, struct map_r
 		                       request->append ? buffer_length(buffer) : request->offset,
 		                       request->size);
 	if (!status)
-		status = open_file_grant(file, range, &reply->layout, &task->outcome->advice);
+		status = await_repair(task, buffer, open_file_is_writable(file))
+		                 ?: open_file_grant(file, range, &reply->layout,
+		                                    &task->outcome->advice);
 	if (!status && request->append)
 		open_file_take_append_lock(file);
 	return status;
@@ -397,6 +413,5 @@ int serve_allocate(struct task *task, const struct allocate_request *request,
 		return -EBADF;
 	if (task_await_idle(task, buffer_of(file)))
 		return TASK_PARKED;
-	return task->changed ? refuse_shrunk(task, open_file_node(file))
-	                     : allocate(task, open_file_node(file), request);
+	return task->changed ? refuse_shrunk(task, open_file_node(file)) : custody_check_change(task, open_file_node(file)) ?: allocate(task, open_file_node(file), request);
 }

@@ -1,5 +1,6 @@
 /* The handlers for names. */
 #include "fabric/base/text.h"
+#include "fabric/server/custody.h"
 #include "fabric/server/names.h"
 #include "fabric/server/serve_files.h"
 
@@ -177,10 +178,10 @@ int serve_make(struct task *task, const struct make_request *request, struct mak
 	return status;
 }
 
-static int refuse_declared(struct task *task, const struct node *node)
+static int refuse_kept(struct task *task, const struct node *node)
 {
 	if (!node_is_declared(node))
-		return 0;
+		return custody_check_change(task, node);
 	return task_refuse(task, -EPERM,
 	                   "%s was declared by the peer, and cannot be removed, renamed or linked",
 	                   node_name(node));
@@ -203,7 +204,7 @@ int serve_link(struct task *task, const struct link_request *request, struct lin
 		return -EPERM;
 	if (!node_names(node)->count && !node_names(node)->linkable)
 		return -ENOENT;
-	status = refuse_declared(task, node) ?: await_leases(task, node, to.parent);
+	status = refuse_kept(task, node) ?: await_leases(task, node, to.parent);
 	if (!status)
 		status = node_link(node, to.parent, request->to_name);
 	reply->attributes = node_attributes(node);
@@ -215,7 +216,7 @@ static int check_removable(struct task *task, const struct node *node, bool as_d
 	if (S_ISDIR(node_mode(node)) != as_directory)
 		return as_directory ? -ENOTDIR : -EISDIR;
 	return as_directory && directory_count(node_directory(node)) ? -ENOTEMPTY
-	                                                             : refuse_declared(task, node);
+	                                                             : refuse_kept(task, node);
 }
 
 int serve_remove(struct task *task, const struct remove_request *request,
@@ -234,7 +235,7 @@ int serve_remove(struct task *task, const struct remove_request *request,
 
 static int check_move(struct task *task, const struct node *node, const struct node *parent)
 {
-	return refuse_declared(task, node) ?: node_check_move(node, parent, &task->outcome->advice);
+	return refuse_kept(task, node) ?: node_check_move(node, parent, &task->outcome->advice);
 }
 
 static int check_rename(struct task *task, const struct place *from, const struct place *to)

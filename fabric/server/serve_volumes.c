@@ -1,4 +1,5 @@
 /* The handlers by which a peer is a volume's head, or one of its members. */
+#include "fabric/server/custody.h"
 #include "fabric/server/task.h"
 #include "fabric/volume/volume.h"
 
@@ -50,12 +51,25 @@ int serve_members(struct task *task, const struct members_request *request,
 	     list->count < MEMBERS_PER_REPLY &&
 	     volume_describe(volume, number, &list->items[list->count]);
 	     number++) {
+		number = list->items[list->count].number;
 		if (bytes)
 			list->items[list->count].used = bytes[number];
 		list->count += !bytes || bytes[number];
 	}
 	free(bytes);
 	return 0;
+}
+
+int serve_doubt(struct task *task, const struct doubt_request *request,
+                struct doubt_reply *reply UNUSED)
+{
+	struct open_file *file;
+	int status = task_file(task, &file);
+
+	if (!status)
+		buffer_doubt(node_buffer(open_file_node(file)), request->offset,
+		             request->offset + request->size);
+	return status;
 }
 
 /* There is no recall, because the head has seen to it that no client is using the range. */
@@ -90,7 +104,7 @@ int serve_wipe(struct task *task, const struct wipe_request *request,
                struct wipe_reply *reply UNUSED)
 {
 	struct wipe_range range;
-	int status = 0;
+	int status = custody_check_head(task);
 
 	if (request->ranges.size % sizeof(range) ||
 	    request->ranges.size > WIPE_RANGES_MAX * sizeof(range))
@@ -105,5 +119,6 @@ int serve_wipe(struct task *task, const struct wipe_request *request,
 int serve_warm(struct task *task, const struct warm_request *request,
                struct warm_reply *reply UNUSED)
 {
-	return treat(task, request->offset, request->size, pool_prefault);
+	return custody_check_head(task)
+	               ?: treat(task, request->offset, request->size, pool_prefault);
 }

@@ -3,9 +3,12 @@
 
 #include "fabric/base/memory.h"
 #include "fabric/server/admission.h"
+#include "fabric/server/custody.h"
 #include "fabric/server/keep.h"
 #include "fabric/server/leases.h"
 #include "fabric/server/locks.h"
+#include "fabric/server/recorder.h"
+#include "fabric/server/replay.h"
 #include "fabric/server/save.h"
 #include "fabric/server/tree.h"
 #include "fabric/transport/pinning.h"
@@ -24,9 +27,10 @@ struct server {
 	struct network *network;
 	struct sessions *sessions;
 	struct volume *volume; /* or NULL */
-	struct pool *pool;     /* which store.buffers owns */
-	uint64_t pool_size;    /* as it was asked for */
-	uint64_t copies; /* registrations of writable memory: those who only read get their own */
+	struct recorder recorder;
+	struct pool *pool;      /* which store.buffers owns */
+	uint64_t pool_size;     /* as it was asked for */
+	uint64_t registrations; /* of writable memory: those who only read get their own */
 };
 
 static int open_network(struct server *server, const struct fabric_settings *fabric,
@@ -35,9 +39,9 @@ static int open_network(struct server *server, const struct fabric_settings *fab
 	union socket_address address = listener_address(server->listener);
 	struct loop *loop = server->store.loop;
 	struct pinning pinning = {
-		.buffers =
-			settings->declared_read_only + server->copies * settings->declared_writable,
-		.pool = server->copies * roundup(settings->pool, page_size()),
+		.buffers = settings->declared_read_only +
+		           server->registrations * settings->declared_writable,
+		.pool = server->registrations * roundup(settings->pool, page_size()),
 		.connections = 1,
 	};
 	int status =
@@ -92,8 +96,9 @@ static int make_store(struct server *server, const struct server_settings *setti
 	store->declared = declared_create(store, server->network, available);
 	store->leases = leases_create(store->loop, store->scheduler, !settings->in_program);
 	store->locks = locks_create(store->scheduler);
+	store->custody = custody_create();
 	if (store->scheduler && store->buffers && store->tree && store->declared && store->leases &&
-	    store->locks)
+	    store->locks && store->custody)
 		return 0;
 	return fail(error, -ENOMEM, "out of memory");
 }
@@ -116,14 +121,14 @@ static int start(struct server *server, const struct fabric_settings *fabric,
 	if (!status)
 		status = open_network(server, fabric, settings, error);
 	if (!status && settings->is_head)
-		status = volume_create(loop, fabric, &server->volume, error);
+		status = volume_create(loop, fabric, (unsigned)MAX(settings->copies, 1),
+		                       server->address, &server->volume, error);
 	if (!status)
 		status = make_store(server, settings, error);
 	if (status)
 		return status;
 	server->sessions = sessions_create(&server->store, fabric->timeout);
-	admission_start(server->admission, server->network, server->sessions,
-	                server->store.declared);
+	admission_start(server->admission, server->network, server->sessions, &server->store);
 	return server->sessions ? 0 : fail(error, -ENOMEM, "out of memory");
 }
 
@@ -138,7 +143,7 @@ int server_create(struct loop *loop, const struct fabric_settings *fabric,
 		return fail(error, -ENOMEM, "out of memory");
 	server->store.loop = loop;
 	server->pool_size = settings->pool;
-	server->copies = settings->read_key_file ? 2 : 1;
+	server->registrations = settings->read_key_file ? 2 : 1;
 	status = start(server, fabric, settings, error);
 	if (status)
 		server_destroy(server);
@@ -160,6 +165,7 @@ void server_destroy(struct server *server)
 	buffers_destroy(server->store.buffers);
 	volume_destroy(server->volume);
 	locks_destroy(server->store.locks);
+	custody_destroy(server->store.custody);
 	scheduler_destroy(server->store.scheduler);
 	admission_destroy(server->admission);
 	network_close(server->network);
@@ -174,6 +180,57 @@ struct declared *server_declared(const struct server *server)
 struct volume *server_volume(const struct server *server)
 {
 	return server->volume;
+}
+
+static void flush(void *server)
+{
+	recorder_flush(&((struct server *)server)->recorder);
+}
+
+static bool sweep(void *server, bool first)
+{
+	return recorder_sweep(&((struct server *)server)->recorder, first);
+}
+
+static void on_committed(void *server)
+{
+	sessions_release(((struct server *)server)->sessions);
+}
+
+static void on_lapsed(void *server)
+{
+	sessions_disconnect(((struct server *)server)->sessions);
+}
+
+int server_take_over(struct server *server, const struct address *members, size_t count,
+                     struct error *error)
+{
+	struct journal *journal = volume_journal(server->volume);
+	struct tree *tree = server->store.tree;
+	struct packer batches = { 0 };
+	int status;
+
+	if (!journal)
+		return 0;
+	status = volume_take_over(server->volume, members, count, &batches, error);
+	if (!status && batches.size &&
+	    !replay_tree(tree, server->volume,
+	                 (struct unpacker){ batches.data, batches.size, false }))
+		status = fail(
+			error, -EBADMSG,
+			"the volume's journal is damaged, or this host lacks the memory for it");
+	if (!status && batches.size)
+		log_print(&server->store.loop->log, LOG_NOTICE,
+		          "has taken the volume over, with %" PRIu64 " name%s", tree_count(tree),
+		          tree_count(tree) == 1 ? "" : "s");
+	packer_free(&batches);
+	if (status)
+		return status;
+	server->recorder = (struct recorder){ tree, .journal = journal };
+	recorder_start(&server->recorder);
+	journal_set_user(journal,
+	                 (struct journal_user){ flush, sweep, on_committed, on_lapsed, server });
+	return 0;
 }
 
 static void log_resized(const struct server *server)
@@ -195,7 +252,7 @@ int server_resize_pool(struct server *server, uint64_t size, struct error *error
 	uint64_t wanted = roundup(size, page_size());
 	uint64_t available = pool_size(server->pool) + declared_memory_left(server->store.declared);
 	/* What the pool has once had stays claimed of the memlock limit. */
-	uint64_t to_pin = server->copies * (wanted - MIN(wanted, pool_mapped(server->pool)));
+	uint64_t to_pin = server->registrations * (wanted - MIN(wanted, pool_mapped(server->pool)));
 
 	if (size == server->pool_size)
 		return 0;
@@ -234,7 +291,10 @@ void server_log_dropped(const struct server *server)
 {
 	struct pool_totals totals = save_totals(server->store.tree);
 
-	if (totals.files)
+	if (volume_journal(server->volume))
+		log_print(&server->store.loop->log, LOG_NOTICE,
+		          "the members keep the volume's %s for the next head", totals.text);
+	else if (totals.files)
 		log_print(&server->store.loop->log, LOG_NOTICE, "dropped the %s's %s%s",
 		          server->volume ? "volume" : "pool", totals.text,
 		          server->volume ? "" : ": --keep DIRECTORY saves a pool");

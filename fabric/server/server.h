@@ -19,6 +19,12 @@ void server_destroy(struct server *server);
 struct declared *server_declared(const struct server *server);
 /* NULL unless it is a head. */
 struct volume *server_volume(const struct server *server);
+/*
+ * A head with two copies takes over what those members hold, if anything. Due before buffers are
+ * declared. It runs the loop, as volume_take_over() does.
+ */
+int server_take_over(struct server *server, const struct address *members, size_t count,
+                     struct error *error);
 
 /*
  * Changes nothing if it fails. A pool that holds more than `size` shrinks to that as files go.

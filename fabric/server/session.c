@@ -6,6 +6,8 @@
 #include "fabric/control/operations.h"
 #include "fabric/server/dispatch.h"
 #include "fabric/server/guests.h"
+#include "fabric/server/outbox.h"
+#include "fabric/volume/volume.h"
 
 #include <errno.h>
 
@@ -20,6 +22,7 @@ struct sessions {
 	uint64_t timeout;
 	struct session *by_client;
 	struct callers callers;
+	struct outbox outbox;
 	uint64_t last_grant, last_number;
 };
 
@@ -79,6 +82,7 @@ static void end(void *context, const char *why)
 	dispatcher_destroy(session->dispatcher);
 	open_files_destroy(session->files);
 	lock_client_destroy(session->locks);
+	outbox_forget(&session->all->outbox, &session->channel);
 	channel_reset(&session->channel);
 	timer_stop(&session->expiry);
 	if (session->hh.tbl)
@@ -131,9 +135,11 @@ static void on_accept_check(void *context)
 	}
 }
 
-static void send_message(void *session, message_t *message)
+static void send_message(void *context, message_t *message)
 {
-	channel_send(&((struct session *)session)->channel, message);
+	struct session *session = context;
+
+	outbox_send(&session->all->outbox, &session->channel, message);
 }
 
 static void send_recall(void *session, uint64_t node, uint64_t grant)
@@ -201,7 +207,7 @@ static struct session *create(struct sessions *all, const struct attach *attach,
 static void on_message(void *context, message_t *message)
 {
 	struct session *session = context;
-	struct scheduler *scheduler = session->all->store->scheduler;
+	const struct sessions *all = session->all;
 
 	if (channel_receive(&session->channel, message)) {
 		end(session, "it sent a malformed request");
@@ -210,7 +216,8 @@ static void on_message(void *context, message_t *message)
 		note_heard(session);
 		dispatcher_receive(session->dispatcher, message);
 	}
-	scheduler_run(scheduler);
+	scheduler_run(all->store->scheduler);
+	journal_hurry(all->outbox.journal);
 }
 
 static void on_ended(void *context, int status, const char *why)
@@ -252,6 +259,8 @@ int sessions_fence(struct sessions *sessions, const struct attach *attach, bool 
 
 	if (!attach->takes_volumes && pool_volume(buffers_pool(sessions->store->buffers)))
 		return fail(error, -EPROTO, "it is the head of a volume: upgrade this client");
+	if (!journal_is_in_charge(sessions->outbox.journal))
+		return fail(error, -EAGAIN, "too few of its members answer");
 	if (!session && attach->pass && HASH_COUNT(sessions->by_client) >= SESSIONS_WITH_GUESTS_MAX)
 		return fail(error, -EUSERS, "the peer has no room for more guests");
 	if (!session)
@@ -307,8 +316,15 @@ struct sessions *sessions_create(const struct store *store, uint64_t timeout)
 	struct sessions *sessions = malloc(sizeof(*sessions));
 
 	if (sessions)
-		*sessions = (struct sessions){ .store = store, .timeout = timeout };
+		*sessions = (struct sessions){ store, timeout,
+			                       .outbox.journal = volume_journal(
+						       pool_volume(buffers_pool(store->buffers))) };
 	return sessions;
+}
+
+void sessions_release(struct sessions *sessions)
+{
+	outbox_release(&sessions->outbox);
 }
 
 void sessions_disconnect(struct sessions *sessions)

@@ -20,6 +20,8 @@ struct sessions *sessions_create(const struct store *store, uint64_t timeout);
 void sessions_destroy(struct sessions *sessions);
 /* Ends every connection, so that no write can still land. The clients may resume their sessions. */
 void sessions_disconnect(struct sessions *sessions);
+/* Sends the messages that have waited for what the volume's journal has now committed. */
+void sessions_release(struct sessions *sessions);
 
 /*
  * Ends the connection that the same client had before, so that none of its earlier writes can still

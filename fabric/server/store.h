@@ -9,4 +9,5 @@ struct store {
 	struct declared *declared;
 	struct leases *leases;
 	struct locks *locks;
+	struct custody *custody;
 };

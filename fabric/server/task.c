@@ -63,7 +63,8 @@ int task_await_space(struct task *task)
 	if (queue || !task_volume(task))
 		return queue ? task_park(task, queue) : 0;
 	task->freeing_mark = task->freeing_mark ?: volume_freeing_mark(task_volume(task));
-	return volume_has_freed(task_volume(task), task->freeing_mark)
+	return volume_has_freed(task_volume(task), task->freeing_mark) &&
+	                       !volume_may_gain_room(task_volume(task))
 	               ? 0
 	               : task_park(task, buffers_volume_waiters(store->buffers));
 }

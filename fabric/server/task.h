@@ -52,6 +52,8 @@ struct caller {
 	void (*notify)(struct caller *caller, const struct request *request);
 	/* Ends its connection. */
 	void (*cut_off)(struct caller *caller);
+	/* Ends its session, for a request of another. `why` is for the log. */
+	void (*expel)(struct caller *caller, const char *why);
 	struct open_files *files;
 	struct lock_client *locks;
 	struct holder *holder; /* NULL unless its client takes leases */

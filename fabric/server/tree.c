@@ -15,6 +15,8 @@ struct tree {
 	uint64_t further_names;                 /* beyond each node's first */
 	struct node *removed, *removed_earlier; /* since `free_timer` last ran, and before */
 	struct timer free_timer;
+	struct tree_watcher watcher;
+	struct node *changed, *current;
 };
 
 struct node {
@@ -34,6 +36,8 @@ struct node {
 		uint32_t device;
 	};
 	struct node *next_removed;
+	struct node *changed_prev, *changed_next; /* NULL unless it is on that list */
+	bool xattrs_changed;
 	UT_hash_handle hh;
 };
 
@@ -89,9 +93,41 @@ struct node_leases *node_leases(const struct node *node)
 	return (struct node_leases *)&node->leases;
 }
 
+static bool is_watched(const struct node *node)
+{
+	return node->tree->watcher.context && !node_is_declared(node);
+}
+
+static void note_change(void *context)
+{
+	struct node *node = context;
+
+	if (node->changed_prev || !is_watched(node))
+		return;
+	DL_APPEND2(node->tree->changed, node, changed_prev, changed_next);
+	node->tree->watcher.changed(node->tree->watcher.context);
+}
+
+static void note_name(const struct entry *entry, const struct node *node)
+{
+	const struct tree_watcher *watcher = &entry->node->tree->watcher;
+
+	if (is_watched(entry->node))
+		watcher->named(watcher->context, entry, node);
+}
+
+static void forget_change(struct node *node)
+{
+	if (node->changed_prev)
+		DL_DELETE2(node->tree->changed, node, changed_prev, changed_next);
+	node->changed_prev = NULL;
+	node->xattrs_changed = false;
+}
+
 void node_changed(struct node *node)
 {
 	clock_gettime(CLOCK_REALTIME, &node->ctime);
+	note_change(node);
 }
 
 void node_modified(struct node *node)
@@ -173,6 +209,7 @@ const struct xattrs *node_xattrs(const struct node *node)
 static int note_xattrs(struct node *node, uint64_t before, int status)
 {
 	node->tree->xattr_bytes += node->xattrs.bytes - before;
+	node->xattrs_changed |= !status && is_watched(node);
 	if (!status)
 		node_changed(node);
 	return status;
@@ -197,7 +234,7 @@ static bool make_body(struct node *node, const struct new_entry *entry)
 	if (S_ISDIR(node->mode))
 		return (node->directory = directory_create());
 	if (S_ISREG(node->mode))
-		return (node->buffer = buffer_create(node->tree->buffers, entry->backing));
+		return (node->buffer = buffer_create(node->tree->buffers, entry->backing, node));
 	if (is_special_type(node->mode)) {
 		node->device = S_ISCHR(node->mode) || S_ISBLK(node->mode) ? entry->device : 0;
 		return true;
@@ -209,6 +246,9 @@ static bool make_body(struct node *node, const struct new_entry *entry)
 
 static void node_free(struct node *node)
 {
+	forget_change(node);
+	if (node == node->tree->current)
+		tree_advance(node->tree);
 	if (node->hh.tbl)
 		HASH_DEL(node->tree->nodes, node);
 	if (S_ISREG(node->mode)) {
@@ -225,7 +265,7 @@ static void node_free(struct node *node)
 	free(node);
 }
 
-static struct node *make_node(struct tree *tree, uint64_t id, const struct new_entry *entry)
+struct node *node_new_as(struct tree *tree, uint64_t id, const struct new_entry *entry)
 {
 	struct node *node = malloc(sizeof(*node));
 
@@ -247,7 +287,7 @@ static struct node *make_node(struct tree *tree, uint64_t id, const struct new_e
 
 struct node *node_new(struct tree *tree, const struct new_entry *entry)
 {
-	return make_node(tree, tree->next_id++, entry);
+	return node_new_as(tree, tree->next_id++, entry);
 }
 
 void node_get(struct node *node)
@@ -279,12 +319,14 @@ void node_add_name(struct node *node, struct entry *entry)
 	entry->node = node;
 	DL_APPEND(node->names.first, entry);
 	node->tree->further_names += node->names.count++ > 0;
+	note_name(entry, node);
 }
 
 void node_drop_name(struct entry *entry)
 {
 	struct node *node = entry->node;
 
+	note_name(entry, NULL);
 	DL_DELETE(node->names.first, entry);
 	node->tree->further_names -= --node->names.count > 0;
 	entry->node = NULL;
@@ -333,10 +375,10 @@ struct tree *tree_create(struct loop *loop, struct buffers *buffers, uint64_t fi
 		return NULL;
 	*tree = (struct tree){ .buffers = buffers, .next_id = first_id };
 	timer_init(&tree->free_timer, loop, on_free_timer, tree);
-	tree->root =
-		make_node(tree, ROOT_NODE,
-	                  &(struct new_entry){
-				  .mode = S_IFDIR | 0755, .uid = OWNER_UNSET, .gid = OWNER_UNSET });
+	tree->root = node_new_as(tree, ROOT_NODE,
+	                         &(struct new_entry){ .mode = S_IFDIR | 0755,
+	                                              .uid = OWNER_UNSET,
+	                                              .gid = OWNER_UNSET });
 	if (tree->root)
 		return tree;
 	free(tree);
@@ -380,4 +422,36 @@ uint64_t tree_limit(const struct tree *tree)
 bool tree_has_pool(const struct tree *tree)
 {
 	return pool_volume(buffers_pool(tree->buffers)) || pool_size(buffers_pool(tree->buffers));
+}
+
+void tree_watch(struct tree *tree, struct tree_watcher watcher)
+{
+	tree->watcher = watcher;
+	buffers_watch(tree->buffers, note_change);
+}
+
+struct node *tree_take_changed(struct tree *tree, bool *xattrs)
+{
+	struct node *node = tree->changed;
+
+	if (node) {
+		*xattrs = node->xattrs_changed;
+		forget_change(node);
+	}
+	return node;
+}
+
+void tree_rewind(struct tree *tree)
+{
+	tree->current = tree->nodes;
+}
+
+struct node *tree_current(const struct tree *tree)
+{
+	return tree->current;
+}
+
+void tree_advance(struct tree *tree)
+{
+	tree->current = tree->current->hh.next;
 }

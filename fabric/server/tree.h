@@ -105,3 +105,27 @@ const struct xattrs *node_xattrs(const struct node *node);
 /* As in xattrs.h. They set ctime. */
 int node_set_xattr(struct node *node, const char *name, struct byte_string value);
 int node_remove_xattr(struct node *node, const char *name);
+
+/* For a volume's journal. Declared buffers are left out of the changes. */
+
+struct tree_watcher {
+	/* tree_take_changed() has something to give. */
+	void (*changed)(void *context);
+	/* The entry now leads to `node`, or with NULL to none. */
+	void (*named)(void *context, const struct entry *entry, const struct node *node);
+	void *context;
+};
+
+void tree_watch(struct tree *tree, struct tree_watcher watcher);
+/* A node that has changed since it was last taken, or NULL; and whether its extended attributes
+ * have. */
+struct node *tree_take_changed(struct tree *tree, bool *xattrs);
+
+/* One walk over all nodes, oldest first, which may be made and freed meanwhile. */
+void tree_rewind(struct tree *tree);
+/* NULL at the end. */
+struct node *tree_current(const struct tree *tree);
+void tree_advance(struct tree *tree);
+
+/* As node_new(), with an id that no node has. */
+struct node *node_new_as(struct tree *tree, uint64_t id, const struct new_entry *entry);

@@ -1,5 +1,6 @@
 #include "fabric/volume/member.h"
 
+#include "fabric/base/address.h"
 #include "fabric/client/link.h"
 
 #include <errno.h>
@@ -19,7 +20,7 @@ static void set_state(struct member *member, enum member_state state)
 
 	member->state = state;
 	member->absences += state == MEMBER_AWAY && before != state;
-	member->events->changed(member->events->context, member, before);
+	member->all->changed(member->all->context, member, before);
 }
 
 /* Each step makes one call, and names the step that takes its answer. */
@@ -80,26 +81,29 @@ static void give_up(struct member *member, const char *why)
 		                     : 2 * heartbeat_interval(member->peer->timeout));
 }
 
-static bool has_failed(struct member *member)
+static const char *explain(const struct member *member)
 {
-	int status = member->answer.status;
-
-	if (status)
-		give_up(member, status == -EHOSTDOWN || status == -ETIMEDOUT
-		                        ? member->peer->status.last_error.text
-		                : status == -EAGAIN ? "it belongs to another head"
-		                : status == -EACCES ? "we have only its read key"
-		                                    : strerror(-status));
-	return status;
+	switch (member->answer.status) {
+	case -EHOSTDOWN:
+	case -ETIMEDOUT:
+		return member->peer->status.last_error.text;
+	case -EAGAIN:
+		return "it belongs to another head";
+	case -EEXIST:
+		return "it holds another volume, which has two copies: start a head for that with "
+		       "--copies 2, or restart the member to empty it";
+	case -EACCES:
+		return "we have only its read key";
+	default:
+		return strerror(-member->answer.status);
+	}
 }
 
-static void lock_slab(struct member *member, void (*next)(struct member *member))
+static bool has_failed(struct member *member)
 {
-	if (!has_failed(member))
-		handle_lock(member->handle,
-		            &(struct lock_range){ LOCK_TYPE_EXCLUSIVE, true, 0, OFFSET_MAX,
-		                                  .owner = 1 },
-		            false, then(member, next));
+	if (member->answer.status)
+		give_up(member, explain(member));
+	return member->answer.status;
 }
 
 /* Wiping */
@@ -142,9 +146,6 @@ static void wipe(struct member *member)
 static void lose(struct member *member, const char *why)
 {
 	error_format(&member->problem, "%s", why);
-	close_slab(member);
-	extent_map_clear(&member->dirty);
-	timer_stop(&member->absence);
 	set_state(member, MEMBER_LOST);
 }
 
@@ -156,7 +157,11 @@ static void after_wiping(struct member *member)
 	}
 	if (member->answer.status) {
 		member->unconfirmed = true;
-		has_failed(member);
+		/* EPERM: our session has ended, and the claim with it. */
+		if (member->answer.status == -EPERM)
+			begin(member);
+		else
+			has_failed(member);
 		return;
 	}
 	if (!member->dirtied)
@@ -175,20 +180,10 @@ static void after_wiping(struct member *member)
 
 /* Coming back */
 
-static void after_locking_again(struct member *member)
+static void after_opening_again(struct member *member)
 {
 	if (!has_failed(member))
 		wipe(member);
-}
-
-static void after_opening_again(struct member *member)
-{
-	if (member->answer.status == -ESTALE)
-		lose(member, member->peer->status.restarts == member->restarts
-		                     ? "its slab has been removed"
-		                     : "it has restarted");
-	else
-		lock_slab(member, after_locking_again);
 }
 
 /* Joining */
@@ -204,7 +199,7 @@ static void after_reserving(struct member *member)
 	if (has_failed(member))
 		return;
 	member->slab = handle_node(member->handle);
-	member->restarts = member->peer->status.restarts;
+
 	*member->problem.text = '\0';
 	set_state(member, MEMBER_UP);
 }
@@ -217,12 +212,12 @@ static void after_removing(struct member *member)
 	begin(member);
 }
 
-/* A slab that is there and not locked is that of a head which has gone, and may have guests. */
-static void after_locking(struct member *member)
+/* A slab that was there is that of a head which has gone. */
+static void after_creating(struct member *member)
 {
 	if (has_failed(member))
 		return;
-	if (!member->cleared)
+	if (!member->cleared || member->answer.attributes.length)
 		peer_remove(member->peer, ROOT_NODE, SLAB_NAME, false,
 		            then(member, after_removing));
 	else if (member->size)
@@ -231,10 +226,50 @@ static void after_locking(struct member *member)
 		give_up(member, "its pool is full");
 }
 
-static void after_creating(struct member *member)
+/* Claiming, which both start with */
+
+static int finish_claim(void *context, const struct call_end *end, struct result *result)
 {
-	member->cleared &= !member->answer.attributes.length;
-	lock_slab(member, after_locking);
+	if (!result->status && end->has_waiter)
+		((struct member *)context)->found_slab = end->reply->claim.slab;
+	return 0;
+}
+
+static void claim(struct member *member, struct claim_request request,
+                  void (*next)(struct member *member))
+{
+	call_start(member->peer, &(struct request){ OP_CLAIM, .claim = request },
+	           &(struct call_options){ .waiter = then(member, next),
+	                                   .finish = finish_claim,
+	                                   .context = member });
+}
+
+static void after_claiming(struct member *member)
+{
+	if (member->answer.status == -ESTALE)
+		member->all->deposed(member->all->context, member);
+	if (has_failed(member))
+		return;
+	if (member->slab)
+		peer_open(member->peer, member->slab, O_RDWR, then(member, after_opening_again));
+	else
+		peer_create(member->peer,
+		            &(struct new_node){ ROOT_NODE, SLAB_NAME, S_IFREG | 0600,
+		                                .gid = OWNER_UNSET },
+		            O_RDWR, then(member, after_creating));
+}
+
+static void after_asking(struct member *member)
+{
+	if (has_failed(member))
+		return;
+	if (member->slab && member->slab != member->found_slab)
+		lose(member, "it has restarted, or another head has taken it");
+	else if (!member->slab && member->found_slab &&
+	         member->all->is_known(member->all->context, member->found_slab))
+		give_up(member, "it is a member already, under another address");
+	else
+		claim(member, member->all->claim, after_claiming);
 }
 
 static void after_measuring(struct member *member)
@@ -247,15 +282,12 @@ static void after_measuring(struct member *member)
 	               (member->shares_pool ? MIN(space->pool_used, space->pool_size) : 0);
 	if (!space->tells_pool)
 		give_up(member, "its release is too old for volumes");
-	else if (!space->pool_size)
-		give_up(member, "it has no pool: start it with --pool");
 	else if (space->members)
 		give_up(member, "it is a head itself");
+	else if (!space->pool_size)
+		give_up(member, "it has no pool: start it with --pool");
 	else
-		peer_create(member->peer,
-		            &(struct new_node){ ROOT_NODE, SLAB_NAME, S_IFREG | 0600,
-		                                .gid = OWNER_UNSET },
-		            O_RDWR, then(member, after_creating));
+		claim(member, (struct claim_request){ 0 }, after_asking);
 }
 
 static void begin(struct member *member)
@@ -263,7 +295,7 @@ static void begin(struct member *member)
 	close_slab(member);
 	member->broken = false;
 	if (member->slab)
-		peer_open(member->peer, member->slab, O_RDWR, then(member, after_opening_again));
+		claim(member, (struct claim_request){ 0 }, after_asking);
 	else
 		peer_space(member->peer, then(member, after_measuring));
 }
@@ -275,31 +307,89 @@ static void on_absence(void *context)
 	set_state(member, MEMBER_AWAY);
 }
 
-/* A break ends all passes, and may have cost us the lock. */
+/* A break ends all passes, and may have cost us the claim. */
 void member_note_state(struct member *member)
 {
 	member->broken |= member->peer->status.state != PEER_UP;
-	if (member->state == MEMBER_LOST || (member->next && member->next != begin) ||
+	if ((member->next && member->next != begin) ||
 	    (!member->next && member->state == MEMBER_JOINING))
 		return;
 	member->next = begin;
 	timer_start(&member->step, 0);
 }
 
-struct member *member_create(struct peer *peer, uint32_t number, const struct member_events *events)
+struct member *member_create(struct loop *loop, uint32_t number, const struct membership *all)
 {
 	struct member *member = malloc(sizeof(*member));
 
 	if (!member)
 		return NULL;
-	*member = (struct member){ number, .peer = peer, .events = events };
-	timer_init(&member->step, peer->loop, take_step, member);
-	timer_init(&member->absence, peer->loop, on_absence, member);
-	member_urge(member);
+	*member = (struct member){ number, MEMBER_LEFT, .all = all };
+	timer_init(&member->step, loop, take_step, member);
+	timer_init(&member->absence, loop, on_absence, member);
 	return member;
 }
 
-/* The lock of a head that was killed lasts for the member's timeout, which is about twice ours. */
+/* Clients may know its number from an earlier holder, so that counts as an absence. */
+void member_assign(struct member *member, const struct address *address, uint64_t slab,
+                   uint64_t size)
+{
+	*member = (struct member){ member->number,
+		                   slab ? MEMBER_AWAY : MEMBER_JOINING,
+		                   member->absences + 1,
+		                   .slab = slab,
+		                   size,
+		                   *address,
+		                   address_format(address),
+		                   .all = member->all,
+		                   .step = member->step,
+		                   member->absence,
+		                   .wipes = member->wipes,
+		                   member->wipes };
+}
+
+void member_connect(struct member *member, struct peer *peer)
+{
+	member->peer = peer;
+	member->urged_at = clock_now();
+	member->next = begin;
+	timer_start(&member->step, 0);
+}
+
+static void abandon(struct waiter *waiter)
+{
+	if (waiter->done)
+		waiter_abandon(waiter);
+	waiter->done = NULL;
+}
+
+struct peer *member_disconnect(struct member *member, bool release)
+{
+	struct peer *peer = member->peer;
+
+	if (release && member_is_ready(member)) {
+		peer_remove(peer, ROOT_NODE, SLAB_NAME, false, NULL);
+		link_send(peer->link, &(struct request){ OP_CHARTER, .charter.text.data = "" });
+	}
+	abandon(&member->waiter);
+	abandon(&member->seat.waiter);
+	close_slab(member);
+	timer_stop(&member->step);
+	timer_stop(&member->absence);
+	extent_map_clear(&member->dirty);
+	member->next = NULL;
+	member->peer = NULL;
+	return peer;
+}
+
+bool member_is_coming(const struct member *member)
+{
+	return member->state != MEMBER_UP && member->next &&
+	       (member->next != begin || !*member->problem.text) &&
+	       member->peer->status.state == PEER_UP;
+}
+
+/* The claim of a head that was killed lasts for the member's timeout, which is about twice ours. */
 bool member_is_expected(const struct member *member)
 {
 	return member->state == MEMBER_JOINING &&
@@ -313,18 +403,6 @@ void member_urge(struct member *member)
 		return;
 	member->next = begin;
 	timer_start(&member->step, 0);
-}
-
-void member_destroy(struct member *member)
-{
-	if (member_is_ready(member))
-		peer_remove(member->peer, ROOT_NODE, SLAB_NAME, false, NULL);
-	if (member->waiter.done)
-		waiter_abandon(&member->waiter);
-	timer_stop(&member->step);
-	timer_stop(&member->absence);
-	extent_map_clear(&member->dirty);
-	free(member);
 }
 
 bool member_is_ready(const struct member *member)
@@ -345,7 +423,7 @@ uint64_t member_invite(struct member *member, uint64_t *mark)
 
 void member_dismiss(struct member *member, uint64_t pass)
 {
-	if (member->peer->status.state == PEER_UP)
+	if (member->peer && member->peer->status.state == PEER_UP)
 		link_send(member->peer->link, &(struct request){ OP_DISMISS, .dismiss = { pass } });
 	member->unconfirmed = true;
 }

@@ -1,23 +1,37 @@
 /*
  * The head's connection to one peer, of whose pool it takes all that is free. That is its slab: one
- * file, which the head keeps locked so that no other takes it.
+ * file, which the peer guards for whichever head has claimed it.
  *
  *   joining -> up <-> away
  *              up or away -> lost, if the slab has gone. The peer then joins as a new member
+ *              any -> left, once nothing lies on it and it is not wanted. Its number is then free
  */
 #pragma once
 
+#include "fabric/base/address.h"
 #include "fabric/base/extent_map.h"
 #include "fabric/client/client.h"
 
-#define SLAB_NAME ".dmafs-volume"
-
 struct member;
 
-struct member_events {
+/* What the members of one volume share. */
+struct membership {
+	struct claim_request claim;
 	/* Its state has changed, or it has answered a wipe. */
 	void (*changed)(void *context, struct member *member, enum member_state before);
+	/* Whether that slab is another member's. */
+	bool (*is_known)(void *context, uint64_t slab);
+	/* It has a newer head. */
+	void (*deposed)(void *context, const struct member *member);
 	void *context;
+};
+
+/* What roster.c keeps for each member. */
+struct seat {
+	bool in_force, proposed; /* whether the two charters list it */
+	uint64_t has, gets;      /* versions of the charter */
+	uint64_t mark;           /* of the journal, when it was last recorded or had a home there */
+	struct waiter waiter;    /* has a `done` while a call is under way */
 };
 
 /* Read the first group freely. */
@@ -25,19 +39,24 @@ struct member {
 	uint32_t number;
 	enum member_state state;
 	uint16_t absences;
+	bool unlisted;       /* at some reload, so it is to be emptied. There is no way back */
+	bool relisted;       /* by the last, so it then joins anew */
 	uint64_t slab, size; /* its node, which is 0 while it is joining, and its bytes */
-	struct peer *peer;   /* which the member that follows a lost one takes over */
-	struct error problem;
-
-	const struct member_events *events;
+	struct address address;
+	struct address_text name;
+	struct peer *peer;     /* NULL once it is lost or has left */
 	struct handle *handle; /* of the slab, or NULL */
-	struct waiter waiter;  /* has a `done` while a call is under way */
+	struct error problem;
+	struct seat seat;
+
+	const struct membership *all;
+	struct waiter waiter; /* has a `done` while a call is under way */
 	struct result answer;
+	uint64_t found_slab; /* in the last answer to a claim */
 	/* What takes that answer. */
 	void (*next)(struct member *member);
 	struct timer step, absence;
-	uint64_t restarts; /* the peer's, when it joined */
-	bool broken;       /* its connection, since the slab was opened */
+	bool broken;       /* its connection, since it was claimed */
 	bool cleared;      /* whatever an earlier head has left is removed */
 	bool shares_pool;  /* with files of the member's own */
 	uint64_t urged_at; /* when it was last asked to join */
@@ -49,16 +68,23 @@ struct member {
 	uint64_t wipes, wipes_answered;
 };
 
-/* NULL: out of memory. */
-struct member *member_create(struct peer *peer, uint32_t number,
-                             const struct member_events *events);
-/* Removes its slab. */
-void member_destroy(struct member *member);
+/* One that has left, and so is free for any peer. It is from malloc(). NULL: out of memory. */
+struct member *member_create(struct loop *loop, uint32_t number, const struct membership *all);
+
+/* For one that has left. It is joining if `slab` is 0, and else away. */
+void member_assign(struct member *member, const struct address *address, uint64_t slab,
+                   uint64_t size);
+/* Starts to take it in, or back. */
+void member_connect(struct member *member, struct peer *peer);
+/* Ends its calls, and returns the peer, if any. With `release`, that gets its memory back. */
+struct peer *member_disconnect(struct member *member, bool release);
 /* Due when its peer's state has changed. */
 void member_note_state(struct member *member);
 
 /* Whether it is up, with no doubt of that. */
 bool member_is_ready(const struct member *member);
+/* Whether it is not up, and has a call under way that brings it nearer. */
+bool member_is_coming(const struct member *member);
 /* Whether it has just been asked to join, and has yet to. */
 bool member_is_expected(const struct member *member);
 /* Asks it again to join, if it has not. */

@@ -10,10 +10,8 @@
 /* Nobody waits for memory that is being freed, as a rule, so more may join it. */
 #define FREEING_DELAY (5 * MILLISECOND)
 
-struct handing {
-	struct volume *volume;
+struct allowance {
 	uint64_t bytes, ranges; /* that the round still has room for */
-	int status;
 };
 
 static uint64_t round_bytes(const struct volume *volume)
@@ -21,47 +19,51 @@ static uint64_t round_bytes(const struct volume *volume)
 	return MAX(volume->members_up, 1) * MEMBER_BYTES;
 }
 
-static void hand_stripe(void *context, struct stripe stripe)
-{
-	struct handing *handing = context;
-
-	handing->status = handing->status
-	                          ?: member_zero(handing->volume->members[stripe.member],
-	                                         stripe.offset, stripe.size);
-}
-
-/* Moves ranges from a map to the members, and to `then` unless that is NULL. */
-static void hand_over(struct handing *handing, struct extent_map *map, struct extent_map *then)
+static void take_on(struct allowance *left, struct extent_map *from, struct extent_map *to)
 {
 	struct extent range;
 
-	for (; handing->bytes && handing->ranges && (range = extent_map_next(map, 0)).size;
-	     handing->ranges--) {
-		uint64_t end = range.offset + MIN(range.size, roundup(handing->bytes, CHUNK_ROW));
+	for (; left->bytes && left->ranges && (range = extent_map_next(from, 0)).size;
+	     left->ranges--) {
+		uint64_t end = range.offset + MIN(range.size, roundup(left->bytes, CHUNK_ROW));
 
-		space_visit(&handing->volume->space, range.offset, end - range.offset, hand_stripe,
-		            handing);
-		if (handing->status ||
-		    (then && extent_map_add(then, extent_of_range(range.offset, end))))
+		if (extent_map_add(to, extent_of_range(range.offset, end)))
 			return;
-		extent_map_remove(map, range.offset, end);
-		handing->bytes -= MIN(handing->bytes, end - range.offset);
+		extent_map_remove(from, range.offset, end);
+		left->bytes -= MIN(left->bytes, end - range.offset);
 	}
 }
 
 static void start_round(struct volume *volume)
 {
-	struct handing handing = { volume, round_bytes(volume), ROUND_RANGES, 0 };
+	struct allowance left = { round_bytes(volume), ROUND_RANGES };
 	struct rounds *rounds = &volume->rounds;
 
 	rounds->asked += rounds->to_zero.count != 0;
-	hand_over(&handing, &rounds->to_zero, NULL);
+	take_on(&left, &rounds->to_zero, &rounds->zeroing);
 	if (!rounds->to_zero.count)
 		rounds->in_round = rounds->asked;
-	hand_over(&handing, &rounds->to_free, &rounds->freeing);
-	for (uint32_t i = 1; i <= volume->space.slab_count; i++)
-		member_flush(volume->members[i]);
+	take_on(&left, &rounds->to_free, &rounds->freeing);
+	rounds->recorded = journal_mark(volume->journal);
 	rounds->running = true;
+	rounds->handed_over = false;
+}
+
+static void zero_all(struct volume *volume, const struct extent_map *map)
+{
+	for (struct extent range = { 0 };
+	     (range = extent_map_next(map, range.offset + range.size)).size;)
+		space_visit(&volume->space, range.offset, range.size, volume_zero_stripe, volume);
+}
+
+static void hand_over(struct volume *volume)
+{
+	zero_all(volume, &volume->rounds.zeroing);
+	zero_all(volume, &volume->rounds.freeing);
+	extent_map_clear(&volume->rounds.zeroing);
+	FOR_EACH_MEMBER(volume, member)
+		member_flush(member);
+	volume->rounds.handed_over = true;
 }
 
 static void end_round(struct volume *volume)
@@ -81,13 +83,16 @@ static void end_round(struct volume *volume)
 		timer_start(&rounds->timer, 0);
 	else if (rounds->to_free.count)
 		timer_start(&rounds->timer, FREEING_DELAY);
+	repair_look(volume);
+	if (volume->unsettled || volume->members_leaving)
+		volume_review_soon(volume);
 	volume_note_progress(volume);
 }
 
 static bool any_is_busy(const struct volume *volume)
 {
-	for (uint32_t i = 1; i <= volume->space.slab_count; i++)
-		if (member_is_busy(volume->members[i]))
+	FOR_EACH_MEMBER(volume, member)
+		if (member_is_busy(member) || roster_awaits(member))
 			return true;
 	return false;
 }
@@ -95,11 +100,21 @@ static bool any_is_busy(const struct volume *volume)
 static void advance(void *context)
 {
 	struct volume *volume = context;
+	struct rounds *rounds = &volume->rounds;
 
-	if (!volume->rounds.running)
+	if (!rounds->running && !rounds->paused)
 		start_round(volume);
-	if (!any_is_busy(volume))
+	if (rounds->running && !rounds->handed_over &&
+	    journal_has_passed(volume->journal, rounds->recorded))
+		hand_over(volume);
+	if (rounds->running && rounds->handed_over && !any_is_busy(volume))
 		end_round(volume);
+}
+
+void rounds_pause(struct volume *volume, bool paused)
+{
+	volume->rounds.paused = paused;
+	timer_start(&volume->rounds.timer, 0);
 }
 
 void rounds_look(struct volume *volume)
@@ -114,13 +129,10 @@ void rounds_ask(struct volume *volume)
 	timer_ensure(&volume->rounds.timer, FREEING_DELAY);
 }
 
-/* Without memory to note it, a file would keep bytes that it must not have. */
 void volume_zero(struct volume *volume, uint64_t address, uint64_t size)
 {
-	if (extent_map_cover(&volume->rounds.to_zero, address, address + size)) {
-		log_print(&volume->loop->log, LOG_ERR, "the head is out of memory");
-		abort();
-	}
+	if (extent_map_cover(&volume->rounds.to_zero, address, address + size))
+		volume_abort(volume);
 	timer_ensure(&volume->rounds.timer, FREEING_DELAY);
 }
 
@@ -138,7 +150,7 @@ void volume_give(struct volume *volume, uint64_t address, uint64_t size)
 	struct rounds *rounds = &volume->rounds;
 
 	/* A large range may have been warmed, and a wipe gives those pages back to the system. */
-	if (size >= HUGE_PAGE || rounds->running ||
+	if (size >= HUGE_PAGE || rounds->running || rounds->paused ||
 	    extent_map_covered(&rounds->to_zero, address, address + size))
 		wipe_and_free(rounds, address, size);
 	else
@@ -193,5 +205,6 @@ void rounds_destroy(struct rounds *rounds)
 	timer_stop(&rounds->timer);
 	extent_map_clear(&rounds->to_zero);
 	extent_map_clear(&rounds->to_free);
+	extent_map_clear(&rounds->zeroing);
 	extent_map_clear(&rounds->freeing);
 }

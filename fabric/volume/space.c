@@ -1,4 +1,4 @@
-#include "fabric/volume/space.h"
+#include "fabric/volume/chunk.h"
 
 #include "fabric/base/hash.h"
 #include "fabric/base/memory.h"
@@ -7,44 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define ROWS (CHUNK_SPAN / CHUNK_ROW)
-/* How many chunks, and how many runs of each map, a search for room looks at. */
+/* How many chunks a search for room looks at. */
 #define CHUNKS_SEARCHED 4
-#define RUNS_SEARCHED 16
-
-struct chunk {
-	uint64_t address, size;
-	struct placement placement;
-	struct extent_map free;
-	bool usable, tidies;
-	struct chunk *prev, *next; /* NULL unless it is partial */
-};
-
-static uint64_t whole_pages(uint64_t size)
-{
-	return size - size % page_size();
-}
-
-/* The first run that has `size` bytes, or else the longest that it has seen. */
-static struct extent find_run(const struct extent_map *map, uint64_t size)
-{
-	struct extent best = { 0 }, run = { 0 };
-
-	for (unsigned i = 0; i < RUNS_SEARCHED && best.size < size; i++) {
-		run = extent_map_next(map, run.offset + run.size);
-		if (!run.size)
-			break;
-		if (run.size > best.size)
-			best = run;
-	}
-	return best;
-}
-
-static struct chunk *chunk_at(const struct volume_space *space, uint64_t address)
-{
-	return address / CHUNK_SPAN < space->chunk_room ? space->chunks[address / CHUNK_SPAN]
-	                                                : NULL;
-}
 
 static void update_listing(struct volume_space *space, struct chunk *chunk, bool listed)
 {
@@ -56,56 +20,59 @@ static void update_listing(struct volume_space *space, struct chunk *chunk, bool
 	}
 }
 
-static bool is_usable(const struct volume_space *space, const struct placement *placement)
+static void update_free(struct volume_space *space, struct chunk *chunk)
 {
-	for (unsigned i = 0; i < placement->count; i++)
-		if (!space->slabs[placement->columns[i].member].usable)
-			return false;
-	return true;
+	space->free_in_chunks -= chunk->counted;
+	chunk->counted = chunk->usable ? chunk->free.bytes : 0;
+	space->free_in_chunks += chunk->counted;
+	update_listing(space, chunk, chunk->counted);
 }
 
-/* Chooses the members whose turn it is. */
-static void choose_members(struct volume_space *space, struct placement *placement)
+static void set_need(struct volume_space *space, struct chunk *chunk, uint64_t need)
 {
-	uint32_t number = space->turn;
-
-	placement->count = 0;
-	for (uint32_t i = 0; i < space->slab_count && placement->count < COLUMNS_MAX; i++) {
-		number = number % space->slab_count + 1;
-		if (space->slabs[number].usable && space->slabs[number].free.bytes)
-			placement->columns[placement->count++].member = number;
-	}
-	space->turn = placement->count == COLUMNS_MAX
-	                      ? number
-	                      : (space->turn + 1) % MAX(space->slab_count, 1);
+	if (need && !chunk->need)
+		DL_APPEND2(space->needy, chunk, needy_prev, needy_next);
+	if (!need && chunk->need)
+		DL_DELETE2(space->needy, chunk, needy_prev, needy_next);
+	space->to_mend += need - chunk->need;
+	chunk->need = need;
 }
 
-/* Returns the chunk's size. What is too small to be cut into rows becomes a chunk of its own. */
-static uint64_t choose_columns(struct volume_space *space, struct placement *placement)
+void chunk_review(struct volume_space *space, struct chunk *chunk)
 {
-	struct placement chosen;
-	struct extent run = { 0 };
-	uint64_t width;
+	uint64_t need = 0;
 
-	choose_members(space, &chosen);
-	if (!chosen.count)
-		return 0;
-	width = whole_pages(CHUNK_ROW / chosen.count);
-	placement->count = 0;
-	for (const struct column *at = chosen.columns; at < chosen.columns + chosen.count; at++) {
-		run = find_run(&space->slabs[at->member].free, width * ROWS);
-		if (whole_pages(run.size / ROWS))
-			placement->columns[placement->count++] =
-				(struct column){ at->member,
-				                 (uint32_t)MIN(width, whole_pages(run.size / ROWS)),
-				                 run.offset };
+	chunk->usable = !chunk->tidies;
+	for (unsigned i = 0; i < chunk->placement.count && !chunk->tidies; i++) {
+		const struct column *column = &chunk->placement.columns[i];
+		bool readable = false, needy = chunk->doubted >> i & 1;
+
+		for (unsigned copy = 0; copy < COPIES_MAX; copy++) {
+			struct home home = column->homes[copy];
+
+			chunk->usable &= !home.member || state_of(space, home)->usable;
+			readable |= state_of(space, home)->up;
+			needy |= lacks_home(space, column, copy);
+		}
+		need += readable && needy ? column_size(chunk, i) : 0;
 	}
-	if (placement->count)
-		return placement_row(placement) * ROWS;
-	placement->columns[placement->count++] =
-		(struct column){ chosen.columns[chosen.count - 1].member, (uint32_t)run.size,
-		                 run.offset };
-	return run.size;
+	update_free(space, chunk);
+	set_need(space, chunk, need);
+}
+
+void chunk_changed(struct volume_space *space, struct chunk *chunk)
+{
+	chunk_review(space, chunk);
+	if (space->changed && !chunk->tidies)
+		space->changed(space->context, chunk->address);
+}
+
+void space_review(struct volume_space *space)
+{
+	slabs_survey(&space->slabs);
+	for (size_t i = 0; i < space->chunk_room; i++)
+		if (space->chunks[i])
+			chunk_review(space, space->chunks[i]);
 }
 
 static int make_room(struct volume_space *space, uint64_t number)
@@ -124,87 +91,74 @@ static int make_room(struct volume_space *space, uint64_t number)
 	return 0;
 }
 
-/* Only a column that is alone can lie inside a run, and so need memory. */
-static bool take_columns(struct volume_space *space, const struct chunk *chunk)
+struct chunk *chunk_create(struct volume_space *space, const struct chunk *wanted)
 {
-	for (unsigned i = 0; i < chunk->placement.count; i++) {
-		struct stripe column = placement_cut(&chunk->placement, i, 0, chunk->size);
-		struct slab *slab = &space->slabs[column.member];
-
-		if (extent_map_remove(&slab->touched, column.offset, column.offset + column.size))
-			extent_map_clear(&slab->touched);
-		if (extent_map_remove(&slab->free, column.offset, column.offset + column.size))
-			return false;
-	}
-	return true;
-}
-
-/* `wanted` has the size and the placement. */
-static struct chunk *chunk_create(struct volume_space *space, struct chunk wanted)
-{
-	uint64_t number = extent_map_gap(&space->numbers, 1, UINT64_MAX);
-	struct chunk *chunk =
-		wanted.size && !make_room(space, number) ? malloc(sizeof(*chunk)) : NULL;
+	uint64_t number = wanted->address / CHUNK_SPAN;
+	struct chunk *chunk = make_room(space, number) ? NULL : malloc(sizeof(*chunk));
 
 	if (!chunk)
 		return NULL;
-	*chunk = wanted;
-	chunk->address = number * CHUNK_SPAN;
-	chunk->usable = true;
-	if (extent_map_add(&chunk->free,
-	                   extent_of_range(chunk->address, chunk->address + chunk->size)) ||
-	    extent_map_add(&space->numbers, extent_of_range(number, number + 1)) ||
-	    !take_columns(space, chunk)) {
-		extent_map_clear(&chunk->free);
-		free(chunk);
-		return NULL;
-	}
-	DL_PREPEND(space->partial, chunk);
-	return space->chunks[number] = chunk;
+	*chunk = *wanted;
+	if (!extent_map_add(&chunk->free,
+	                    extent_of_range(chunk->address, chunk->address + chunk->size)) &&
+	    !extent_map_add(&space->numbers, extent_of_range(number, number + 1)))
+		return space->chunks[number] = chunk;
+	extent_map_clear(&chunk->free);
+	free(chunk);
+	return NULL;
 }
 
-/* Without memory to note that something is free, it stays taken. */
-static void chunk_free(struct volume_space *space, struct chunk *chunk)
+/* Without memory to note that its number is free, that stays taken. */
+void chunk_destroy(struct volume_space *space, struct chunk *chunk)
 {
 	uint64_t number = chunk->address / CHUNK_SPAN;
 
-	if (chunk->usable)
-		space->free -= chunk->size;
-	for (unsigned i = 0; i < chunk->placement.count; i++) {
-		struct stripe column = placement_cut(&chunk->placement, i, 0, chunk->size);
-		struct slab *slab = &space->slabs[column.member];
-		struct extent range = extent_of_range(column.offset, column.offset + column.size);
-
-		if (extent_map_add(&slab->free, range))
-			continue;
-		space->free += slab->usable ? column.size : 0;
-		if (!chunk->tidies)
-			extent_map_add(&slab->touched, range);
-	}
-	update_listing(space, chunk, false);
-	extent_map_remove(&space->numbers, number, number + 1);
 	extent_map_clear(&chunk->free);
+	update_free(space, chunk);
+	set_need(space, chunk, 0);
+	extent_map_remove(&space->numbers, number, number + 1);
 	space->chunks[number] = NULL;
 	free(chunk);
+}
+
+static void give_homes(struct volume_space *space, const struct chunk *chunk)
+{
+	for (unsigned i = 0; i < chunk->placement.count; i++)
+		for (unsigned copy = 0; copy < COPIES_MAX; copy++)
+			if (chunk->placement.columns[i].homes[copy].member)
+				slabs_give(&space->slabs, chunk->placement.columns[i].homes[copy],
+				           column_size(chunk, i), !chunk->tidies);
+	slabs_survey(&space->slabs);
+}
+
+static uint64_t next_address(const struct volume_space *space)
+{
+	return extent_map_gap(&space->numbers, 1, UINT64_MAX) * CHUNK_SPAN;
 }
 
 /* A chunk that is passed over goes to the end, so that the next search looks at others. */
 static struct extent find_room(struct volume_space *space, uint64_t size)
 {
 	struct extent run = { 0 };
-	struct chunk wanted = { 0 };
+	struct chunk wanted = { .address = next_address(space) }, *chunk;
 
 	for (unsigned i = 0; i < CHUNKS_SEARCHED && space->partial; i++) {
-		struct chunk *chunk = space->partial;
-
+		chunk = space->partial;
 		run = find_run(&chunk->free, size);
 		if (run.size >= size)
 			return run;
 		update_listing(space, chunk, false);
 		update_listing(space, chunk, true);
 	}
-	wanted.size = choose_columns(space, &wanted.placement);
-	return chunk_create(space, wanted) ? extent_map_next(&space->partial->free, 0) : run;
+	wanted.size = slabs_place(&space->slabs, &wanted.placement);
+	chunk = wanted.size ? chunk_create(space, &wanted) : NULL;
+	if (!chunk) {
+		give_homes(space, &wanted);
+		return run;
+	}
+	DL_PREPEND(space->partial, chunk);
+	chunk_changed(space, chunk);
+	return extent_map_next(&chunk->free, 0);
 }
 
 uint64_t space_take(struct volume_space *space, uint64_t *size, uint64_t hint)
@@ -222,24 +176,41 @@ uint64_t space_take(struct volume_space *space, uint64_t *size, uint64_t hint)
 		*size = 0;
 		return 0;
 	}
-	space->free -= *size;
-	update_listing(space, chunk, chunk->free.bytes);
+	space->taken += *size;
+	update_free(space, chunk);
 	return run.offset;
+}
+
+uint64_t space_adopt(struct volume_space *space, struct home home, uint64_t size)
+{
+	struct chunk *chunk =
+		chunk_create(space, &(struct chunk){ next_address(space),
+	                                             size,
+	                                             { 1, { { (uint32_t)size, { home } } } },
+	                                             .tidies = true });
+
+	if (!chunk)
+		return 0;
+	extent_map_clear(&chunk->free);
+	return chunk->address;
 }
 
 uint64_t space_take_touched(struct volume_space *space, uint64_t *size)
 {
-	for (uint32_t i = 1; i <= space->slab_count; i++) {
-		struct extent run = extent_map_next(&space->slabs[i].touched, 0);
-		struct chunk wanted = { .size = MIN(run.size, CHUNK_SPAN), .tidies = true }, *chunk;
+	for (uint32_t i = 1; i <= space->slabs.count; i++) {
+		struct extent run = extent_map_next(&space->slabs.items[i].touched, 0);
+		struct home home = { i, run.offset };
+		uint64_t address;
 
-		wanted.placement =
-			(struct placement){ 1, { { i, (uint32_t)wanted.size, run.offset } } };
-		chunk = space->slabs[i].usable ? chunk_create(space, wanted) : NULL;
-		if (chunk) {
-			*size = chunk->size;
-			return space_take(space, size, chunk->address);
-		}
+		*size = MIN(run.size, CHUNK_SPAN);
+		if (!*size || !state_of(space, home)->usable ||
+		    !slabs_take(&space->slabs, home, *size))
+			continue;
+		address = space_adopt(space, home, *size);
+		if (!address)
+			slabs_give(&space->slabs, home, *size, false);
+		slabs_survey(&space->slabs);
+		return address;
 	}
 	return 0;
 }
@@ -252,11 +223,12 @@ void space_give(struct volume_space *space, uint64_t address, uint64_t size)
 		part = MIN(size, CHUNK_SPAN - address % CHUNK_SPAN);
 		if (extent_map_add(&chunk->free, extent_of_range(address, address + part)))
 			continue;
-		if (chunk->usable)
-			space->free += part;
-		update_listing(space, chunk, chunk->usable);
-		if (chunk->free.bytes == chunk->size)
-			chunk_free(space, chunk);
+		space->taken -= chunk->tidies ? 0 : part;
+		update_free(space, chunk);
+		if (chunk->free.bytes == chunk->size) {
+			give_homes(space, chunk);
+			chunk_destroy(space, chunk);
+		}
 	}
 }
 
@@ -266,15 +238,16 @@ const struct placement *space_placement(const struct volume_space *space, uint64
 }
 
 void space_visit(const struct volume_space *space, uint64_t address, uint64_t size,
-                 void (*visit)(void *context, struct stripe stripe), void *context)
+                 stripe_visitor *visit, void *context)
 {
 	for (uint64_t part; size; address += part, size -= part) {
 		const struct placement *placement = space_placement(space, address);
 		uint64_t from = address % CHUNK_SPAN;
 
 		part = MIN(size, CHUNK_SPAN - from);
-		for (unsigned i = 0; i < placement->count; i++) {
-			struct stripe stripe = placement_cut(placement, i, from, from + part);
+		for (unsigned i = 0; i < placement->count * COPIES_MAX; i++) {
+			struct stripe stripe = placement_cut(placement, i / COPIES_MAX,
+			                                     i % COPIES_MAX, from, from + part);
 
 			if (stripe.size)
 				visit(context, stripe);
@@ -282,55 +255,12 @@ void space_visit(const struct volume_space *space, uint64_t address, uint64_t si
 	}
 }
 
-int space_add_slab(struct volume_space *space)
-{
-	struct slab *slabs = reallocarray(space->slabs, space->slab_count + 2, sizeof(*slabs));
-
-	if (!slabs)
-		return -ENOMEM;
-	space->slabs = slabs;
-	slabs[++space->slab_count] = (struct slab){ 0 };
-	return 0;
-}
-
-int space_fill_slab(struct volume_space *space, uint32_t number, uint64_t size)
-{
-	struct slab *slab = &space->slabs[number];
-	int status = extent_map_add(&slab->free, extent_of_range(0, whole_pages(size)));
-
-	slab->size = slab->free.bytes;
-	return status;
-}
-
-void space_set_usable(struct volume_space *space, uint32_t number, bool usable)
-{
-	space->slabs[number].usable = usable;
-	space->free = 0;
-	for (uint32_t i = 1; i <= space->slab_count; i++)
-		space->free += space->slabs[i].usable ? space->slabs[i].free.bytes : 0;
-	for (size_t i = 0; i < space->chunk_room; i++) {
-		struct chunk *chunk = space->chunks[i];
-
-		if (!chunk)
-			continue;
-		chunk->usable = is_usable(space, &chunk->placement);
-		space->free += chunk->usable ? chunk->free.bytes : 0;
-		update_listing(space, chunk, chunk->usable && chunk->free.bytes);
-	}
-}
-
 void space_destroy(struct volume_space *space)
 {
-	for (size_t i = 0; i < space->chunk_room; i++) {
+	for (size_t i = 0; i < space->chunk_room; i++)
 		if (space->chunks[i])
-			extent_map_clear(&space->chunks[i]->free);
-		free(space->chunks[i]);
-	}
-	for (uint32_t i = 1; i <= space->slab_count; i++) {
-		extent_map_clear(&space->slabs[i].free);
-		extent_map_clear(&space->slabs[i].touched);
-	}
+			chunk_destroy(space, space->chunks[i]);
+	slabs_destroy(&space->slabs);
 	extent_map_clear(&space->numbers);
 	free(space->chunks);
-	free(space->slabs);
 }

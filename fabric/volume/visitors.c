@@ -22,7 +22,7 @@ struct pass {
 static struct member *member_of(const struct volume *volume, uint64_t number)
 {
 	number &= VOLUME_MEMBERS_MAX;
-	return number && number <= volume->space.slab_count ? volume->members[number] : NULL;
+	return number && number <= volume->space.slabs.count ? volume->members[number] : NULL;
 }
 
 void volume_place(const struct volume *volume, struct wire_extent *extent)
@@ -32,7 +32,10 @@ void volume_place(const struct volume *volume, struct wire_extent *extent)
 	*placement = *space_placement(&volume->space, extent->address);
 	for (struct column *at = placement->columns; at < placement->columns + placement->count;
 	     at++)
-		at->member |= (uint32_t)volume->members[at->member]->absences << ABSENCE_SHIFT;
+		for (struct home *home = at->homes; home < at->homes + COPIES_MAX; home++)
+			if (home->member)
+				home->member |= (uint32_t)volume->members[home->member]->absences
+				                << ABSENCE_SHIFT;
 	extent->size = MIN(extent->size, CHUNK_SPAN - extent->address % CHUNK_SPAN);
 	extent->key.size = 0;
 }
@@ -68,11 +71,16 @@ int volume_admit(struct volume *volume, struct visitor *visitor, uint64_t number
 	struct member *member = member_of(volume, number);
 	struct pass *pass;
 
-	if (!member || !member->slab)
+	if (!member)
 		return -EINVAL;
+	if (roster_awaits(member))
+		return -EAGAIN;
 	if (member->state != MEMBER_UP)
-		return fail(error, -EIO, "member %s is %s: %s", member->peer->status.name,
-		            member_state_name(member->state), member->problem.text);
+		return fail(error, -EIO, "member %s is %s%s%s", member->name.text,
+		            member_state_name(member->state), *member->problem.text ? ": " : "",
+		            member->problem.text);
+	if (number >> ABSENCE_SHIFT != member->absences)
+		return -EIO;
 	if (!member_is_ready(member))
 		return -EAGAIN;
 	pass = get_pass(volume, visitor, number);
@@ -83,8 +91,7 @@ int volume_admit(struct volume *volume, struct visitor *visitor, uint64_t number
 	if (member->wipes_answered < pass->mark)
 		return -EAGAIN;
 	pass->mark = 0;
-	*reply = (struct visit_reply){ member->peer->status.address.text, pass->secret,
-		                       member->slab };
+	*reply = (struct visit_reply){ member->name.text, pass->secret, member->slab };
 	return pass->secret ? 0 : -ENOMEM;
 }
 
@@ -102,16 +109,20 @@ void volume_dismiss(struct volume *volume, struct visitor *visitor)
 
 bool volume_describe(const struct volume *volume, uint64_t number, struct member_entry *entry)
 {
-	const struct member *member =
-		number <= VOLUME_MEMBERS_MAX ? member_of(volume, number) : NULL;
-	const struct slab *slab;
+	const struct member *member;
 
-	if (!member)
+	while (number <= volume->space.slabs.count && volume->members[number]->state == MEMBER_LEFT)
+		number++;
+	if (number > volume->space.slabs.count)
 		return false;
-	slab = &volume->space.slabs[number];
-	*entry = (struct member_entry){ number, .state = member->state, slab->size,
-		                        slab->size - slab->free.bytes };
-	snprintf(entry->address, sizeof(entry->address), "%s", member->peer->status.address.text);
+	member = volume->members[number];
+	*entry = (struct member_entry){ number,
+		                        .state = member->state == MEMBER_UP && member->unlisted
+		                                         ? MEMBER_LEAVING
+		                                         : member->state,
+		                        slab_of(volume, member)->size,
+		                        slab_of(volume, member)->used };
+	snprintf(entry->address, sizeof(entry->address), "%s", member->name.text);
 	snprintf(entry->problem, sizeof(entry->problem), "%.255s", member->problem.text);
 	return true;
 }

@@ -1,123 +1,49 @@
-/* A volume's members, and its space. */
+/* Putting a volume together, and its space. */
 #include "fabric/volume/parts.h"
 
+#include "fabric/base/bytes.h"
+
 #include <errno.h>
-#include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
-
-static int add(struct volume *volume, struct peer *peer, struct error *error)
-{
-	uint32_t number = volume->space.slab_count + 1;
-	struct member **members;
-
-	if (number > VOLUME_MEMBERS_MAX)
-		return fail(error, -ENOSPC, "a volume may have had %d members", VOLUME_MEMBERS_MAX);
-	members = reallocarray(volume->members, number + 1, sizeof(struct member *));
-	if (!members)
-		return fail(error, -ENOMEM, "out of memory");
-	volume->members = members;
-	members[number] = member_create(peer, number, &volume->member_events);
-	if (members[number] && !space_add_slab(&volume->space))
-		return 0;
-	if (members[number])
-		member_destroy(members[number]);
-	return fail(error, -ENOMEM, "out of memory");
-}
-
-int volume_add_member(struct volume *volume, const struct address *address, struct error *error)
-{
-	struct address_text name = address_format(address);
-	struct peer *peer;
-	int status;
-
-	for (uint32_t i = volume->space.slab_count; i; i--) {
-		if (!strcmp(volume->members[i]->peer->status.name, name.text)) {
-			member_urge(volume->members[i]);
-			return 0;
-		}
-	}
-	status = client_add_peer(volume->client,
-	                         &(struct peer_settings){ name.text, .address = *address }, &peer,
-	                         error);
-	if (!status && (status = add(volume, peer, error)))
-		client_drop_peer(peer);
-	return status;
-}
-
-static void log_change(const struct volume *volume, const struct member *member)
-{
-	const char *name = member->peer->status.name;
-
-	if (member->state == MEMBER_UP)
-		log_print(&volume->loop->log, LOG_INFO, "member %s is up, with %" PRIu64 " MiB",
-		          name, member->size / MIB);
-	else
-		log_print(&volume->loop->log, LOG_ERR,
-		          "member %s is %s, and what lies on it gives EIO: %s", name,
-		          member_state_name(member->state), member->problem.text);
-}
-
-static void take_change(struct volume *volume, struct member *member, enum member_state before)
-{
-	struct error error;
-
-	log_change(volume, member);
-	volume->members_up += (member->state == MEMBER_UP) - (before == MEMBER_UP);
-	if (before == MEMBER_JOINING &&
-	    space_fill_slab(&volume->space, member->number, member->size))
-		log_print(&volume->loop->log, LOG_ERR, "the head is out of memory");
-	space_set_usable(&volume->space, member->number, member->state == MEMBER_UP);
-	if (before == MEMBER_UP && volume->events.member_away)
-		volume->events.member_away(volume->events.context);
-	if (member->state != MEMBER_LOST)
-		return;
-	volume->members_lost++;
-	if (add(volume, member->peer, &error))
-		log_print(&volume->loop->log, LOG_ERR, "%s", error.text);
-}
-
-static void on_member_changed(void *context, struct member *member, enum member_state before)
-{
-	struct volume *volume = context;
-
-	if (member->state != before)
-		take_change(volume, member, before);
-	rounds_look(volume);
-	volume_note_progress(volume);
-}
-
-static void on_state_changed(void *context, struct peer *peer)
-{
-	const struct volume *volume = context;
-
-	for (uint32_t i = 1; i <= volume->space.slab_count; i++)
-		if (volume->members[i]->peer == peer)
-			member_note_state(volume->members[i]);
-}
 
 /* Members have half the time, so that a client whose request waits for one does not give up. */
-int volume_create(struct loop *loop, const struct fabric_settings *fabric, struct volume **created,
-                  struct error *error)
+static int create_parts(struct volume *volume, const struct fabric_settings *fabric,
+                        struct error *error)
 {
-	struct volume *volume = malloc(sizeof(*volume));
+	struct claim_request *claim = &volume->membership.claim;
 	struct fabric_settings hasty = *fabric;
 	int status;
 
+	rounds_init(volume);
+	repair_init(volume);
+	if (random_fill(&claim->volume, sizeof(claim->volume)))
+		return fail(error, -EIO, "cannot get random bytes: %m");
+	claim->volume = claim->volume >> 1 | 1;
+	claim->epoch = 1;
+	hasty.timeout = MAX(fabric->timeout / 2, TIMEOUT_MIN);
+	status = client_create(volume->loop, &hasty, NO_STAGING, NULL, 0, &volume->client, error);
+	if (status)
+		return status;
+	membership_init(volume);
+	if (volume->space.slabs.copies == 1)
+		return 0;
+	claim->head = volume->own_address.text;
+	volume->space.changed = record_chunk;
+	volume->space.context = volume;
+	volume->journal = journal_create(volume);
+	return volume->journal ? 0 : fail(error, -ENOMEM, "out of memory");
+}
+
+int volume_create(struct loop *loop, const struct fabric_settings *fabric, unsigned copies,
+                  struct address_text address, struct volume **created, struct error *error)
+{
+	struct volume *volume = *created = malloc(sizeof(*volume));
+
 	if (!volume)
 		return fail(error, -ENOMEM, "out of memory");
-	*volume = (struct volume){ loop, .member_events = { on_member_changed, volume } };
-	hasty.timeout = MAX(fabric->timeout / 2, TIMEOUT_MIN);
-	status = client_create(loop, &hasty, NO_STAGING, NULL, 0, &volume->client, error);
-	if (status) {
-		free(volume);
-		return status;
-	}
-	client_set_events(volume->client, (struct client_events){ .state_changed = on_state_changed,
-	                                                          .context = volume });
-	rounds_init(volume);
-	*created = volume;
-	return 0;
+	*volume = (struct volume){ loop, fabric->timeout, .own_address = address,
+		                   .space.slabs.copies = copies };
+	return create_parts(volume, fabric, error);
 }
 
 void volume_set_events(struct volume *volume, struct volume_events events)
@@ -129,47 +55,116 @@ void volume_destroy(struct volume *volume)
 {
 	if (!volume)
 		return;
-	for (uint32_t i = 1; i <= volume->space.slab_count; i++)
-		member_destroy(volume->members[i]);
+	journal_destroy(volume->journal);
+	FOR_EACH_MEMBER(volume, member)
+		member_disconnect(member, !volume->roster.version);
 	client_destroy(volume->client);
+	FOR_EACH_MEMBER(volume, member)
+		free(member);
+	timer_stop(&volume->review);
+	repair_destroy(&volume->repair);
 	rounds_destroy(&volume->rounds);
+	packer_free(&volume->roster.text);
 	space_destroy(&volume->space);
 	free(volume->members);
 	free(volume);
 }
 
-void volume_count_members(const struct volume *volume, struct space *space)
+void volume_abort(const struct volume *volume)
 {
-	space->members = volume->space.slab_count - volume->members_lost;
-	space->members_up = volume->members_up;
+	log_print(&volume->loop->log, LOG_ERR, "the head is out of memory");
+	abort();
 }
 
-bool volume_has_absentee(const struct volume *volume)
+struct journal *volume_journal(const struct volume *volume)
 {
-	for (uint32_t i = 1; i <= volume->space.slab_count; i++)
-		if (volume->members[i]->state == MEMBER_AWAY ||
-		    member_is_expected(volume->members[i]))
+	return volume ? volume->journal : NULL;
+}
+
+const struct claim_request *volume_claim(const struct volume *volume)
+{
+	return &volume->membership.claim;
+}
+
+const char *volume_contacts(const struct volume *volume)
+{
+	return *volume->contacts ? volume->contacts : NULL;
+}
+
+int volume_check(const struct volume *volume, struct error *error)
+{
+	return *volume->deposed.text ? fail(error, -ESTALE, "%s", volume->deposed.text) : 0;
+}
+
+/* A member that has just failed may not be away yet. */
+static bool is_changing(const struct volume *volume)
+{
+	if (!volume->journal)
+		return false;
+	if (volume->unsettled || roster_lacks_keeper(volume))
+		return true;
+	FOR_EACH_MEMBER(volume, member)
+		if (member->seat.in_force != member_is_ready(member))
 			return true;
 	return false;
 }
 
-/* A lost member counts for as long as files have memory on it. */
+void volume_summarize(const struct volume *volume, struct space *space)
+{
+	space->members = volume->members_counted;
+	space->members_up = volume->members_up;
+	space->copies = volume->space.slabs.copies;
+	space->to_repair = volume->space.to_mend;
+	space->repaired = volume->repair.repaired;
+	if (is_changing(volume))
+		space->repair = REPAIR_RUNNING;
+	else if (space->to_repair)
+		space->repair = volume->repair.no_room ? REPAIR_NO_ROOM : REPAIR_RUNNING;
+}
+
+bool volume_has_absentee(const struct volume *volume)
+{
+	FOR_EACH_MEMBER(volume, member)
+		if ((member->state == MEMBER_AWAY &&
+		     (!volume->journal || slab_of(volume, member)->used)) ||
+		    (member_is_expected(member) && !volume->journal))
+			return true;
+	return false;
+}
+
+bool volume_may_gain_room(const struct volume *volume)
+{
+	FOR_EACH_MEMBER(volume, member)
+		if (roster_awaits(member))
+			return true;
+	return false;
+}
+
+/* With one copy, a member that takes no new data counts for as long as files have memory on it. */
 uint64_t volume_size(const struct volume *volume)
 {
 	uint64_t size = 0;
 
-	for (uint32_t i = 1; i <= volume->space.slab_count; i++) {
-		const struct slab *slab = &volume->space.slabs[i];
-
-		size += slab->size -
-		        (volume->members[i]->state == MEMBER_LOST ? slab->free.bytes : 0);
-	}
+	if (volume->journal)
+		return volume->space.taken + volume_free(volume);
+	FOR_EACH_MEMBER(volume, member)
+		size += member->state == MEMBER_LOST || member->unlisted
+		                ? slab_of(volume, member)->used
+		                : slab_of(volume, member)->size;
 	return size;
 }
 
 uint64_t volume_free(const struct volume *volume)
 {
-	return volume->space.free;
+	return space_free(&volume->space);
+}
+
+void volume_zero_stripe(void *context, struct stripe stripe)
+{
+	const struct volume *volume = context;
+
+	if (member_zero(volume->members[stripe.member], stripe.offset, stripe.size))
+		volume_abort(volume);
 }
 
 uint64_t volume_take(struct volume *volume, uint64_t *size, uint64_t hint)

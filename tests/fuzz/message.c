@@ -105,11 +105,12 @@ static void check_metadata(const json_t *json)
 static void check_placement(const struct wire_extent *extent)
 {
 	uint64_t from = extent->address % CHUNK_SPAN, sum = 0;
-	struct stripe first = placement_find(&extent->placement, from);
+	struct stripe first = placement_find(&extent->placement, COPY_TO_READ, from);
 
 	REQUIRE(first.member && first.size && first.offset + first.size <= OFFSET_MAX);
 	for (unsigned i = 0; i < extent->placement.count; i++)
-		sum += placement_cut(&extent->placement, i, from, from + extent->size).size;
+		sum += placement_cut(&extent->placement, i, COPY_TO_READ, from, from + extent->size)
+		               .size;
 	REQUIRE(sum == extent->size);
 }
 

@@ -13,4 +13,5 @@ check-volumes: all $(TEST_HELPERS)
 		$(NOT_DIRECT)
 
 check-slurm: all $(TEST_HELPERS)
-	BUILD=$(BUILD) tests/check $(or $(CHECK),job/example-on-three-nodes job/nothing-outlives-the-job)
+	BUILD=$(BUILD) tests/check $(or $(CHECK),job/example-on-three-nodes job/nothing-outlives-the-job \
+		job/checkpoints-outlast-a-node)

@@ -1,13 +1,9 @@
-/* What `dmafs serve --volume` does as it starts, and again on a reload. */
+/* What `dmafs serve --volume` does as it starts, and again on a reload. `list` is a host list. */
 #pragma once
 
-#include "fabric/volume/volume.h"
+#include "fabric/server/server.h"
 
-/* Adds those of a host list that are not members yet. */
-int head_add_members(struct volume *volume, const char *list, struct error *error);
-/*
- * Runs the loop until all are up, or `time` has passed or the loop is stopped. Logs those that are
- * missing then, and fails if all are.
- */
-int head_await_members(struct volume *volume, struct loop *loop, uint64_t time,
-                       struct error *error);
+/* As server_take_over(), and then as the next. */
+int head_start(struct server *server, const char *list, struct error *error);
+/* As volume_set_members(). */
+int head_set_members(struct server *server, const char *list, struct error *error);

@@ -37,6 +37,16 @@ static void put_space(struct output *output, const struct space *space)
 	section.facts[1] = (struct fact){ "used", FACT_GAUGE, .number = space->pool_used };
 	if (space->tells_pool)
 		output_group(output, "pool", &section);
+	if (space->members)
+		output_facts(output,
+		             &(struct section){
+				     .facts = { { "copies", FACT_GAUGE, .number = space->copies },
+		                                { "repair", FACT_TEXT,
+		                                  .text = repair_state_name(space->repair) },
+		                                { "bytes_to_repair", FACT_GAUGE,
+		                                  .number = space->to_repair },
+		                                { "bytes_repaired", FACT_COUNTER,
+		                                  .number = space->repaired } } });
 }
 
 static void put_buffer(struct output *output, const char *name, const struct attributes *attributes,

@@ -3,8 +3,10 @@
 
 #include "fabric/base/address.h"
 #include "fabric/base/options.h"
+#include "tools/common/daemon.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -12,6 +14,7 @@
 /* A replaced member has to be noticed, and that of a replaced head to time out. */
 #define JOINING_TIME (30 * SECOND)
 #define LOOK_US 50000
+#define LINE_INTERVAL (10 * SECOND)
 
 /* The leader may be on a login node, so the key comes from the record. */
 int head_connect(struct link *link, const json_t *record, struct dmafs_peer **peer,
@@ -49,10 +52,10 @@ static const char *node_at(const struct job *job, const char *address)
 	json_object_foreach(json_object_get(job->record, "members"), node, value)
 		if (!strcmp(json_string_value(value), address))
 			return node;
-	return address;
+	return NULL;
 }
 
-/* Gives -EAGAIN if one has not joined. */
+/* Gives -EAGAIN if one has not joined, whose node the job still has. */
 static int check_members(const struct job *job, struct dmafs_peer *head, struct error *error)
 {
 	struct member_list list = { .count = 1 };
@@ -63,8 +66,9 @@ static int check_members(const struct job *job, struct dmafs_peer *head, struct 
 		if (status)
 			error_format(error, "%s", dmafs_last_error());
 		for (size_t i = 0; i < list.count && !status; after = list.items[i++].number)
-			if (list.items[i].state == MEMBER_JOINING ||
-			    list.items[i].state == MEMBER_AWAY)
+			if ((list.items[i].state == MEMBER_JOINING ||
+			     list.items[i].state == MEMBER_AWAY) &&
+			    node_at(job, list.items[i].address))
 				status = fail(
 					error, -EAGAIN, "the head cannot use the member on %s: %s",
 					node_at(job, list.items[i].address), list.items[i].problem);
@@ -82,6 +86,41 @@ int head_await_all(const struct job *job, struct error *error)
 	while (!status && (status = check_members(job, head, error)) == -EAGAIN &&
 	       clock_now() < deadline)
 		status = usleep(LOOK_US);
+	link_close(&link);
+	return status;
+}
+
+int head_await_repair(const struct job *job, struct error *error)
+{
+	uint64_t moved_at = clock_now(), said_at = moved_at, repaired = 0;
+	struct space space = { .repair = REPAIR_RUNNING };
+	struct link link = { 0 };
+	struct dmafs_peer *head;
+	int status;
+
+	if (record_copies(job->record) == 1)
+		return 0;
+	status = head_connect(&link, job->record, &head, error);
+	while (!status && clock_now() < moved_at + JOINING_TIME) {
+		status = library_space(head, &space);
+		if (status)
+			error_format(error, "%s", dmafs_last_error());
+		if (space.repair != REPAIR_RUNNING)
+			break;
+		moved_at = space.repaired == repaired ? moved_at : clock_now();
+		repaired = space.repaired;
+		if (clock_now() > said_at + LINE_INTERVAL) {
+			said_at = clock_now();
+			log_print(&program_log, LOG_INFO, "%" PRIu64 " MiB are left to repair",
+			          space.to_repair / MIB);
+		}
+		usleep(LOOK_US);
+	}
+	if (!status && space.repair != REPAIR_NONE)
+		log_print(&program_log, LOG_WARNING, "%" PRIu64 " MiB have only one copy: %s",
+		          howmany(space.to_repair, MIB),
+		          space.repair == REPAIR_NO_ROOM ? "there is no room for another"
+		                                         : "repair has stalled");
 	link_close(&link);
 	return status;
 }

@@ -61,11 +61,12 @@ static int make_record(struct job *job, const struct config *config, struct erro
 	hex_encode(key, secret, sizeof(secret));
 	json_decref(job->record);
 	job->record =
-		json_pack("{sssosIsb}", "key", key, "options",
+		json_pack("{sssosIsIsb}", "key", key, "options",
 	                  json_sprintf("provider=%s,timeout=%" PRIu64 "ms%s%s", fabric->provider,
 	                               fabric->timeout / MILLISECOND,
 	                               fabric->domain ? ",domain=" : "", fabric->domain ?: ""),
-	                  "pool", (json_int_t)config->server.pool, "mounted", !config->no_mount);
+	                  "pool", (json_int_t)config->server.pool, "copies",
+	                  (json_int_t)MAX(config->server.copies, 1), "mounted", !config->no_mount);
 	return job->record ? 0 : fail(error, -ENOMEM, "out of memory");
 }
 
@@ -104,25 +105,29 @@ static int start_mounts(const struct job *job, bool again, struct error *error)
 
 static int start_all(struct job *job, bool again, struct error *error)
 {
+	bool loses = again && record_copies(job->record) == 1;
 	const char *first = *job->nodes.items;
 	json_t *members, *head = NULL;
-	int status =
-		start_daemons(job, (struct step){ ROLE_MEMBER, .doing = "start a member" },
-	                      again ? "its member is replaced, and what lay on that is lost" : NULL,
-	                      &members, error);
+	int status = start_daemons(job, (struct step){ ROLE_MEMBER, .doing = "start a member" },
+	                           loses   ? "its member is replaced, and what lay on that is lost"
+	                           : again ? "its member is replaced"
+	                                   : NULL,
+	                           &members, error);
 
 	if (status >= 0) {
 		json_object_set(job->record, "members", members);
-		status = start_daemons(
-			job, (struct step){ ROLE_HEAD, "start the head", .node = first },
-			again ? "the head is replaced, and all files are lost" : NULL, &head,
-			error);
+		status = start_daemons(job,
+		                       (struct step){ ROLE_HEAD, "start the head", .node = first },
+		                       loses   ? "the head is replaced, and all files are lost"
+		                       : again ? "the head is replaced"
+		                               : NULL,
+		                       &head, error);
 	}
-	if (status > 0)
+	if (status > 0 && loses)
 		json_object_del(job->record, "staged");
 	if (status >= 0) {
 		json_object_set(job->record, "head", json_object_get(head, first));
-		status = head_await_all(job, error) ?: start_mounts(job, again, error);
+		status = head_await_all(job, error) ?: start_mounts(job, again, error) ?: head_await_repair(job, error);
 	}
 	json_decref(members);
 	json_decref(head);
@@ -160,6 +165,10 @@ static int start(struct job *job, const struct config *config, struct error *err
 	struct error cleaning;
 	int status = again ? 0 : make_record(job, config, error);
 
+	if (again && config->server.copies > record_copies(job->record))
+		status = fail(error, EXIT_WRONG_CALL,
+		              "the volume that is running has --copies %u: stop it first",
+		              record_copies(job->record));
 	if (!status && config->stage_in && !realpath(config->stage_in, source))
 		status = fail(error, -errno, "cannot find %s: %m", config->stage_in);
 	if (status)
@@ -202,9 +211,11 @@ static int stop(const struct job *job, const struct config *config, struct error
 static int check_call(const struct config *config, bool starts, struct error *error)
 {
 	if (starts ? config->stage_out != NULL
-	           : config->stage_in || config->no_mount || config->server.pool)
+	           : config->stage_in || config->no_mount || config->server.pool ||
+	                     config->server.copies > 1)
 		return fail(error, EXIT_WRONG_CALL,
-		            "--pool, --in and --no-mount are for start, and --out is for stop");
+		            "--pool, --copies, --in and --no-mount are for start, and --out is for "
+		            "stop");
 	if (config->fabric.key_file)
 		return fail(error, EXIT_WRONG_CALL,
 		            "a job has a key of its own, and takes no key_file");
@@ -227,9 +238,7 @@ int command_job(const struct config *config, struct error *error)
 	status = check_call(config, starts, error)
 	                 ?: make_absolute(config->path, job.mountpoint, error);
 	if (!status)
-		status = hostlist_expand(&job.nodes,
-		                         is_in_slurm() ? getenv("SLURM_JOB_NODELIST") : this_node(),
-		                         error);
+		status = find_nodes(&job, error);
 	if (!status)
 		status = find_record(&job, error);
 	if (!status)

@@ -27,6 +27,7 @@
  *   key       the text of the key file
  *   options   those of the fabric, as for -o
  *   pool      each member's, in bytes
+ * copies    1 or 2
  *   mounted   false with --no-mount
  *   members   an object with each node's HOST:PORT, once that is known
  *   head      HOST:PORT, likewise
@@ -35,6 +36,11 @@
 static inline const char *record_text(const json_t *record, const char *name)
 {
 	return json_string_value(json_object_get(record, name));
+}
+
+static inline unsigned record_copies(const json_t *record)
+{
+	return (unsigned)json_integer_value(json_object_get(record, "copies"));
 }
 
 /* The leader's. */
@@ -65,6 +71,9 @@ struct step {
 
 /* Waits for every task's word. Gives an object with each node's answer, even after a failure. */
 int step_run(const struct job *job, const struct step *step, json_t **answers, struct error *error);
+
+/* Fills in the nodes that the job has now, which are fewer once Slurm has given up on one. */
+int find_nodes(struct job *job, struct error *error);
 
 /* What a task says. Each takes its JSON. */
 void say_ready(json_t *answer);
@@ -103,6 +112,8 @@ int head_connect(struct link *link, const json_t *record, struct dmafs_peer **pe
                  struct error *error);
 /* Waits until it has every member, or names the node whose member it lacks. */
 int head_await_all(const struct job *job, struct error *error);
+/* Waits for as long as the volume is repaired and that makes progress. */
+int head_await_repair(const struct job *job, struct error *error);
 
 /* staging.c. `local` is copied to the volume, or with `out` the volume to it. */
 int staging_lead(const struct job *job, const char *local, bool out, struct error *error);

@@ -71,14 +71,18 @@ static int run_command(enum command command, const char *first, const char *seco
 	return status;
 }
 
-/* One that replaces another takes its port, where the rest are looking for it. */
-static int serve(const char *former, const char *flag, struct error *error)
+/* One that replaces another on its node takes its port, where the rest are looking for it. */
+static int serve(const char *former, unsigned copies, const char *flag, struct error *error)
 {
-	char listen[64];
+	json_t *here = address_for_others("127.0.0.1:");
+	bool stays = former && here &&
+	             !strncmp(former, json_string_value(here), json_string_length(here));
+	char options[64];
 
-	snprintf(listen, sizeof(listen), "listen=%s%s", is_in_slurm() ? "0.0.0.0" : "127.0.0.1",
-	         former ? strrchr(former, ':') : ":0");
-	return run_command(COMMAND_SERVE, listen, flag, error);
+	json_decref(here);
+	snprintf(options, sizeof(options), "copies=%u,listen=%s%s", copies,
+	         is_in_slurm() ? "0.0.0.0" : "127.0.0.1", stays ? strrchr(former, ':') : ":0");
+	return run_command(COMMAND_SERVE, options, flag, error);
 }
 
 static int be_member(struct error *error)
@@ -87,7 +91,7 @@ static int be_member(struct error *error)
 
 	snprintf(pool, sizeof(pool), "--pool=%lld",
 	         json_integer_value(json_object_get(task.record, "pool")));
-	return serve(record_text(json_object_get(task.record, "members"), this_node()), pool,
+	return serve(record_text(json_object_get(task.record, "members"), this_node()), 1, pool,
 	             error);
 }
 
@@ -107,7 +111,8 @@ static int be_head(struct error *error)
 		joint = ",";
 	}
 	status = fclose(list) ? fail(error, -ENOMEM, "out of memory")
-	                      : serve(record_text(task.record, "head"), flag, error);
+	                      : serve(record_text(task.record, "head"), record_copies(task.record),
+	                              flag, error);
 	free(flag);
 	return status;
 }

@@ -7,6 +7,7 @@
 #include <event2/buffer.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <signal.h>
 #include <spawn.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -18,6 +19,7 @@
 /* After one task has failed, for the others to finish what they are starting. */
 #define AFTERMATH_TIME (10 * SECOND)
 #define LOOK_MS 200
+#define EXIT_LOOK_US 2000
 
 struct hearing {
 	const struct job *job;
@@ -60,6 +62,25 @@ void say_failed(const char *why)
 	char escaped[ESCAPED_SIZE(sizeof(struct error))];
 
 	say("failed", json_string(text_escape(escaped, sizeof(escaped), why)));
+}
+
+/* Slurm does not update the variable, which stands in if squeue does not answer. */
+int find_nodes(struct job *job, struct error *error)
+{
+	/* NOLINTNEXTLINE(cert-env33-c): the command is constant */
+	FILE *squeue = is_in_slurm() ? popen("exec timeout 30 squeue --noheader --format=%N "
+	                                     "--jobs=\"$SLURM_JOB_ID\" 2>/dev/null",
+	                                     "re")
+	                             : NULL;
+	char *line = NULL;
+
+	if (squeue && getline(&line, &(size_t){ 0 }, squeue) > 1)
+		setenv("SLURM_JOB_NODELIST", strtok_r(line, "\n", &(char *){ NULL }), true);
+	if (squeue)
+		pclose(squeue);
+	free(line);
+	return hostlist_expand(&job->nodes,
+	                       is_in_slurm() ? getenv("SLURM_JOB_NODELIST") : this_node(), error);
 }
 
 static int write_input(const struct job *job, const struct step *step)
@@ -210,6 +231,18 @@ static int judge(const struct hearing *hearing, struct error *error)
 	                                                 : "it does not answer");
 }
 
+/* Its tasks have answered, so it is ended if it takes long, as it does for a node that has died. */
+static void await_exit(pid_t child)
+{
+	uint64_t deadline = clock_now() + AFTERMATH_TIME;
+
+	while (!waitpid(child, NULL, WNOHANG))
+		if (clock_now() < deadline)
+			usleep(EXIT_LOOK_US);
+		else if (kill(child, SIGKILL) || waitpid(child, NULL, 0))
+			return;
+}
+
 int step_run(const struct job *job, const struct step *step, json_t **answers, struct error *error)
 {
 	struct hearing hearing = { job,
@@ -230,7 +263,7 @@ int step_run(const struct job *job, const struct step *step, json_t **answers, s
 		if (!status)
 			listen_to(&hearing, ends[0]);
 		if (!status && !step->stays && has_all(&hearing))
-			waitpid(hearing.child, NULL, 0);
+			await_exit(hearing.child);
 		close(ends[0]);
 	}
 	status = status ?: judge(&hearing, error);

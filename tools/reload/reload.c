@@ -33,6 +33,7 @@ static const struct fixed_setting {
 	{ "auto_unmount", COMMAND_MOUNT, VALUE(mount.auto_unmount) },
 	{ "peer_root", COMMAND_MOUNT, VALUE(mount.peer_root) },
 	{ "a flag of mount(8)", COMMAND_MOUNT, TEXT(mount.kernel_flags) },
+	{ "copies", COMMAND_SERVE, VALUE(server.copies) },
 	{ "listen", COMMAND_SERVE, VALUE(server.listen) },
 	{ "read_key_file", COMMAND_SERVE, TEXT(server.read_key_file) },
 	{ "data_ports", COMMAND_SERVE, VALUE(server.data_ports) },

@@ -102,13 +102,12 @@ static void replace_keep(struct keep **keep, struct keep *moved, const char *pat
 	*keep = moved;
 }
 
-/* A member that is no longer listed stays, since files may lie on it. */
 static int reload_head(struct server *server, const struct config *next, struct error *error)
 {
 	if (!server_volume(server) || !next->volume)
 		return fail(error, -EINVAL,
 		            "only a restart makes a peer a volume's head, or a head a peer");
-	return head_add_members(server_volume(server), next->volume, error);
+	return head_set_members(server, next->volume, error);
 }
 
 int reload_server(const struct reload *reload, struct server *server, struct keep **keep,

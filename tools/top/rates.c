@@ -98,6 +98,15 @@ struct peer_rates *top_rates(const json_t *before, const json_t *now, double sec
 			.up = !strcmp(text(later, "state"), "up"),
 			.position = i,
 		};
+		if (*text(later, "repair") && strcmp(text(later, "repair"), "none") != 0) {
+			rates[i].repair = text(later, "repair");
+			rates[i].to_repair = number(later, "bytes_to_repair");
+			rates[i].repair_rate =
+				before && earlier
+					? fmax(growth(earlier, later, "bytes_repaired"), 0) /
+						  seconds
+					: 0;
+		}
 		measure(rates[i].figures, has_started_over(earlier, later) ? NULL : earlier, later,
 		        before ? seconds : NAN);
 	}

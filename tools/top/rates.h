@@ -21,6 +21,8 @@ enum figure {
 struct peer_rates {
 	const char *name, *state, *last_error; /* borrowed from the later reading */
 	bool up;
+	const char *repair; /* the state of a volume's, or NULL if there is none */
+	double to_repair, repair_rate;
 	size_t position;
 	double figures[FIGURE_COUNT]; /* NAN where there is nothing to tell */
 };

@@ -165,6 +165,26 @@ static void print_summary(FILE *out, const char *title, const struct peer_rates 
 	fputc('\n', out);
 }
 
+/* Returns how many lines it has printed, of `room` at most. */
+static size_t print_repairs(FILE *out, const struct peer_rates *peers, size_t count, size_t columns,
+                            size_t room)
+{
+	size_t used = 0;
+	struct error line;
+
+	for (const struct peer_rates *peer = peers; peer < peers + count && used < room; peer++) {
+		if (!peer->repair)
+			continue;
+		error_format(&line, "repair of %s: %s, %s left, %s/s", peer->name, peer->repair,
+		             format_bytes(peer->to_repair).text,
+		             format_bytes(peer->repair_rate).text);
+		terminal_print(out, line.text, columns);
+		fputc('\n', out);
+		used++;
+	}
+	return used;
+}
+
 void top_table_print(FILE *out, const char *title, struct peer_rates *peers, size_t count,
                      size_t columns, size_t lines)
 {
@@ -175,6 +195,7 @@ void top_table_print(FILE *out, const char *title, struct peer_rates *peers, siz
 	print_summary(out, title, peers, count, columns);
 	if (lines < 3)
 		return;
+	lines -= print_repairs(out, peers, count, columns, (lines - 3) / 2);
 	if (count > lines - 2) {
 		qsort(peers, count, sizeof(*peers), compare_interest);
 		shown = lines - 3;
