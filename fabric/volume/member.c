@@ -246,8 +246,10 @@ static void claim(struct member *member, struct claim_request request,
 
 static void after_claiming(struct member *member)
 {
-	if (member->answer.status == -ESTALE)
+	if (member->answer.status == -ESTALE) {
 		member->all->deposed(member->all->context, member);
+		return;
+	}
 	if (has_failed(member))
 		return;
 	if (member->slab)

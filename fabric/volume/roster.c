@@ -54,21 +54,49 @@ static bool will_do(const struct keeper *keeper)
 	return keeper_is_up(keeper) && !keeper->member->unlisted;
 }
 
-/* The next in turn that is in another domain than the keepers. NULL if there are enough. */
+/* The keepers that we want: each will do, and they are in different domains. */
+struct picks {
+	const struct keeper *first,
+		*second; /* or NULL. Those in force come first, and then whole ones */
+	uint32_t domain; /* of the first */
+};
+
+static struct picks pick(const struct volume *volume)
+{
+	struct picks picks = { 0 };
+
+	for (int rank = 2; rank >= 0; rank--) {
+		FOR_EACH_KEEPER(volume->journal, keeper) {
+			uint32_t domain = slab_of(volume, keeper->member)->state.domain;
+
+			if (!will_do(keeper) || keeper->whole + keeper->in_force != rank)
+				continue;
+			if (!picks.first)
+				picks = (struct picks){ keeper, NULL, domain };
+			else if (!picks.second && domain != picks.domain)
+				picks.second = keeper;
+		}
+	}
+	return picks;
+}
+
+static bool is_picked(struct picks picks, const struct keeper *keeper)
+{
+	return keeper == picks.first || keeper == picks.second;
+}
+
+/* The next in turn that could be a further keeper. NULL if there are enough. */
 static struct member *find_candidate(const struct volume *volume)
 {
-	uint32_t count = volume->space.slabs.count, taken = 0, keepers = 0;
+	uint32_t count = volume->space.slabs.count;
+	struct picks picks = pick(volume);
 
-	FOR_EACH_KEEPER(volume->journal, keeper) {
-		keepers += will_do(keeper);
-		if (will_do(keeper))
-			taken = slab_of(volume, keeper->member)->state.domain;
-	}
-	for (uint32_t i = 0; i < count && keepers < KEEPERS; i++) {
+	for (uint32_t i = 0; i < count && !picks.second; i++) {
 		struct member *member = volume->members[(volume->roster.turn + i) % count + 1];
 		const struct slab_state *state = &slab_of(volume, member)->state;
 
-		if (state->usable && state->domain != taken && !roster_keeper(volume, member))
+		if (state->usable && state->domain != picks.domain &&
+		    !roster_keeper(volume, member))
 			return member;
 	}
 	return NULL;
@@ -76,10 +104,11 @@ static struct member *find_candidate(const struct volume *volume)
 
 static void choose_keepers(struct volume *volume)
 {
+	struct picks picks = pick(volume);
 	struct member *member;
 
 	FOR_EACH_KEEPER(volume->journal, keeper)
-		if (!will_do(keeper) && !keeper->in_force && !keeper->proposed)
+		if (!is_picked(picks, keeper) && !keeper->in_force && !keeper->proposed)
 			journal_drop_keeper(keeper);
 	while ((member = find_candidate(volume)) &&
 	       journal_add_keeper(volume->journal, member, false))
@@ -91,7 +120,8 @@ bool roster_lacks_keeper(const struct volume *volume)
 	if (!volume->journal)
 		return false;
 	FOR_EACH_KEEPER(volume->journal, keeper)
-		if (!keeper->in_force || !will_do(keeper) || !member_is_ready(keeper->member))
+		if (!keeper->in_force || !is_picked(pick(volume), keeper) ||
+		    !member_is_ready(keeper->member))
 			return true;
 	return find_candidate(volume);
 }
@@ -185,13 +215,12 @@ static void enact(struct volume *volume)
 }
 
 /* Keepers that will not do are named for as long as no others are whole. */
-static bool is_named(const struct volume *volume, const struct keeper *wanted)
+static bool is_named(const struct volume *volume, const struct keeper *keeper)
 {
-	bool any = false;
+	struct picks picks = pick(volume);
 
-	FOR_EACH_KEEPER(volume->journal, keeper)
-		any |= keeper->whole && will_do(keeper);
-	return any ? wanted->whole && will_do(wanted) : wanted->in_force;
+	return picks.first && picks.first->whole ? keeper->whole && is_picked(picks, keeper)
+	                                         : keeper->in_force;
 }
 
 static void propose(struct volume *volume)
@@ -203,7 +232,7 @@ static void propose(struct volume *volume)
 	size_t named = 0;
 
 	FOR_EACH_KEEPER(volume->journal, keeper) {
-		keeper->proposed = named < KEEPERS && is_named(volume, keeper);
+		keeper->proposed = is_named(volume, keeper);
 		if (keeper->proposed)
 			charter.keepers[named++] = keeper->member->slab;
 	}
