@@ -351,6 +351,7 @@ static void step(struct worker *worker)
 int main(int argc, char **argv)
 {
 	static struct worker worker;
+	uint64_t pause = 1 + 1000 * strtoull(getenv("CHAOS_PAUSE") ?: "20", NULL, 10);
 
 	if (argc != 4 + MOUNTS || strtoul(argv[3], NULL, 10) >= WORKERS)
 		errx(2, "usage: LEDGER SEED INDEX MOUNTPOINT0 MOUNTPOINT1");
@@ -373,6 +374,6 @@ int main(int argc, char **argv)
 	for (;;) {
 		step(&worker);
 		/* Twelve workers at full speed would starve the daemons into timeouts. */
-		usleep(random_below(&worker, 20000));
+		usleep(random_below(&worker, pause));
 	}
 }
