@@ -1,4 +1,4 @@
-"""Filesystems over several servers, each of which keeps one copy in memory."""
+"""Filesystems over the memory of several servers. The rivals keep one copy."""
 
 import shutil
 from collections.abc import Iterator, Sequence
@@ -17,12 +17,13 @@ class Volume(Dmafs):
     """With no members it is a single peer. `room` is that of each."""
 
     def __init__(self, workspace: Workspace, stack: ExitStack, size: int, room: int, hub: Host,
-                 members: Sequence[Host]) -> None:
+                 members: Sequence[Host], copies: int = 1) -> None:
         Filesystem.__init__(self, workspace, stack, size)
         flags = ["--pool", str(room)]
         self.members = start_peers(workspace, stack, [flags] * len(members), hosts=members)
         if members:
-            flags = ["--volume", ",".join(member.address for member in self.members)]
+            flags = ["--volume", ",".join(member.address for member in self.members),
+                     "--copies", str(copies)]
         [self.peer] = start_peers(workspace, stack, [flags], hosts=[hub])
 
 

@@ -17,6 +17,7 @@ import suite_cached
 import suite_client
 import suite_commands
 import suite_compare
+import suite_copies
 import suite_copy
 import suite_crowd
 import suite_dataset
@@ -52,6 +53,7 @@ SUITES: dict[str, Callable[[Workspace, ExitStack], list[report.Target]]] = {
     "files": suite_files.run,
     "extents": suite_extents.run,
     "volume": suite_volume.run,
+    "copies": suite_copies.run,
     "links": suite_links.run,
     "members": suite_members.run,
     "compare": suite_compare.run,

@@ -26,6 +26,7 @@ class Options:
     large_size: int
     peers: int
     members: int
+    names: int
     files: list[int]
     large_rounds: int
     extents: list[int]
@@ -111,6 +112,8 @@ def parse(suites: Collection[str], contenders: Collection[str],
     flag("--run-size", _size, "4G", "SIZE", "size of the file in the run suite")
     flag("--large-size", _size, "10G", "SIZE", "size of the larger file in the scale suite")
     flag("--peers", _count, "64", "N", "the larger number of peers in the scale suite")
+    flag("--names", _count, "1000000", "N",
+         "the larger number in the copies suite, a multiple of 10,000")
     flag("--members", _count, "256", "N", "the larger number in the members suite")
     flag("--files", _two_counts, "10000,100000", "N,M", "numbers of small files")
     flag("--large-rounds", _count, "3", "N", "rounds with the larger number of files")

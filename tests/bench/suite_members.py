@@ -19,7 +19,7 @@ POOL = 4 * MIB
 IDLE_SECONDS = 5
 
 
-def _resident(process: Process) -> float:
+def resident(process: Process) -> float:
     status = Path(f"/proc/{process.pid}/status").read_text()
     return int(re.findall(r"VmRSS:\s*(\d+)", status)[0]) * KIB / MIB
 
@@ -41,15 +41,15 @@ def _measure(workspace: Workspace, stack: ExitStack, count: int) -> dict[str, fl
     start = time.perf_counter()
     mount = stack.enter_context(mount_peers(workspace, {"peer": head}))
     costs["Mounting, s"] = time.perf_counter() - start
-    costs["A new mount, MiB"] = _resident(mount.processes[0])
+    costs["A new mount, MiB"] = resident(mount.processes[0])
     costs["Idle traffic, kB/s"] = _idle_traffic(hub)
     costs["Writing a file that fills all members, s"] = workspace.time(
         ["dd", "if=/dev/zero", f"of={mount.folder / 'peer' / DATA}", "bs=1M",
          f"count={count * POOL // MIB}"])
-    return costs | {"The mount afterwards, MiB": _resident(mount.processes[0]),
+    return costs | {"The mount afterwards, MiB": resident(mount.processes[0]),
                     "Idle traffic afterwards, kB/s": _idle_traffic(hub),
-                    "The head, MiB": _resident(head.process),
-                    "A member, less its pool, MiB": _resident(members[0].process) - POOL / MIB}
+                    "The head, MiB": resident(head.process),
+                    "A member, less its pool, MiB": resident(members[0].process) - POOL / MIB}
 
 
 def run(workspace: Workspace, _stack: ExitStack) -> list[Target]:

@@ -27,21 +27,22 @@ SMALL_FILES = 2000
 Rates = dict[str, float]
 
 
-def _large(workspace: Workspace, filesystems: Mapping[str, Filesystem]) -> dict[str, Rates]:
+def large(workspace: Workspace, filesystems: Mapping[str, Filesystem]) -> dict[str, Rates]:
     rows = {}
     for filesystem in filesystems.values():
         filesystem.load([Dmafs.DEFAULT])
     for workload in (WORKLOADS[name] for name in workspace.options.workloads_among(WORKLOADS)):
         runs = {name: best_run(workspace, workload, each, each.settings[workload.pattern])[1]
                 for name, each in filesystems.items()}
-        runs[RUN] = best_run(workspace, workload, filesystems[VOLUME], [Dmafs.RUN])[1]
+        if VOLUME in filesystems:
+            runs[RUN] = best_run(workspace, workload, filesystems[VOLUME], [Dmafs.RUN])[1]
         rows[f"{workload.title}, {workload.unit}"] = {
             name: median(map(workload.rate, samples)) for name, samples in
             interleave(workload.title, runs, workspace.options.rounds).items()}
     return rows
 
 
-def _small(workspace: Workspace, filesystems: Mapping[str, Filesystem]) -> Rates:
+def small(workspace: Workspace, filesystems: Mapping[str, Filesystem]) -> Rates:
     runs: dict[str, Callable[[], Rates]] = {}
     for name, filesystem in filesystems.items():
         with filesystem.mount(Dmafs.DEFAULT) as mount:
@@ -66,7 +67,7 @@ def run(workspace: Workspace, stack: ExitStack) -> list[Target]:
     for kind in kinds:
         if kind.name.lower() in workspace.options.contenders:
             filesystems[kind.name] = kind(workspace, stack, size, hub)
-    rows = _large(workspace, filesystems) | {SMALL: _small(workspace, filesystems)}
+    rows = large(workspace, filesystems) | {SMALL: small(workspace, filesystems)}
 
     names = [RUN, *filesystems]
     of_peer = {title: ratio(row[VOLUME], row[PEER]) for title, row in rows.items()}
