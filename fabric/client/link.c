@@ -39,6 +39,7 @@ void link_ready(struct link *link)
 	struct peer_status *status = link->settings.status;
 
 	status->transport = endpoint_info(link->endpoint);
+	status->last_cause = 0;
 	status->reconnects += link->has_been_up;
 	link->has_been_up = true;
 	link->silent_since = 0;

@@ -72,6 +72,12 @@ struct wire_extent {
 	struct placement placement; /* in a volume, of its chunk. Then there is no key */
 };
 
+/* About how much of a message it takes. A column has 16 bytes for each copy. */
+static inline size_t extent_text_size(const struct wire_extent *extent)
+{
+	return 64 + 2 * (extent->key.size + (size_t)COPIES_MAX * 16 * extent->placement.count);
+}
+
 /* A run of a buffer's extents, and what else a client needs to transfer without asking. */
 struct wire_layout {
 	bool set;

@@ -140,3 +140,32 @@ void directory_move_to_end(struct directory *directory, struct entry *entry)
 	append(directory, entry);
 	unlist(directory, old);
 }
+
+static int compare_cookies(const void *left, const void *right)
+{
+	const struct listed *one = left, *other = right;
+
+	return (one->cookie > other->cookie) - (one->cookie < other->cookie);
+}
+
+bool directory_restore(struct directory *directory)
+{
+	for (size_t i = 0; i < directory->list_size; i++) {
+		struct entry *entry = directory->list[i].entry;
+
+		directory->last_cookie = MAX(directory->last_cookie, entry->cookie);
+		directory->list[i] = (struct listed){ entry->cookie, entry->node ? entry : NULL };
+		if (!entry->node) {
+			HASH_DEL(directory->by_name, entry);
+			free(entry);
+		}
+	}
+	if (!directory->list_size)
+		return true;
+	compact(directory);
+	qsort(directory->list, directory->list_size, sizeof(*directory->list), compare_cookies);
+	for (size_t i = 0; i < directory->list_size; i++)
+		if (directory->list[i].cookie <= (i ? directory->list[i - 1].cookie : 0))
+			return false;
+	return true;
+}

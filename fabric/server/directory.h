@@ -35,3 +35,8 @@ struct entry *directory_add(struct directory *directory, const char *name);
 void directory_remove(struct directory *directory, struct entry *entry);
 /* Makes it the last in the listing, under a new cookie, if there is memory for that. */
 void directory_move_to_end(struct directory *directory, struct entry *entry);
+/*
+ * For a journal, which adds entries in any order and gives them its own cookies: removes those with
+ * no node, and sorts the rest. Returns false unless their cookies differ.
+ */
+bool directory_restore(struct directory *directory);

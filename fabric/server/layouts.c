@@ -43,13 +43,13 @@ int layout_list(struct wire_layout *layout, const struct extents *extents,
 	bool hides_preallocated = layout->sparse && !layout->writable;
 	bool is_costly = layout->sparse && (keys.volume || endpoint_info(keys.endpoint)->pins);
 	uint64_t at = layout->from;
-	size_t key_bytes = 0;
+	size_t text = 0;
 	struct piece piece;
 
 	while ((piece = extents_next(extents, at)).offset < limit &&
 	       (piece.offset == at || piece.offset < range.to || range.read_ahead) &&
 	       (!is_costly || at < range.to || at - layout->from < AHEAD_MAX) &&
-	       layout->extent_count < LAYOUT_EXTENTS_MAX && key_bytes < MESSAGE_SIZE_MAX / 2) {
+	       layout->extent_count < LAYOUT_EXTENTS_MAX && text < MESSAGE_SIZE_MAX / 2) {
 		const struct wire_extent *added;
 		int status;
 
@@ -61,7 +61,7 @@ int layout_list(struct wire_layout *layout, const struct extents *extents,
 		if (status)
 			return status;
 		added = &layout->extents[layout->extent_count - 1];
-		key_bytes += HEX_SIZE(added->key.size);
+		text += extent_text_size(added);
 		at = added->offset + added->size;
 	}
 	layout->to = MIN(piece.offset, limit);

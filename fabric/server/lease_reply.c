@@ -6,7 +6,6 @@
 
 /* Of the text of one reply's extents. Files past it come without theirs. */
 #define EXTENT_TEXT_MAX (48 * KIB)
-#define EXTENT_TEXT_BESIDE_KEY 48
 
 /* A busy buffer's length changes outside any request, and a writer's transfers bypass us. */
 static bool can_be_leased(const struct caller *caller, const struct node *node)
@@ -33,7 +32,7 @@ static void add_extents(const struct caller *caller, const struct node *node,
 		return;
 	listed = !open_files_list_for_reading(caller->files, node, &layout);
 	for (size_t i = 0; listed && i < layout.extent_count; i++)
-		size += EXTENT_TEXT_BESIDE_KEY + HEX_SIZE(layout.extents[i].key.size);
+		size += extent_text_size(&layout.extents[i]);
 	*text += size;
 	lease->extents = layout.extents;
 	lease->extent_count = layout.extent_count;

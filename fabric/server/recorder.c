@@ -64,6 +64,7 @@ static void put_name(void *context, const struct entry *entry, const struct node
 
 	pack_number(record, node_id(entry->parent));
 	pack_number(record, node ? node_id(node) : 0);
+	pack_number(record, entry->cookie);
 	pack_text(record, entry->name);
 	journal_end(journal);
 }

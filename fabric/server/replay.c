@@ -46,6 +46,7 @@ static void take_name(void *tree, struct unpacker *record)
 	struct node *parent = tree_find(tree, unpack_number(record, OFFSET_MAX));
 	struct node *node = tree_find(tree, unpack_number(record, OFFSET_MAX));
 	struct directory *directory = parent ? node_directory(parent) : NULL;
+	uint64_t cookie = unpack_number(record, OFFSET_MAX);
 	char name[NAME_MAX + 1];
 	struct entry *entry;
 
@@ -57,12 +58,22 @@ static void take_name(void *tree, struct unpacker *record)
 	entry = directory_find(directory, name);
 	if (!entry && node && !(entry = directory_add(directory, name)))
 		unpacker_fail(record);
-	if (entry && !node) {
-		directory_remove(directory, entry);
-	} else if (entry) {
+	if (entry) {
+		entry->cookie = cookie;
 		entry->parent = parent;
 		entry->node = node;
 	}
+}
+
+/* Cookies are kept, since a listing may go on from one that the last head gave. */
+static bool order_directories(struct tree *tree)
+{
+	bool sound = true;
+
+	for (tree_rewind(tree); tree_current(tree); tree_advance(tree))
+		if (node_directory(tree_current(tree)))
+			sound &= directory_restore(node_directory(tree_current(tree)));
+	return sound;
 }
 
 static bool attach_all(struct node *root)
@@ -145,7 +156,7 @@ static void get_xattrs(struct unpacker *record, struct node *node)
 
 		unpack_text(record, name, sizeof(name));
 		value = unpack_string(record);
-		if (node_set_xattr(node, name, (struct byte_string){ value.data, value.size }))
+		if (node_restore_xattr(node, name, (struct byte_string){ value.data, value.size }))
 			unpacker_fail(record);
 	}
 }
@@ -205,8 +216,10 @@ static bool forget(struct volume *volume UNUSED, struct buffer *buffer)
 
 bool replay_tree(struct tree *tree, struct volume *volume, struct unpacker batches)
 {
-	if (!journal_read(batches, RECORD_NODE, make_node, tree) ||
-	    !journal_read(batches, RECORD_NAME, take_name, tree) || !attach_all(tree_root(tree)))
+	bool read = journal_read(batches, RECORD_NODE, make_node, tree) &&
+	            journal_read(batches, RECORD_NAME, take_name, tree);
+
+	if (!order_directories(tree) || !read || !attach_all(tree_root(tree)))
 		return false;
 	drop_nameless(tree);
 	if (journal_read(batches, RECORD_NODE, fill_node, tree) &&

@@ -215,11 +215,21 @@ static int note_xattrs(struct node *node, uint64_t before, int status)
 	return status;
 }
 
-int node_set_xattr(struct node *node, const char *name, struct byte_string value)
+static int set_xattr(struct node *node, const char *name, struct byte_string value, uint64_t limit)
 {
-	uint64_t before = node->xattrs.bytes, room = XATTR_BYTES_MAX - node->tree->xattr_bytes;
+	uint64_t before = node->xattrs.bytes, room = limit - MIN(node->tree->xattr_bytes, limit);
 
 	return note_xattrs(node, before, xattrs_set(&node->xattrs, name, value, room));
+}
+
+int node_set_xattr(struct node *node, const char *name, struct byte_string value)
+{
+	return set_xattr(node, name, value, XATTR_BYTES_MAX);
+}
+
+int node_restore_xattr(struct node *node, const char *name, struct byte_string value)
+{
+	return set_xattr(node, name, value, OFFSET_MAX);
 }
 
 int node_remove_xattr(struct node *node, const char *name)

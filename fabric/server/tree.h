@@ -104,6 +104,8 @@ bool node_is_outdated_write(const struct node *node, uint64_t grant);
 const struct xattrs *node_xattrs(const struct node *node);
 /* As in xattrs.h. They set ctime. */
 int node_set_xattr(struct node *node, const char *name, struct byte_string value);
+/* The same without the tree's limit, which a journal may pass on the way to its last state. */
+int node_restore_xattr(struct node *node, const char *name, struct byte_string value);
 int node_remove_xattr(struct node *node, const char *name);
 
 /* For a volume's journal. Declared buffers are left out of the changes. */

@@ -114,10 +114,27 @@ static void end_sweep(struct journal *journal)
 	journal->sweep.to = 0;
 }
 
+/* A new head cuts both keepers to the shorter journal, so the others must have the sweep too. */
+static void note_whole(struct journal *journal)
+{
+	FOR_EACH_KEEPER(journal, keeper)
+		if (keeper_is_up(keeper) && keeper->kept < journal->sweep.to)
+			return;
+	FOR_EACH_KEEPER(journal, keeper) {
+		if (!keeper->whole && keeper->kept >= journal->sweep.to) {
+			keeper->whole = true;
+			volume_review_soon(journal->volume);
+		}
+	}
+}
+
 static void commit(struct journal *journal)
 {
 	struct unpacker batches = { journal->closed.data, journal->closed.size, false };
 	uint64_t kept = UINT64_MAX, size = 0;
+
+	if (journal->sweep.to)
+		note_whole(journal);
 
 	FOR_EACH_KEEPER(journal, keeper)
 		kept = MIN(kept, keeper->kept);
@@ -150,6 +167,14 @@ bool keeper_is_up(const struct keeper *keeper)
 	return keeper->member->state == MEMBER_UP && !keeper->failed;
 }
 
+bool journal_has_sound_keeper(const struct journal *journal)
+{
+	FOR_EACH_KEEPER(journal, keeper)
+		if (keeper->in_force && keeper_is_up(keeper))
+			return true;
+	return false;
+}
+
 static void on_answer(struct waiter *waiter, const struct result *result)
 {
 	struct keeper *keeper = CONTAINER_OF(waiter, struct keeper, waiter);
@@ -164,10 +189,6 @@ static void on_answer(struct waiter *waiter, const struct result *result)
 		return;
 	}
 	keeper->kept = keeper->sent;
-	if (!keeper->whole && journal->sweep.to && keeper->kept >= journal->sweep.to) {
-		keeper->whole = true;
-		volume_review_soon(journal->volume);
-	}
 	commit(journal);
 	journal_hurry(journal);
 }
@@ -275,6 +296,15 @@ bool journal_is_in_charge(const struct journal *journal)
 	                    clock_now() < journal->proven_at + timeout_of(journal));
 }
 
+/* One that was out of memory is replaced. If all were, that cannot be done without them. */
+static void retry_keepers(struct journal *journal)
+{
+	if (journal_has_sound_keeper(journal))
+		return;
+	FOR_EACH_KEEPER(journal, keeper)
+		keeper->failed &= !keeper->in_force;
+}
+
 /* A newer head counts on our clients being gone by `timeout` and one beat after its claim. */
 static void on_beat(void *context)
 {
@@ -288,6 +318,7 @@ static void on_beat(void *context)
 		          "too few members answer, so the head serves nobody until they do");
 		journal->user.lapsed(journal->user.context);
 	}
+	retry_keepers(journal);
 	journal_mark(journal);
 	journal_look(journal);
 	if (journal->volume->unsettled)

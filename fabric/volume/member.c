@@ -9,6 +9,7 @@
 #include <string.h>
 
 #define RETRY_TIME (500 * MILLISECOND)
+#define JOURNAL_LOOK (10 * MILLISECOND)
 /* Of one request, during which the member serves nobody. */
 #define WIPE_MAX (32 * MIB)
 
@@ -132,6 +133,12 @@ static void wipe(struct member *member)
 	struct wipe_range ranges[WIPE_RANGES_MAX];
 	size_t count;
 
+	if (member->state == MEMBER_AWAY &&
+	    !member->all->is_recorded(member->all->context, member)) {
+		member->next = wipe;
+		timer_start(&member->step, JOURNAL_LOOK);
+		return;
+	}
 	member->wipes++;
 	member->wiped_to = 0;
 	member->unconfirmed = member->dirtied = false;

@@ -21,6 +21,8 @@ struct membership {
 	void (*changed)(void *context, struct member *member, enum member_state before);
 	/* Whether that slab is another member's. */
 	bool (*is_known)(void *context, uint64_t slab);
+	/* Whether the journal has every drop of its homes, so that they may be wiped. */
+	bool (*is_recorded)(void *context, const struct member *member);
 	/* It has a newer head. */
 	void (*deposed)(void *context, const struct member *member);
 	void *context;

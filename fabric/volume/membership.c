@@ -220,6 +220,11 @@ static bool is_known(void *context, uint64_t slab)
 	return false;
 }
 
+static bool is_recorded(void *context, const struct member *member)
+{
+	return journal_has_passed(((const struct volume *)context)->journal, member->seat.mark);
+}
+
 static void on_deposed(void *context, const struct member *member)
 {
 	struct volume *volume = context;
@@ -369,6 +374,7 @@ void membership_init(struct volume *volume)
 {
 	volume->membership.changed = on_member_changed;
 	volume->membership.is_known = is_known;
+	volume->membership.is_recorded = is_recorded;
 	volume->membership.deposed = on_deposed;
 	volume->membership.context = volume;
 	client_set_events(volume->client, (struct client_events){ .state_changed = on_state_changed,

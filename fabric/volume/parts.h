@@ -184,6 +184,8 @@ void journal_look(struct journal *journal);
 struct keeper *journal_add_keeper(struct journal *journal, struct member *member, bool whole);
 void journal_drop_keeper(struct keeper *keeper);
 bool keeper_is_up(const struct keeper *keeper);
+/* Whether one that is in force is up. */
+bool journal_has_sound_keeper(const struct journal *journal);
 void keeper_hang_up(struct keeper *keeper);
 
 /* roster.c */

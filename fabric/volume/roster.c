@@ -214,13 +214,16 @@ static void enact(struct volume *volume)
 	membership_apply(volume);
 }
 
-/* Keepers that will not do are named for as long as no others are whole. */
+/* Those in force stay for as long as their successors are being filled, unless all have failed. */
 static bool is_named(const struct volume *volume, const struct keeper *keeper)
 {
 	struct picks picks = pick(volume);
 
-	return picks.first && picks.first->whole ? keeper->whole && is_picked(picks, keeper)
-	                                         : keeper->in_force;
+	if (!picks.first || !picks.first->whole)
+		return keeper->in_force;
+	if (picks.second && !picks.second->whole && journal_has_sound_keeper(volume->journal))
+		return keeper->in_force && keeper_is_up(keeper);
+	return keeper->whole && is_picked(picks, keeper);
 }
 
 static void propose(struct volume *volume)

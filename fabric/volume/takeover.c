@@ -30,6 +30,7 @@ struct takeover {
 	size_t count;
 	unsigned calls;
 	struct packer *batches;
+	uint64_t claimed_at;
 
 	/* What judge() finds. */
 	const struct witness *newest; /* NULL for a new volume */
@@ -235,12 +236,11 @@ static int ask(struct takeover *takeover, struct error *error)
 	}
 }
 
-/* If some member is out of reach, the old head and its clients may be there with it. */
 static int claim(struct takeover *takeover, struct error *error)
 {
 	struct volume *volume = takeover->volume;
 	struct claim_request *own = &volume->membership.claim;
-	uint64_t epoch = 0, quiet = LEASE_TIME + JOURNAL_PROOF_TIME;
+	uint64_t epoch = 0;
 	int status;
 
 	FOR_EACH_WITNESS(takeover, witness)
@@ -251,9 +251,7 @@ static int claim(struct takeover *takeover, struct error *error)
 	status = claim_all(takeover, *own, error) ?: judge(takeover, error);
 	if (status || !takeover->newest)
 		return status ?: fail(error, -EAGAIN, "the members have lost the volume");
-	if (takeover->silent || takeover->count < takeover->newest->charter.count)
-		quiet = MAX(quiet, takeover->newest->charter.timeout * 3 / 2);
-	volume->opens_at = clock_now() + quiet;
+	takeover->claimed_at = clock_now();
 	if (2 * takeover->knowing <= takeover->newest->charter.count)
 		log_print(&volume->loop->log, LOG_WARNING,
 		          "one of the volume's two members has gone: if the other had been cut off "
@@ -390,6 +388,25 @@ static int seat_members(struct takeover *takeover, struct error *error)
 	return 0;
 }
 
+static bool has_heard_from(const struct takeover *takeover, const char *host)
+{
+	FOR_EACH_WITNESS(takeover, witness)
+		if (!is_silent(witness) && !strcasecmp(witness->address->host, host))
+			return true;
+	return false;
+}
+
+/* If some member is out of reach, the old head and its clients may be there with it. */
+static uint64_t time_to_fence(const struct takeover *takeover)
+{
+	const struct charter *charter = &takeover->newest->charter;
+	bool unseen = takeover->silent || takeover->count < charter->count;
+
+	FOR_EACH_MEMBER(takeover->volume, member)
+		unseen |= member->seat.in_force && !has_heard_from(takeover, member->address.host);
+	return MAX(LEASE_TIME + JOURNAL_PROOF_TIME, unseen ? charter->timeout * 3 / 2 : 0);
+}
+
 static int take_over(struct takeover *takeover, struct error *error)
 {
 	int status = ask(takeover, error);
@@ -401,7 +418,10 @@ static int take_over(struct takeover *takeover, struct error *error)
 	    !records_restore(takeover->volume, (struct unpacker){ takeover->batches->data,
 	                                                          takeover->batches->size, false }))
 		return fail(error, -EBADMSG, "the volume's journal is damaged");
-	return status ?: settle(takeover, error) ?: seat_members(takeover, error);
+	status = status ?: settle(takeover, error) ?: seat_members(takeover, error);
+	if (!status)
+		takeover->volume->opens_at = takeover->claimed_at + time_to_fence(takeover);
+	return status;
 }
 
 int volume_take_over(struct volume *volume, const struct address *list, size_t count,

@@ -1,6 +1,7 @@
 /* Leases on a fake clock: a peer's request handlers, and its clients' tables of what they reply. */
 #include "fabric/server/leases.h"
 #include "fabric/client/lease.h"
+#include "fabric/server/custody.h"
 #include "fabric/server/declared.h"
 #include "fabric/server/dispatch.h"
 #include "tests/unit/fakes/clock.h"
@@ -151,6 +152,7 @@ static int set_up(void **state UNUSED)
 	store.buffers = buffers_create(&loop, store.scheduler, pool_create(8 * GIB, false), false);
 	store.tree = tree_create(&loop, store.buffers, 100);
 	store.locks = locks_create(store.scheduler);
+	store.custody = custody_create();
 	store.declared = declared_create(&store, NULL, 0);
 	join(&one, true);
 	join(&other, true);
@@ -172,6 +174,7 @@ static int tear_down(void **state UNUSED)
 	tree_destroy(store.tree);
 	buffers_destroy(store.buffers);
 	locks_destroy(store.locks);
+	custody_destroy(store.custody);
 	scheduler_destroy(store.scheduler);
 	loop_destroy(&loop);
 	return 0;
