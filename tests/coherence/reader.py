@@ -175,6 +175,9 @@ class Reader:
         self._expect_success("a read", data, window)
         sources = {node.data[start:start + size] for node in nodes(window, opened.keys)}
         lengths = range(min(map(len, sources)), max(map(len, sources)) + 1)
+        if len(data) < lengths.start:
+            # The kernel gives the pages that it has before the error of a daemon that has died.
+            opened.file.read(size, start + len(data))
         self._expect(f"the length of a read at {start}", len(data), lengths, window)
         sources |= {node.data[start:start + size].ljust(size, b"\0")
                     for node in self._cut_here(window, opened.keys)}
