@@ -156,6 +156,7 @@ bool directory_restore(struct directory *directory)
 		directory->last_cookie = MAX(directory->last_cookie, entry->cookie);
 		directory->list[i] = (struct listed){ entry->cookie, entry->node ? entry : NULL };
 		if (!entry->node) {
+			/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is there */
 			HASH_DEL(directory->by_name, entry);
 			free(entry);
 		}

@@ -35,10 +35,12 @@ struct keeper {
 	struct waiter waiter;    /* has a `done` while a call is under way */
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares a variable */
 #define FOR_EACH_KEEPER(journal, keeper)                                                           \
 	for (struct keeper *keeper = (struct keeper *)(journal)->keepers;                          \
 	     keeper < (journal)->keepers + KEEPER_SLOTS; keeper++)                                 \
 		if (keeper->member)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 struct sweep {
 	enum {
@@ -129,9 +131,11 @@ struct volume {
 	struct error deposed; /* empty unless it has been */
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares a variable */
 #define FOR_EACH_MEMBER(volume, member)                                                            \
 	for (struct member * member, **at_ = (volume)->members;                                    \
 	     at_ && at_ < (volume)->members + (volume)->space.slabs.count && (member = *++at_);)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline struct slab *slab_of(const struct volume *volume, const struct member *member)
 {
@@ -148,7 +152,7 @@ static inline void volume_note_progress(const struct volume *volume)
 /* For a want of memory that would leave a file with bytes that it must not have. */
 _Noreturn void volume_abort(const struct volume *volume);
 /* A stripe_visitor whose context is the volume. */
-void volume_zero_stripe(void *volume, struct stripe stripe);
+void volume_zero_stripe(void *context, struct stripe stripe);
 
 /* opening.c. Runs the loop until it is done, or the deadline has passed, which is no failure. */
 int volume_await(struct volume *volume, bool (*is_done)(void *context), void *context,
@@ -202,7 +206,7 @@ bool roster_lacks_keeper(const struct volume *volume);
 
 /* records.c */
 void record_member(struct volume *volume, struct member *member);
-void record_chunk(void *volume, uint64_t address);
+void record_chunk(void *context, uint64_t address);
 /* As the sweep of struct journal_user. */
 bool records_sweep(struct volume *volume, bool first);
 /* Makes the members, with no peers, and the chunks, with all addresses free. */

@@ -38,9 +38,11 @@ struct takeover {
 	size_t answered, silent, knowing;
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares a variable */
 #define FOR_EACH_WITNESS(takeover, witness)                                                        \
 	for (struct witness *witness = (takeover)->witnesses;                                      \
 	     witness < (takeover)->witnesses + (takeover)->count; witness++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Calls */
 
