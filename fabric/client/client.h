@@ -12,6 +12,7 @@
 #include "fabric/client/lease.h"
 #include "fabric/client/locks.h"
 #include "fabric/client/names.h"
+#include "fabric/client/updates.h"
 #include "fabric/client/xattrs.h"
 
 struct client;

@@ -10,6 +10,8 @@
 #define REPOST_DELAY MILLISECOND
 /* How long a peer may be silent while others need its slots. */
 #define SILENCE_TIME (250 * MILLISECOND)
+/* How long the transfers of an interrupted I/O may go on. */
+#define INTERRUPT_TIME (200 * MILLISECOND)
 /* In flight for one I/O: through a slot, and otherwise. */
 #define TRANSFERS_FEW (COLUMNS_MAX + 2)
 #define TRANSFERS_MANY (2 * TRANSFERS_FEW)
@@ -22,7 +24,7 @@ struct ios {
 	struct running_io *woken; /* in order */
 	bool running;             /* those are being advanced */
 	bool backlog;             /* a post has been refused */
-	struct timer repost;
+	struct timer repost, cut_off;
 	struct pacing pacing;
 };
 
@@ -31,7 +33,8 @@ struct running_io {
 	struct waiter *waiter; /* NULL once abandoned */
 	size_t asked;
 	uint64_t started;
-	struct running_io *prev, *next;             /* in all */
+	uint64_t cut_off_at;            /* if it is abandoned and still has its waiter */
+	struct running_io *prev, *next; /* in all */
 	struct running_io *woken_prev, *woken_next; /* NULL unless it is woken */
 	struct batch_transfer transfers[];
 };
@@ -105,6 +108,7 @@ static void finish(struct ios *ios, struct running_io *running)
 	struct io *io = &running->io;
 	struct result result = { .status = io->status,
 		                 .size = io->mode == WRITE_INSIDE ? running->asked : io->size,
+		                 .offset = io->offset,
 		                 .data = io->ticket.data };
 
 	count(running, &ios->peer->status);
@@ -124,6 +128,18 @@ static void finish(struct ios *ios, struct running_io *running)
 	shares_admit(ios->context.shares);
 }
 
+/* An interrupted I/O may have replies to wait for, but uses its memory only while it transfers. */
+static void release_if_interrupted(struct running_io *running)
+{
+	struct waiter *waiter = running->waiter;
+
+	if (!running->io.abandoned || running->io.state == IO_TRANSFERRING ||
+	    running->io.state == IO_DONE)
+		return;
+	running->waiter = NULL;
+	waiter_fail(waiter, -EINTR);
+}
+
 /* One I/O's step often wakes others. They take theirs afterwards, so that none is entered twice. */
 static void run_woken(struct ios *ios)
 {
@@ -136,6 +152,7 @@ static void run_woken(struct ios *ios)
 		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): freeing takes it off the list */
 		leave_woken(ios, running);
 		io_advance(&running->io);
+		release_if_interrupted(running);
 		if (running->io.state == IO_DONE) {
 			finish(ios, running);
 		} else if (running->io.post_status) {
@@ -216,6 +233,33 @@ static void abandon(void *work)
 	wake(&running->io);
 }
 
+void waiter_interrupt_transfer(struct waiter *waiter)
+{
+	struct running_io *running = waiter->work;
+
+	running->io.abandoned = true;
+	running->cut_off_at = clock_now() + INTERRUPT_TIME;
+	count_abandoned(&running->io, 1);
+	timer_ensure(&ios_of(&running->io)->cut_off, INTERRUPT_TIME);
+	wake(&running->io);
+}
+
+/* Only closing the endpoint stops transfers. The other I/Os start again on the next. */
+static void cut_off(void *context)
+{
+	uint64_t now = clock_now(), earliest = UINT64_MAX;
+	const struct running_io *running;
+	struct ios *ios = context;
+
+	DL_FOREACH(ios->all, running)
+		if (running->io.abandoned && running->waiter)
+			earliest = MIN(earliest, running->cut_off_at);
+	if (earliest <= now)
+		link_fail(ios->peer->link, -ETIMEDOUT, "a transfer that was cancelled is stalled");
+	else if (earliest != UINT64_MAX)
+		timer_start(&ios->cut_off, earliest - now);
+}
+
 static void start(const struct io *wanted, unsigned transfer_count, struct waiter *waiter)
 {
 	struct peer *peer = handle_peer(wanted->handle);
@@ -275,6 +319,7 @@ void handle_transfer(struct handle *handle, const struct direct *direct, struct 
 	bool simple = direct->size <= MIN(SLOT_PAYLOAD, direct->vectors->size);
 
 	start(&(struct io){ .handle = handle,
+	                    .mode = direct->append ? WRITE_APPEND : WRITE_AT,
 	                    .offset = direct->offset,
 	                    .size = direct->size,
 	                    .modified = direct->modified,
@@ -392,6 +437,7 @@ struct ios *ios_create(struct peer *peer, struct shares *shares, struct area *st
 		             .peer = peer,
 		             .share = share_create(shares, &events, peer, &peer->status.slots) };
 	timer_init(&ios->repost, peer->loop, repost, ios);
+	timer_init(&ios->cut_off, peer->loop, cut_off, ios);
 	pacing_init(&ios->pacing, peer->loop, count_paced, ios);
 	if (ios->share)
 		return ios;
@@ -404,6 +450,7 @@ void ios_destroy(struct ios *ios)
 	if (!ios)
 		return;
 	timer_stop(&ios->repost);
+	timer_stop(&ios->cut_off);
 	pacing_flush(&ios->pacing);
 	share_destroy(ios->share);
 	free(ios);

@@ -24,10 +24,16 @@ struct direct {
 	/* Or NULL. It gets the grant of a write that changes the mtime, and the peer is not told.
 	 */
 	uint64_t *modified;
+	bool append; /* a write of up to BOUNCE_SIZE bytes, which ignores `offset` */
 };
 
-/* Gives `size`. */
+/* Gives `size` and `offset`. */
 void handle_transfer(struct handle *handle, const struct direct *direct, struct waiter *waiter);
+/*
+ * Ends that with EINTR as soon as its memory is free, unless it is done first. That can cost the
+ * connection, if the peer is stalled. A write may still take effect, but not after a later one.
+ */
+void waiter_interrupt_transfer(struct waiter *waiter);
 
 /* The rest is for the peer. */
 

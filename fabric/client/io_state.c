@@ -338,6 +338,9 @@ static enum io_state after_copying(struct io *io)
 {
 	if (io->calling)
 		return IO_COPYING;
+	/* Its memory may have been given back. */
+	if (io->abandoned && !io->ticket.write)
+		return IO_READY;
 	if (!io->interrupted && !io->call_status)
 		return io->ticket.write ? after_landing(io) : IO_TRANSFERRING;
 	if (io->call_status != -EAGAIN && (io->replied || io->call_status != -EIO))

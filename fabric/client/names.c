@@ -170,7 +170,8 @@ static int finish_readlink(void *context UNUSED, const struct call_end *end, str
 	if (result->status)
 		return 0;
 	result->data = end->reply->readlink.target;
-	return *result->data && strlen(result->data) < PATH_MAX ? 0 : -EPROTO;
+	result->size = strlen(result->data);
+	return result->size && result->size < PATH_MAX ? 0 : -EPROTO;
 }
 
 void peer_readlink(struct peer *peer, uint64_t node, struct waiter *waiter)

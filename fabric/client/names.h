@@ -41,7 +41,7 @@ void peer_remove(struct peer *peer, uint64_t parent, const char *name, bool dire
 /* `flags` are renameat2(2)'s. Gives `moved` and `exchanged`. */
 void peer_rename(struct peer *peer, uint64_t parent, const char *name, uint64_t new_parent,
                  const char *new_name, unsigned flags, struct waiter *waiter);
-/* Gives `data`, a string. */
+/* Gives `data`, a string, and its `size`. */
 void peer_readlink(struct peer *peer, uint64_t node, struct waiter *waiter);
 /* Ends when the peer has had every message before it. */
 void peer_barrier(struct peer *peer, struct waiter *waiter);

@@ -12,6 +12,8 @@ struct result {
 	const char *advice; /* the peer's, on a failure, or NULL */
 	size_t size;
 	uint64_t generation, offset;
+	uint64_t updates;
+	bool updating;
 	uint64_t moved, exchanged; /* the nodes of a rename, or 0 if the peer does not say */
 	const char *data;
 	struct attributes attributes;

@@ -10,6 +10,7 @@ static int start(struct dmafs_client *client, const struct fabric_settings *fabr
 
 	if (status)
 		return status;
+	queue_init(&client->common, client);
 	status = client_create(&client->shared.loop, fabric, NO_STAGING, NULL, 0, &client->client,
 	                       error);
 	return status ?: forks_add(&client->shared, error) ?: shared_loop_start(&client->shared, error);
@@ -52,7 +53,7 @@ static void drop(struct dmafs_peer *peer)
 	struct dmafs_file *file, *next;
 
 	DL_FOREACH_SAFE(peer->files, file, next)
-		if (!file->transfers)
+		if (!file->started)
 			file_discard(file);
 	peer_get(peer->peer);
 	client_drop_peer(peer->peer);
@@ -71,7 +72,7 @@ static void stop(struct dmafs_client *client)
 	shared_loop_stop(&client->shared);
 	DL_FOREACH_SAFE(client->peers, peer, next)
 		drop(peer);
-	completions_free(client);
+	queues_free(client);
 	registered_free_all(client);
 	client_destroy(client->client);
 	shared_loop_destroy(&client->shared);
@@ -98,7 +99,10 @@ static int reach(struct dmafs_peer *peer, const struct peer_settings *settings, 
 
 	if (status)
 		return status;
-	shared_loop_wait(&client->shared, has_stopped_connecting, peer->peer);
+	if (client_wait(client, has_stopped_connecting, peer->peer, -1)) {
+		client_drop_peer(peer->peer);
+		return fail(error, -EINTR, "cannot reach %s: %s", settings->name, strerror(EINTR));
+	}
 	known = peer_status(peer->peer);
 	if (known->state == PEER_UP) {
 		DL_APPEND(client->peers, peer);
@@ -163,52 +167,4 @@ void library_describe(struct dmafs_peer *peer, struct peer_status *status,
 	*status = *peer_status(peer->peer);
 	*transport = *(status->transport ? status->transport : client_transport(client->client));
 	shared_loop_leave(&client->shared);
-}
-
-static void on_answer(struct waiter *waiter, const struct result *result)
-{
-	struct answer *answer = CONTAINER_OF(waiter, struct answer, waiter);
-
-	answer->given = true;
-	answer->result = *result;
-	if (result->advice)
-		error_format(&answer->advice, "%s", result->advice);
-}
-
-struct waiter *answer_expect(struct answer *answer)
-{
-	answer->waiter = (struct waiter){ .done = on_answer };
-	answer->given = false;
-	*answer->advice.text = '\0';
-	return &answer->waiter;
-}
-
-int answer_await(struct dmafs_peer *peer, struct answer *answer)
-{
-	shared_loop_wait(&peer->client->shared, is_set, &answer->given);
-	return answer->result.status;
-}
-
-int peer_explain(const struct dmafs_peer *peer, const char *action, const char *path, int status,
-                 const char *advice, struct error *error)
-{
-	const struct peer_status *known = peer_status(peer->peer);
-
-	if (status == -EHOSTDOWN || status == -ETIMEDOUT)
-		advice = known->last_error.text;
-	else if (status == -ESTALE)
-		advice = "the peer has restarted or withdrawn it, so open it again";
-	return fail(error, status, "cannot %s %.400s on %s: %s%s%s", action, path, known->name,
-	            strerror(-status), *advice ? ": " : "", advice);
-}
-
-int leave_with(struct dmafs_peer *peer, const char *action, const char *path, int status,
-               const struct answer *answer)
-{
-	struct error error;
-
-	if (status)
-		peer_explain(peer, action, path, status, answer->advice.text, &error);
-	shared_loop_leave(&peer->client->shared);
-	return report_status(status, &error);
 }

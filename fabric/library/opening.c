@@ -1,202 +1,233 @@
-/* The public client's open files. */
+/* Opening and closing the public client's files. */
 #include "fabric/library/client.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <unistd.h>
 
 /* Another client may make or remove the name between our lookup and our open. */
 #define OPEN_ATTEMPTS 8
-#define LAST_ASK_MS 100
 
-/* Gives -EAGAIN if the name came or went meanwhile. */
-static int open_once(struct dmafs_file *file, const struct place *place, int flags, unsigned mode,
-                     struct answer *answer)
+/* Each of its steps is a call, whose waiter starts the next. */
+struct opening {
+	struct submission submission;
+	int flags;
+	unsigned mode;
+	struct dmafs_file **output;
+	struct walk walk;
+	unsigned attempts;
+};
+
+static struct opening *opening_of(struct waiter *waiter)
 {
-	struct dmafs_peer *peer = file->peer;
-	bool exclusive = (flags & O_CREAT) && (flags & O_EXCL);
-	int status = place_look_up(peer, place, answer);
+	return CONTAINER_OF(waiter, struct opening, submission.waiter);
+}
 
-	if (!status && !exclusive) {
-		file->node = answer->result.attributes.node;
-		peer_open(peer->peer, file->node, flags, answer_expect(answer));
-		status = answer_await(peer, answer);
-		return status == -ESTALE ? -EAGAIN : status;
+static struct waiter *expect(struct opening *opening,
+                             void (*done)(struct waiter *waiter, const struct result *result))
+{
+	opening->submission.waiter.done = done;
+	return &opening->submission.waiter;
+}
+
+static bool is_exclusive(const struct opening *opening)
+{
+	return (opening->flags & O_CREAT) && (opening->flags & O_EXCL);
+}
+
+static void finish(struct opening *opening, const struct result *result)
+{
+	struct dmafs_file *file = opening->submission.file;
+
+	if (result->status) {
+		file->is_unwanted = true;
+	} else {
+		file->handle = result->handle;
+		file->opening = &opening->submission;
 	}
-	if (status != -ENOENT || !(flags & O_CREAT))
-		return status ? status : -EEXIST;
-	peer_create(peer->peer,
-	            &(struct new_node){ place->parent, place->name, S_IFREG | (mode & ALLPERMS),
-	                                geteuid(), .gid = getegid() },
-	            flags, answer_expect(answer));
-	status = answer_await(peer, answer);
-	file->node = answer->result.attributes.node;
-	return status == -EEXIST && !exclusive ? -EAGAIN : status;
+	submission_complete(&opening->submission, result);
+}
+
+static void on_looked_up(struct waiter *waiter, const struct result *result);
+
+static void attempt(struct opening *opening)
+{
+	if (opening->attempts++ == OPEN_ATTEMPTS)
+		finish(opening, &(struct result){ .status = -ESTALE });
+	else
+		place_look_up(opening->walk.peer, &opening->walk.place,
+		              expect(opening, on_looked_up));
+}
+
+static void on_opened(struct waiter *waiter, const struct result *result)
+{
+	if (result->status == -ESTALE)
+		attempt(opening_of(waiter));
+	else
+		finish(opening_of(waiter), result);
+}
+
+static void take_attributes(struct opening *opening, const struct attributes *attributes)
+{
+	opening->submission.file->node = attributes->node;
+	opening->submission.completion.size = opening->flags & O_TRUNC ? 0 : attributes->length;
+}
+
+static void on_created(struct waiter *waiter, const struct result *result)
+{
+	struct opening *opening = opening_of(waiter);
+
+	take_attributes(opening, &result->attributes);
+	if (result->status == -EEXIST && !is_exclusive(opening))
+		attempt(opening);
+	else
+		finish(opening, result);
+}
+
+static void on_looked_up(struct waiter *waiter, const struct result *result)
+{
+	struct opening *opening = opening_of(waiter);
+	const struct place *place = &opening->walk.place;
+
+	if (!result->status && is_exclusive(opening)) {
+		finish(opening, &(struct result){ .status = -EEXIST });
+	} else if (!result->status) {
+		take_attributes(opening, &result->attributes);
+		peer_open(opening->walk.peer, result->attributes.node, opening->flags,
+		          expect(opening, on_opened));
+	} else if (result->status == -ENOENT && (opening->flags & O_CREAT)) {
+		peer_create(opening->walk.peer,
+		            &(struct new_node){ place->parent, place->name,
+		                                S_IFREG | (opening->mode & ALLPERMS), geteuid(),
+		                                .gid = getegid() },
+		            opening->flags, expect(opening, on_created));
+	} else {
+		finish(opening, result);
+	}
+}
+
+static void on_walked(struct waiter *waiter, const struct result *result)
+{
+	if (result->status)
+		finish(opening_of(waiter), result);
+	else
+		attempt(opening_of(waiter));
+}
+
+static void cancel(struct submission *submission)
+{
+	waiter_abandon(&submission->waiter);
+	finish(opening_of(&submission->waiter), &(struct result){ .status = -EINTR });
+}
+
+static void deliver(struct submission *submission, bool taken)
+{
+	submission->file->opening = NULL;
+	if (taken)
+		*opening_of(&submission->waiter)->output = submission->file;
+	else
+		file_discard(submission->file);
+}
+
+/* NULL: out of memory. */
+static struct dmafs_file *file_create(struct dmafs_peer *peer, const char *path, int access)
+{
+	struct dmafs_file *file = malloc(sizeof(*file) + strlen(path) + 1);
+
+	if (!file)
+		return NULL;
+	*file = (struct dmafs_file){ .peer = peer,
+		                     .readable = access != O_WRONLY,
+		                     .writable = access != O_RDONLY };
+	memcpy(file->path, path, strlen(path) + 1);
+	return file;
+}
+
+int dmafs_queue_open(struct dmafs_queue *queue, struct dmafs_peer *peer, const char *path,
+                     int flags, unsigned mode, struct dmafs_file **file, void *tag)
+{
+	static const struct submission_kind kind = { "open", cancel, deliver };
+	int access = flags & O_ACCMODE, status = queue_check(queue, peer);
+	struct opening *opening;
+	struct dmafs_file *made;
+
+	if (status)
+		return status;
+	if (!path || access == O_ACCMODE || (flags & ~(O_ACCMODE | O_CREAT | O_EXCL | O_TRUNC)))
+		return report_failure(-EINVAL,
+		                      "dmafs_open takes a path, and no flags but O_RDONLY, "
+		                      "O_WRONLY or O_RDWR, O_CREAT, O_EXCL and O_TRUNC");
+	made = file_create(peer, path, access);
+	opening = made ? malloc(sizeof(*opening)) : NULL;
+	if (!opening) {
+		free(made);
+		return report_failure(-ENOMEM, "out of memory");
+	}
+	*opening = (struct opening){
+		.submission = { .kind = &kind,
+		                .queue = queue,
+		                .file = made,
+		                .completion.tag = tag },
+		.flags = flags,
+		.mode = mode,
+		.output = file,
+	};
+	shared_loop_enter(&peer->client->shared);
+	made->lock_owner = ++peer->client->last_lock_owner;
+	DL_APPEND(peer->files, made);
+	submission_begin(&opening->submission);
+	walk_start(&opening->walk, peer->peer, made->path, expect(opening, on_walked));
+	return submission_leave(peer->client, &opening->submission, NULL);
 }
 
 int dmafs_open(struct dmafs_peer *peer, const char *path, int flags, unsigned mode,
                struct dmafs_file **file)
 {
-	int access = flags & O_ACCMODE, status;
-	struct dmafs_file *made;
-	struct answer answer;
-	struct place place;
-
-	REFUSE_INHERITED(&peer->client->shared);
-	if (!path || access == O_ACCMODE || (flags & ~(O_ACCMODE | O_CREAT | O_EXCL | O_TRUNC)))
-		return report_failure(-EINVAL,
-		                      "dmafs_open takes a path, and no flags but O_RDONLY, "
-		                      "O_WRONLY or O_RDWR, O_CREAT, O_EXCL and O_TRUNC");
-	made = malloc(sizeof(*made) + strlen(path) + 1);
-	if (!made)
-		return report_failure(-ENOMEM, "out of memory");
-	*made = (struct dmafs_file){ .peer = peer,
-		                     .readable = access != O_WRONLY,
-		                     .writable = access != O_RDONLY };
-	memcpy(made->path, path, strlen(path) + 1);
-
-	status = place_find(peer, path, &place, &answer);
-	if (!status)
-		status = -EAGAIN;
-	for (unsigned i = 0; i < OPEN_ATTEMPTS && status == -EAGAIN; i++)
-		status = open_once(made, &place, flags, mode, &answer);
-	if (status) {
-		free(made);
-	} else {
-		made->handle = answer.result.handle;
-		DL_APPEND(peer->files, made);
-		*file = made;
-	}
-	return leave_with(peer, "open", path, status == -EAGAIN ? -ESTALE : status, &answer);
+	return dmafs_queue_open(NULL, peer, path, flags, mode, file, NULL);
 }
 
 void file_discard(struct dmafs_file *file)
 {
+	if (file->opening)
+		submission_fail(file->opening, -ESHUTDOWN, "");
 	if (file->handle)
 		handle_close(file->handle);
 	DL_DELETE(file->peer->files, file);
 	free(file);
 }
 
-static bool has_no_transfers(const void *file)
+static bool is_unused(const void *file)
 {
-	return !((const struct dmafs_file *)file)->transfers;
+	return !((const struct dmafs_file *)file)->started;
+}
+
+/* A close has no reply, but the next call's shows that the owner has been told. */
+static int close_at_peer(struct dmafs_file *file)
+{
+	struct answer answer;
+
+	handle_close(file->handle);
+	file->handle = NULL;
+	if (!file->writable)
+		return 0;
+	peer_barrier(file->peer->peer, answer_expect(&answer));
+	return answer_await(file->peer, &answer);
 }
 
 int dmafs_close(struct dmafs_file *file)
 {
-	struct dmafs_peer *peer = file->peer;
-	struct shared_loop *shared = &peer->client->shared;
-	struct answer answer;
+	struct dmafs_client *client = file->peer->client;
 	struct error error;
-	int status = 0;
-
-	REFUSE_INHERITED(shared);
-	shared_loop_enter(shared);
-	shared_loop_wait(shared, has_no_transfers, file);
-	handle_close(file->handle);
-	file->handle = NULL;
-	/* A close has no reply, but the next call's shows that the owner has been told. */
-	if (file->writable) {
-		peer_barrier(peer->peer, answer_expect(&answer));
-		status = answer_await(peer, &answer);
-	}
-	if (status)
-		peer_explain(peer, "close", file->path, status, "", &error);
-	file_discard(file);
-	shared_loop_leave(shared);
-	return report_status(status, &error);
-}
-
-/* Leaves the loop once the call on `file` is answered. */
-static int conclude(struct dmafs_file *file, const char *action, struct answer *answer)
-{
-	return leave_with(file->peer, action, file->path, answer_await(file->peer, answer), answer);
-}
-
-int dmafs_file_get_length(struct dmafs_file *file, uint64_t *length)
-{
-	struct answer answer;
 	int status;
 
-	REFUSE_INHERITED(&file->peer->client->shared);
-	shared_loop_enter(&file->peer->client->shared);
-	peer_stat(file->peer->peer, file->node, answer_expect(&answer));
-	status = conclude(file, "get the length of", &answer);
-	if (!status)
-		*length = answer.result.attributes.length;
-	return status;
-}
-
-int dmafs_file_set_length(struct dmafs_file *file, uint64_t length)
-{
-	struct new_attributes wanted = { .length = &length, .through = file->handle };
-	struct answer answer;
-
-	REFUSE_INHERITED(&file->peer->client->shared);
-	if (!file->writable)
-		return report_failure(-EBADF, "%s is not open for writing", file->path);
-	if (length > OFFSET_MAX)
-		return report_failure(-EFBIG, "%s cannot be longer than 2^63 - 1 bytes",
-		                      file->path);
-	shared_loop_enter(&file->peer->client->shared);
-	peer_set(file->peer->peer, file->node, &wanted, answer_expect(&answer));
-	return conclude(file, "set the length of", &answer);
-}
-
-int dmafs_sync(struct dmafs_file *file)
-{
-	struct answer answer;
-
-	REFUSE_INHERITED(&file->peer->client->shared);
-	shared_loop_enter(&file->peer->client->shared);
-	handle_sync(file->handle, answer_expect(&answer));
-	return conclude(file, "sync", &answer);
-}
-
-int dmafs_wait(struct dmafs_file *file, int timeout_ms, uint64_t *generation)
-{
-	struct shared_loop *shared = &file->peer->client->shared;
-	struct answer answer;
-	int status = 0;
-
-	REFUSE_INHERITED(shared);
-	shared_loop_enter(shared);
-	handle_watch(file->handle, *generation, answer_expect(&answer));
-	/* A wait shorter than a round trip must not miss an earlier rise, so we ask once more. */
-	if (!shared_loop_wait_for(shared, is_set, &answer.given, timeout_ms)) {
-		waiter_abandon(&answer.waiter);
-		handle_watch(file->handle, 0, answer_expect(&answer));
-	}
-	if (shared_loop_wait_for(shared, is_set, &answer.given, LAST_ASK_MS))
-		status = answer.result.status;
-	else
-		waiter_abandon(&answer.waiter);
-	if (leave_with(file->peer, "wait for", file->path, status, &answer))
-		return status;
-	if (!answer.given || answer.result.generation <= *generation)
-		return report_failure(-EAGAIN, "%s has not changed in %d ms", file->path,
-		                      timeout_ms);
-	*generation = answer.result.generation;
-	return 0;
-}
-
-bool library_is_fixed(struct dmafs_file *file)
-{
-	struct shared_loop *shared = &file->peer->client->shared;
-	bool fixed;
-
-	shared_loop_enter(shared);
-	fixed = handle_is_fixed(file->handle);
-	shared_loop_leave(shared);
-	return fixed;
-}
-
-int library_reserve(struct dmafs_file *file, uint64_t size)
-{
-	struct answer answer;
-
-	shared_loop_enter(&file->peer->client->shared);
-	handle_allocate(file->handle, FALLOC_FL_KEEP_SIZE, 0, size, answer_expect(&answer));
-	return conclude(file, "reserve room for", &answer);
+	REFUSE_INHERITED(&client->shared);
+	shared_loop_enter(&client->shared);
+	file_cancel_waits(file);
+	status = client_wait(client, is_unused, file, -1) ?: close_at_peer(file);
+	if (status)
+		peer_explain(file->peer, "close", file->path, status, "", &error);
+	file->is_unwanted = true;
+	if (!file->started)
+		file_discard(file);
+	shared_loop_leave(&client->shared);
+	return report_status(status, &error);
 }

@@ -5,9 +5,11 @@
 #include "fabric/library/forks.h"
 #include "fabric/library/report.h"
 #include "fabric/library/shared_loop.h"
+#include "fabric/library/sized.h"
 #include "fabric/server/server.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -30,6 +32,7 @@ struct dmafs_buffer {
 	struct declared_buffer *buffer;
 	size_t size;
 	unsigned flags;
+	void *context;
 	bool *gone; /* where dmafs_withdraw() waits, or NULL */
 
 	unsigned events; /* under events_mutex, as are the links */
@@ -163,24 +166,41 @@ int dmafs_server_event_fd(struct dmafs_server *server, int *fd)
 	return 0;
 }
 
+int dmafs_server_take_event(struct dmafs_server *server, struct dmafs_event *event)
+{
+	struct dmafs_event taken = { 0 };
+
+	REFUSE_INHERITED(&server->shared);
+	if (CHECK_SIZE(event))
+		return -EINVAL;
+	DEFER_CANCELLATION;
+	pthread_mutex_lock(&server->events_mutex);
+	taken.buffer = server->eventful;
+	if (taken.buffer) {
+		taken.context = taken.buffer->context;
+		taken.events = take_events(taken.buffer);
+	}
+	pthread_mutex_unlock(&server->events_mutex);
+	if (!taken.buffer)
+		return report_failure(-EAGAIN, "there is no event");
+	sized_store(event, &taken, sizeof(taken));
+	return 0;
+}
+
 int dmafs_server_next_event(struct dmafs_server *server, struct dmafs_buffer **buffer,
                             unsigned *events)
 {
-	bool found;
+	struct dmafs_event event = { .struct_size = sizeof(event) };
+	int status = dmafs_server_take_event(server, &event);
 
-	REFUSE_INHERITED(&server->shared);
-	DEFER_CANCELLATION;
-	pthread_mutex_lock(&server->events_mutex);
-	found = server->eventful;
-	if (found) {
-		*buffer = server->eventful;
-		*events = take_events(server->eventful);
+	if (!status) {
+		*buffer = event.buffer;
+		*events = event.events;
 	}
-	pthread_mutex_unlock(&server->events_mutex);
-	return found ? 0 : report_failure(-EAGAIN, "there is no event");
+	return status;
 }
 
-static int check_exposure(const char *name, const void *memory, size_t size, unsigned flags)
+static int check_exposure(const char *name, unsigned flags)
 {
 	if (!name)
 		return report_failure(-EINVAL, "a buffer needs a name");
@@ -190,20 +210,37 @@ static int check_exposure(const char *name, const void *memory, size_t size, uns
 	if ((flags & DMAFS_WRITE_EVENTS) && !(flags & DMAFS_WRITABLE))
 		return report_failure(-EINVAL, "buffer %s: DMAFS_WRITE_EVENTS needs DMAFS_WRITABLE",
 		                      name);
-	if (size && (!memory || size > INT64_MAX || size > UINTPTR_MAX - (uintptr_t)memory))
-		return report_failure(-EINVAL, "buffer %s: %zu bytes at %p are not memory", name,
-		                      size, memory);
 	return 0;
 }
 
-int dmafs_expose(struct dmafs_server *server, const char *name, void *memory, size_t size,
-                 unsigned flags, struct dmafs_buffer **buffer)
+/* Adds their sizes to `*total`. */
+static int check_pieces(const char *name, const struct iovec *pieces, size_t count, size_t *total)
 {
-	int status = server->shared.inherited ? forks_refuse()
-	                                      : check_exposure(name, memory, size, flags);
+	if (count && !pieces)
+		return report_failure(-EINVAL, "buffer %s: the list of pieces is NULL", name);
+	for (size_t i = 0; i < count; i++) {
+		const void *memory = pieces[i].iov_base;
+		size_t size = pieces[i].iov_len;
+
+		if (size && (!memory || size > SSIZE_MAX - *total ||
+		             size > UINTPTR_MAX - (uintptr_t)memory))
+			return report_failure(-EINVAL, "buffer %s: %zu bytes at %p are not memory",
+			                      name, size, memory);
+		*total += size;
+	}
+	return 0;
+}
+
+int dmafs_expose_pieces(struct dmafs_server *server, const char *name, const struct iovec *pieces,
+                        size_t count, unsigned flags, void *context, struct dmafs_buffer **buffer)
+{
+	size_t size = 0;
+	int status = server->shared.inherited
+	                     ? forks_refuse()
+	                     : check_exposure(name, flags) ?: check_pieces(name, pieces, count, &size);
 	struct dmafs_buffer *made = status ? NULL : malloc(sizeof(*made) + strlen(name) + 1);
-	struct user_memory user = { .memory = memory,
-		                    .size = size,
+	struct user_memory user = { .pieces = pieces,
+		                    .count = count,
 		                    .writable = flags & DMAFS_WRITABLE,
 		                    .resizable = flags & DMAFS_RESIZABLE,
 		                    .reports_writes = flags & DMAFS_WRITE_EVENTS,
@@ -213,7 +250,9 @@ int dmafs_expose(struct dmafs_server *server, const char *name, void *memory, si
 
 	if (!made)
 		return status ? status : report_failure(-ENOMEM, "out of memory");
-	*made = (struct dmafs_buffer){ .server = server, .size = size, .flags = flags };
+	*made = (struct dmafs_buffer){
+		.server = server, .size = size, .flags = flags, .context = context
+	};
 	memcpy(made->name, name, strlen(name) + 1);
 	shared_loop_enter(&server->shared);
 	status = declared_add_user_memory(server_declared(server->server), name, &user,
@@ -225,6 +264,13 @@ int dmafs_expose(struct dmafs_server *server, const char *name, void *memory, si
 	if (status)
 		free(made);
 	return report_status(status, &error);
+}
+
+int dmafs_expose(struct dmafs_server *server, const char *name, void *memory, size_t size,
+                 unsigned flags, struct dmafs_buffer **buffer)
+{
+	return dmafs_expose_pieces(server, name, &(struct iovec){ memory, size }, 1, flags, NULL,
+	                           buffer);
 }
 
 int dmafs_withdraw(struct dmafs_buffer *buffer)
@@ -283,7 +329,31 @@ int dmafs_announce(struct dmafs_buffer *buffer)
 {
 	REFUSE_INHERITED(&buffer->server->shared);
 	shared_loop_enter(&buffer->server->shared);
-	declared_announce(buffer->buffer);
+	generation_next(declared_generation(buffer->buffer));
 	shared_loop_leave(&buffer->server->shared);
 	return 0;
+}
+
+/*
+ * A reader that has seen any of the stores that follow asks afterwards, and its question is handled
+ * inside the loop, so after this.
+ */
+int dmafs_begin_update(struct dmafs_buffer *buffer)
+{
+	REFUSE_INHERITED(&buffer->server->shared);
+	shared_loop_enter(&buffer->server->shared);
+	declared_generation(buffer->buffer)->updating++;
+	shared_loop_leave(&buffer->server->shared);
+	return 0;
+}
+
+int dmafs_end_update(struct dmafs_buffer *buffer)
+{
+	bool ended;
+
+	REFUSE_INHERITED(&buffer->server->shared);
+	shared_loop_enter(&buffer->server->shared);
+	ended = generation_end_update(declared_generation(buffer->buffer));
+	shared_loop_leave(&buffer->server->shared);
+	return ended ? 0 : report_failure(-EINVAL, "buffer %s: no update has begun", buffer->name);
 }

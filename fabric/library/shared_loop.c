@@ -128,12 +128,17 @@ static void iterate(struct shared_loop *shared)
 		pthread_cond_signal(&shared->resting);
 }
 
-/* Returns once no caller has run the loop for REST_TIME. */
+static bool is_deserted(const struct shared_loop *shared)
+{
+	return !shared->occupied && !shared->spinning && shared->unattended;
+}
+
+/* Returns once no caller has run the loop for REST_TIME, or none is there for urgent work. */
 static void rest(struct shared_loop *shared)
 {
 	uint64_t earliest = clock_now() + REST_TIME_MIN;
 
-	while (!shared->stopping) {
+	while (!shared->stopping && !is_deserted(shared)) {
 		uint64_t end = MAX(earliest, shared->callers_ran + REST_TIME);
 		struct timespec until = timespec_of(end);
 
@@ -244,6 +249,8 @@ void shared_loop_leave(struct shared_loop *shared)
 
 	pthread_mutex_lock(&shared->mutex);
 	step_out(shared);
+	if (is_deserted(shared))
+		pthread_cond_signal(&shared->resting);
 	pthread_mutex_unlock(&shared->mutex);
 	pthread_setcancelstate(cancel_state, NULL);
 }

@@ -7,7 +7,8 @@
  * On a client, a caller that waits runs the loop itself, because a hand-over to another thread
  * takes longer than a small transfer. The progress thread then rests, and comes back for the
  * heartbeats and recalls once no caller has run the loop for a moment. For the same reason, callers
- * take turns without sleeping while the loop polls.
+ * take turns without sleeping while the loop polls. The progress thread does not rest while the
+ * program awaits a result on a descriptor, since then no caller would run the loop.
  */
 #pragma once
 
@@ -26,6 +27,7 @@ struct shared_loop {
 	pthread_t thread;
 	bool started;
 	int cancel_state;                /* of the caller that is inside */
+	size_t unattended;               /* results awaited on descriptors. Changed from inside */
 	bool inherited;                  /* from the process that forked this one */
 	struct shared_loop *prev, *next; /* for forks.c */
 

@@ -17,8 +17,9 @@
 
 struct backing {
 	struct buffer_traits traits;
-	struct area area;
-	int fd, zero_fd; /* of a mapped file, and of /dev/zero if that is writable; else -1 */
+	struct area area;   /* that we have mapped */
+	struct areas areas; /* that one, or from malloc() a program's */
+	int fd, zero_fd;    /* of a mapped file, and of /dev/zero if that is writable; else -1 */
 	struct user_memory user; /* zero unless it is a program's */
 	bool published;
 	char bounced[BOUNCED_NAMES_SIZE]; /* the providers that cannot register it, each as "+NAME+"
@@ -37,10 +38,13 @@ static struct backing *create(struct buffer_traits traits, int *status, struct e
 
 static struct backing *keep_unless_failed(struct backing *backing, int status)
 {
-	if (!status)
-		return backing;
-	backing_free(backing);
-	return NULL;
+	if (status) {
+		backing_free(backing);
+		return NULL;
+	}
+	if (backing->area.size)
+		backing->areas = (struct areas){ &backing->area, 1 };
+	return backing;
 }
 
 struct backing *backing_allocate(uint64_t size, bool writable, int *status, struct error *error)
@@ -92,6 +96,28 @@ struct backing *backing_map_file(const char *path, bool writable, int *status, s
 	return keep_unless_failed(backing, *status);
 }
 
+/* Pieces that follow each other in memory share an area, and so a registration. */
+static int take_pieces(struct areas *areas, const struct user_memory *user, struct error *error)
+{
+	struct area *last = NULL;
+
+	areas->items = calloc(MAX(user->count, 1), sizeof(*areas->items));
+	if (!areas->items)
+		return fail(error, -ENOMEM, "out of memory");
+	for (size_t i = 0; i < user->count; i++) {
+		const struct iovec *piece = &user->pieces[i];
+
+		if (!piece->iov_len)
+			continue;
+		if (!last || last->memory + last->size != piece->iov_base) {
+			last = &areas->items[areas->count++];
+			last->memory = piece->iov_base;
+		}
+		last->size += piece->iov_len;
+	}
+	return 0;
+}
+
 struct backing *backing_borrow(const struct user_memory *user, uint32_t tag, int *status,
                                struct error *error)
 {
@@ -103,9 +129,9 @@ struct backing *backing_borrow(const struct user_memory *user, uint32_t tag, int
 
 	if (backing) {
 		backing->user = *user;
-		backing->area = (struct area){ .memory = user->memory, .size = user->size };
+		*status = take_pieces(&backing->areas, user, error);
 	}
-	return backing;
+	return keep_unless_failed(backing, *status);
 }
 
 void backing_publish(struct backing *backing)
@@ -117,8 +143,11 @@ void backing_free(struct backing *backing)
 {
 	if (!backing)
 		return;
-	area_revoke(&backing->area);
-	if (!backing->user.notify)
+	for (size_t i = 0; i < backing->areas.count; i++)
+		area_revoke(&backing->areas.items[i]);
+	if (backing->user.notify)
+		free(backing->areas.items);
+	else
 		memory_unmap(backing->area.memory, backing->area.size);
 	if (backing->fd >= 0)
 		close(backing->fd);
@@ -133,9 +162,9 @@ const struct buffer_traits *backing_traits(const struct backing *backing)
 	return &backing->traits;
 }
 
-struct area *backing_area(struct backing *backing)
+struct areas backing_areas(struct backing *backing)
 {
-	return &backing->area;
+	return backing->areas;
 }
 
 /*
@@ -167,13 +196,12 @@ int backing_register(struct backing *backing, struct transport *transport, struc
 {
 	enum access access = backing->traits.writable ? ACCESS_WRITE : ACCESS_READ;
 	const struct transport_info *info = transport_info(transport);
-	int status;
+	int status = 0;
 
-	if (!backing->area.size)
-		return 0;
 	if (backing_is_bounced(backing, info))
 		return fail(error, -EPERM, "%s cannot keep it read-only", info->name);
-	status = transport_reserve(transport, &backing->area, access, error);
+	for (size_t i = 0; i < backing->areas.count && !status; i++)
+		status = transport_reserve(transport, &backing->areas.items[i], access, error);
 	if (status == -EFAULT && access == ACCESS_READ && remap_writable(backing))
 		status = transport_reserve(transport, &backing->area, access, error);
 	if (status)
@@ -186,7 +214,7 @@ bool backing_is_bounced(const struct backing *backing, const struct transport_in
 	char word[sizeof(transport->name) + 2];
 
 	if (transport->ignores_rights && !backing->traits.writable)
-		return backing->area.size;
+		return backing->areas.count;
 	if (!*backing->bounced)
 		return false;
 	snprintf(word, sizeof(word), "+%s+", transport->name);
@@ -210,12 +238,20 @@ void backing_log_bounced(const struct log *log, const char *name, const struct e
 int backing_copy(const struct backing *backing, uint64_t offset, void *bounce, size_t size,
                  bool write)
 {
-	struct iovec near = { bounce, size }, far = { backing->area.memory + offset, size };
+	typeof(process_vm_readv) *copy = write ? process_vm_writev : process_vm_readv;
 
-	return (write ? process_vm_writev : process_vm_readv)(getpid(), &near, 1, &far, 1, 0) ==
-	                       (ssize_t)size
-	               ? 0
-	               : -EIO;
+	for (size_t i = 0; i < backing->areas.count && size; i++) {
+		const struct area *area = &backing->areas.items[i];
+		size_t skip = MIN(offset, area->size), part = MIN(size, area->size - skip);
+		struct iovec near = { bounce, part }, far = { area->memory + skip, part };
+
+		if (part && copy(getpid(), &near, 1, &far, 1, 0) != (ssize_t)part)
+			return -EIO;
+		offset -= skip;
+		bounce = (char *)bounce + part;
+		size -= part;
+	}
+	return size ? -EIO : 0;
 }
 
 bool backing_has_shrunk(const struct backing *backing)

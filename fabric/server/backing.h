@@ -4,6 +4,8 @@
 
 #include "fabric/transport/transport.h"
 
+#include <sys/uio.h>
+
 struct backing;
 
 enum buffer_event {
@@ -15,12 +17,18 @@ enum buffer_event {
 
 /* A program's own memory. */
 struct user_memory {
-	char *memory;
-	size_t size;
+	const struct iovec *pieces; /* only lent to backing_borrow() */
+	size_t count;
 	bool writable, resizable, reports_writes;
 	/* May not call the server. */
 	void (*notify)(void *owner, enum buffer_event event);
 	void *owner;
+};
+
+/* A buffer's memory, in order. None is empty. */
+struct areas {
+	struct area *items;
+	size_t count;
 };
 
 /* How a buffer's memory behaves. */
@@ -42,7 +50,7 @@ void backing_publish(struct backing *backing);
 void backing_free(struct backing *backing);
 
 const struct buffer_traits *backing_traits(const struct backing *backing);
-struct area *backing_area(struct backing *backing);
+struct areas backing_areas(struct backing *backing);
 
 /* Registers it with a transport that shares registrations. If that fails, it is bounced there. */
 int backing_register(struct backing *backing, struct transport *transport, struct error *error);

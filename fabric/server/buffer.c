@@ -24,7 +24,6 @@ static void note_change(const struct buffer *buffer)
 
 struct buffer *buffer_create(struct buffers *buffers, struct backing *backing, void *owner)
 {
-	struct area *area = backing ? backing_area(backing) : NULL;
 	struct buffer *buffer = malloc(sizeof(*buffer));
 
 	if (!buffer)
@@ -33,7 +32,7 @@ struct buffer *buffer_create(struct buffers *buffers, struct backing *backing, v
 		                   .owner = owner,
 		                   .backing = backing,
 		                   .generation = { buffers->scheduler, .value = 1 } };
-	if (area && area->size && extents_init(&buffer->extents, area)) {
+	if (backing && extents_init(&buffer->extents, backing_areas(backing))) {
 		free(buffer);
 		return NULL;
 	}

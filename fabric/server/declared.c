@@ -3,6 +3,7 @@
 #include "fabric/base/hash.h"
 #include "fabric/base/memory.h"
 #include "fabric/base/text.h"
+#include "fabric/server/declared_path.h"
 #include "fabric/server/leases.h"
 #include "fabric/server/names.h"
 #include "fabric/server/open_file.h"
@@ -82,7 +83,7 @@ void declared_withdraw(struct declared_buffer *buffer)
 	buffer->withdrawn = true;
 	leases_recall(tree_root(buffer->all->store->tree), NULL);
 	leases_revoke(buffer->node);
-	entry_remove(node_names(buffer->node)->first);
+	declared_path_remove(buffer->node);
 	buffer_retire(buffer->buffer);
 	continue_withdrawal(&buffer->withdrawal);
 }
@@ -103,13 +104,13 @@ static struct declared_buffer *publish(struct declared *all, const char *name,
 	struct new_entry entry = { name,
 		                   S_IFREG | (backing_traits(backing)->writable ? 0644 : 0444),
 		                   OWNER_UNSET, OWNER_UNSET, .backing = backing };
-	struct node *node = node_create(tree_root(all->store->tree), &entry);
+	struct node *node = declared_path_create(tree_root(all->store->tree), &entry);
 	struct declared_buffer *buffer = node ? malloc(sizeof(*buffer)) : NULL;
 	struct error why;
 
 	if (!buffer) {
 		if (node)
-			entry_remove(node_names(node)->first);
+			declared_path_remove(node);
 		return NULL;
 	}
 	*buffer = (struct declared_buffer){ all, node, node_buffer(node),
@@ -192,7 +193,7 @@ int declared_add_user_memory(struct declared *declared, const char *name,
                              const struct user_memory *memory, struct declared_buffer **added,
                              struct error *error)
 {
-	int status = check_name(declared, name, error);
+	int status = declared_path_check(tree_root(declared->store->tree), name, error);
 	struct backing *backing = NULL;
 
 	if (!status)
@@ -232,9 +233,9 @@ void declared_set_length(struct declared_buffer *buffer, uint64_t length)
 		              (struct buffer_change){ .resize = true, .length = length });
 }
 
-void declared_announce(struct declared_buffer *buffer)
+struct generation *declared_generation(struct declared_buffer *buffer)
 {
-	generation_next(buffer_generation(buffer->buffer));
+	return buffer_generation(buffer->buffer);
 }
 
 /* A transfer that met the missing pages never completes, so a recall would only wait. */

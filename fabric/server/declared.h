@@ -4,6 +4,7 @@
 #include "fabric/base/settings.h"
 #include "fabric/control/types.h"
 #include "fabric/server/backing.h"
+#include "fabric/server/generation.h"
 #include "fabric/server/store.h"
 
 struct network;
@@ -25,7 +26,7 @@ void declared_tag_landed(void *declared, uint32_t tag);
 
 int declared_add(struct declared *declared, const struct buffer_settings *settings,
                  struct error *error);
-/* If it fails, the memory's `notify` is not called. */
+/* The name may have directories. If it fails, the memory's `notify` is not called. */
 int declared_add_user_memory(struct declared *declared, const char *name,
                              const struct user_memory *memory, struct declared_buffer **added,
                              struct error *error);
@@ -39,4 +40,4 @@ uint64_t declared_length(const struct declared_buffer *buffer);
 bool declared_is_idle(const struct declared_buffer *buffer);
 /* For an idle buffer, and up to its capacity. It has taken effect once the buffer is idle again. */
 void declared_set_length(struct declared_buffer *buffer, uint64_t length);
-void declared_announce(struct declared_buffer *buffer);
+struct generation *declared_generation(struct declared_buffer *buffer);

@@ -17,10 +17,18 @@ static struct extent extent_of(uint64_t offset, struct span span)
 	return (struct extent){ offset, span.size, (uintptr_t)span.memory, (uintptr_t)span.area };
 }
 
-int extents_init(struct extents *extents, struct area *area)
+int extents_init(struct extents *extents, struct areas areas)
 {
-	return extent_map_add(&extents->all,
-	                      extent_of(0, (struct span){ area, area->memory, area->size }));
+	int status = 0;
+
+	for (size_t i = 0; i < areas.count && !status; i++) {
+		struct span span = { &areas.items[i], areas.items[i].memory, areas.items[i].size };
+
+		status = extent_map_add(&extents->all, extent_of(extents->all.bytes, span));
+	}
+	if (status)
+		extents_free(extents);
+	return status;
 }
 
 void extents_free(struct extents *extents)

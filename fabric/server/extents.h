@@ -8,6 +8,7 @@
 #pragma once
 
 #include "fabric/base/extent_map.h"
+#include "fabric/server/backing.h"
 #include "fabric/server/pool.h"
 
 /* Starts out zeroed. Read it freely; change it only through these functions. */
@@ -26,8 +27,8 @@ struct piece {
 	bool preallocated;
 };
 
-/* Makes `area` all of its memory. */
-int extents_init(struct extents *extents, struct area *area);
+/* Makes the areas, one after the other, all of its memory. If it fails, it has none. */
+int extents_init(struct extents *extents, struct areas areas);
 void extents_free(struct extents *extents);
 
 /* The first piece at or after `offset`. If there is none, an empty one at UINT64_MAX. */

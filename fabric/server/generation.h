@@ -7,6 +7,8 @@ struct generation {
 	struct scheduler *scheduler;
 	uint64_t value;
 	struct wait_queue watchers;
+	uint64_t updates;  /* that the owner has ended */
+	uint64_t updating; /* how many it has under way */
 };
 
 /* Does nothing unless `value` is higher. */
@@ -21,4 +23,16 @@ static inline void generation_raise(struct generation *generation, uint64_t valu
 static inline void generation_next(struct generation *generation)
 {
 	generation_raise(generation, generation->value + 1);
+}
+
+/* Updates that overlap count as one. Returns false if none was under way. */
+static inline bool generation_end_update(struct generation *generation)
+{
+	if (!generation->updating)
+		return false;
+	if (!--generation->updating) {
+		generation->updates++;
+		generation_next(generation);
+	}
+	return true;
 }

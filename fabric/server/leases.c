@@ -84,7 +84,7 @@ static bool may_grant(const struct holder *holder, const struct node *node)
 	const struct node_leases *state = node_leases(node);
 
 	if (holder->count >= LEASES_MAX || holder->all->count >= LEASES_OF_PEER_MAX ||
-	    (node_id(node) == ROOT_NODE && !holder->all->root))
+	    (node_id(node) == ROOT_NODE && !holder->all->root) || node_names(node)->declared)
 		return false;
 	return state->changer == holder->number || clock_now() >= state->quiet_until;
 }

@@ -26,7 +26,9 @@ int serve_watch(struct task *task, const struct watch_request *request, struct w
 		return status;
 	buffer = node_buffer(open_file_node(file));
 	reply->generation = buffer_generation(buffer)->value;
-	if (reply->generation > request->after)
+	reply->updates = buffer_generation(buffer)->updates;
+	reply->updating = buffer_generation(buffer)->updating;
+	if (reply->generation > request->after && !(request->stable && reply->updating))
 		return 0;
 	if (!task->cancellable && task->caller->task_count > CANCELLABLE_TASKS_MAX)
 		return task_refuse(task, -ENFILE,

@@ -108,6 +108,14 @@ static int await_all(struct task *task, struct node *const *nodes)
 	return status;
 }
 
+static int check_parent(struct task *task, const struct node *parent)
+{
+	if (!node_names(parent)->declared)
+		return 0;
+	return task_refuse(task, -EPERM, "%s was declared by the peer, and takes no other names",
+	                   node_name(parent));
+}
+
 static int make_node(struct task *task, const struct make_request *request, struct place *place)
 {
 	struct attributes parent = node_attributes(place->parent);
@@ -123,7 +131,8 @@ static int make_node(struct task *task, const struct make_request *request, stru
 		return -ENFILE;
 	if (request->open ? !S_ISREG(entry.mode) : request->unnamed)
 		return -EINVAL;
-	status = node_check_create(place->parent, &entry, &task->outcome->advice)
+	status = check_parent(task, place->parent)
+	                 ?: node_check_create(place->parent, &entry, &task->outcome->advice)
 	                 ?: await_leases(task, request->unnamed ? NULL : place->parent);
 	if (status)
 		return status;
@@ -180,7 +189,7 @@ int serve_make(struct task *task, const struct make_request *request, struct mak
 
 static int refuse_kept(struct task *task, const struct node *node)
 {
-	if (!node_is_declared(node))
+	if (!node_is_declared(node) && !node_names(node)->declared)
 		return custody_check_change(task, node);
 	return task_refuse(task, -EPERM,
 	                   "%s was declared by the peer, and cannot be removed, renamed or linked",
@@ -204,7 +213,7 @@ int serve_link(struct task *task, const struct link_request *request, struct lin
 		return -EPERM;
 	if (!node_names(node)->count && !node_names(node)->linkable)
 		return -ENOENT;
-	status = refuse_kept(task, node) ?: await_leases(task, node, to.parent);
+	status = refuse_kept(task, node) ?: check_parent(task, to.parent) ?: await_leases(task, node, to.parent);
 	if (!status)
 		status = node_link(node, to.parent, request->to_name);
 	reply->attributes = node_attributes(node);
@@ -235,7 +244,7 @@ int serve_remove(struct task *task, const struct remove_request *request,
 
 static int check_move(struct task *task, const struct node *node, const struct node *parent)
 {
-	return refuse_kept(task, node) ?: node_check_move(node, parent, &task->outcome->advice);
+	return refuse_kept(task, node) ?: check_parent(task, parent) ?: node_check_move(node, parent, &task->outcome->advice);
 }
 
 static int check_rename(struct task *task, const struct place *from, const struct place *to)

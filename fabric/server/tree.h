@@ -55,6 +55,7 @@ struct node_names {
 	uint32_t count;
 	bool linkable;   /* it was made with no name, and has never had one */
 	char *last_path; /* from malloc(), if it was open when it lost its last name */
+	bool declared;   /* a directory that was made for declared buffers */
 	uint32_t subdirectories;
 	uint32_t height; /* of a directory: at least the number of levels of directories below it */
 };

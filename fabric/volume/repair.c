@@ -60,7 +60,7 @@ static void transfer(struct copy *copy, struct stripe stripe)
 	else
 		handle_transfer(member->handle,
 		                &(struct direct){ copy->writing, stripe.offset, &copy->vector,
-		                                  stripe.size, NULL },
+		                                  .size = stripe.size },
 		                &copy->waiter);
 }
 

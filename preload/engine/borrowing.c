@@ -281,10 +281,10 @@ static struct outcome transfer(const struct loan *loan, const struct piece *piec
 	for (size_t i = 0; i < piece->count; i++)
 		vectors[i] = (struct io_vector){ NULL, piece->vectors[i].iov_base,
 			                         piece->vectors[i].iov_len };
-	handle_transfer(
-		loan->handle,
-		&(struct direct){ piece->write, piece->offset, vectors, piece->size, &modified },
-		&outcome.waiter);
+	handle_transfer(loan->handle,
+	                &(struct direct){ piece->write, piece->offset, vectors, piece->size,
+	                                  .modified = &modified },
+	                &outcome.waiter);
 	await(is_set, &outcome.known);
 	if (modified) {
 		entry->modified = modified;

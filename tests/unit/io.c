@@ -79,7 +79,7 @@ static void start(struct job *job, bool write, uint64_t offset, size_t size)
 {
 	prepare(job);
 	job->vector = (struct io_vector){ &local_area, local + offset, size };
-	handle_transfer(handle, &(struct direct){ write, offset, &job->vector, size, NULL },
+	handle_transfer(handle, &(struct direct){ write, offset, &job->vector, .size = size },
 	                &job->waiter);
 }
 

@@ -30,11 +30,11 @@ static int take_room(struct measured_file *measured)
 static int create_own(struct dmafs_peer *peer, struct measured_file *measured)
 {
 	sigset_t all, before;
-	struct attributes attributes = { 0 };
-	struct space space;
+	struct dmafs_attributes attributes = { .struct_size = sizeof(attributes) };
+	struct dmafs_space space = { .struct_size = sizeof(space) };
 	uint64_t unique = clock_now();
 	char name[64];
-	int status = library_space(peer, &space);
+	int status = dmafs_get_space(peer, &space);
 
 	if (status)
 		return status;
@@ -46,9 +46,9 @@ static int create_own(struct dmafs_peer *peer, struct measured_file *measured)
 	status = dmafs_open(peer, name, O_RDWR | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR,
 	                    &measured->file);
 	if (!status) {
-		int found = library_stat(peer, name, &attributes);
+		int found = dmafs_stat(peer, name, &attributes);
 
-		status = library_remove(peer, name) ?: found;
+		status = dmafs_unlink(peer, name) ?: found;
 	}
 	measured->node = attributes.node;
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
@@ -68,46 +68,33 @@ static int create_own(struct dmafs_peer *peer, struct measured_file *measured)
 	return measured->why ? 0 : status;
 }
 
-static int consider(struct dmafs_peer *peer, const struct directory_entry *entry,
-                    struct measured_file *measured)
+static int consider(struct dmafs_peer *peer, const char *name, struct measured_file *measured)
 {
-	struct attributes attributes;
-	int status;
+	struct dmafs_attributes attributes = { .struct_size = sizeof(attributes) };
+	int status = dmafs_stat(peer, name, &attributes);
 
-	if (entry->type != S_IFREG)
-		return 0;
-	status = library_stat(peer, entry->name, &attributes);
 	if (!status && attributes.length > measured->size) {
 		measured->size = MIN(attributes.length, SIZE_WANTED);
 		measured->node = attributes.node;
-		snprintf(measured->name, sizeof(measured->name), "%s", entry->name);
+		snprintf(measured->name, sizeof(measured->name), "%s", name);
 	}
 	return status == -ENOENT ? 0 : status;
 }
 
 static int find_largest(struct dmafs_peer *peer, struct measured_file *measured)
 {
-	uint64_t after = 0;
-	size_t seen = 0;
-	bool more = true;
-	int status = 0;
+	struct dmafs_attributes entry = { .struct_size = sizeof(entry) };
+	struct dmafs_listing *listing = NULL;
+	int status = dmafs_list(peer, "", 0, &listing);
+	const char *name;
 
 	measured->size = 0;
-	while (!status && more && seen < ENTRIES_MAX && measured->size < SIZE_WANTED) {
-		struct listing *listing;
-
-		status = library_list(peer, "", after, &listing);
-		if (status)
-			break;
-		for (size_t i = 0; !status && i < listing->count && measured->size < SIZE_WANTED;
-		     i++) {
-			status = consider(peer, &listing->entries[i], measured);
-			after = listing->entries[i].cookie;
-		}
-		seen += listing->count;
-		more = listing->more && listing->count;
-		free(listing);
-	}
+	for (size_t seen = 0; !status && seen < ENTRIES_MAX && measured->size < SIZE_WANTED &&
+	                      !dmafs_listing_next(listing, &name, &entry);
+	     seen++)
+		if (S_ISREG(entry.mode))
+			status = consider(peer, name, measured);
+	dmafs_listing_free(listing);
 	return status;
 }
 

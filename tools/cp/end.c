@@ -58,11 +58,11 @@ static const char *path_at_peer(const struct end *end)
 
 bool end_is_directory(const struct end *end)
 {
-	struct attributes attributes;
+	struct dmafs_attributes attributes = { .struct_size = sizeof(attributes) };
 	struct stat local;
 
 	if (end->peer)
-		return !library_stat(end->peer, path_at_peer(end), &attributes) &&
+		return !dmafs_stat(end->peer, path_at_peer(end), &attributes) &&
 		       S_ISDIR(attributes.mode);
 	return end->path && !stat(end->path, &local) && S_ISDIR(local.st_mode);
 }
@@ -118,11 +118,11 @@ static int open_remote(struct end *end, int flags, mode_t mode, struct error *er
 
 int end_open_source(struct end *source, struct error *error)
 {
-	struct attributes attributes = { 0 };
+	struct dmafs_attributes attributes = { .struct_size = sizeof(attributes) };
 	int status;
 
 	if (source->peer) {
-		status = library_stat(source->peer, path_at_peer(source), &attributes);
+		status = dmafs_stat(source->peer, path_at_peer(source), &attributes);
 		if (status)
 			return end_fail(source, status, "open", error);
 		source->mode = attributes.mode;
@@ -154,7 +154,7 @@ int end_open_target(struct end *target, mode_t mode, struct error *error)
 void end_discard(const struct end *target)
 {
 	if (target->created && target->peer)
-		library_remove(target->peer, path_at_peer(target));
+		dmafs_unlink(target->peer, path_at_peer(target));
 	else if (target->created)
 		unlink(target->path);
 }

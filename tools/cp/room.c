@@ -66,7 +66,8 @@ int room_reserve(struct end *target, const struct end *source, struct error *err
 
 	if (!size || size == SIZE_UNKNOWN)
 		return 0;
-	status = target->peer ? library_reserve(target->file, size) : reserve_local(target, size);
+	status = target->peer ? dmafs_allocate(target->file, FALLOC_FL_KEEP_SIZE, 0, size)
+	                      : reserve_local(target, size);
 	if (!is_lack_of_room(status))
 		return status ? end_fail(target, status, "write", error) : 0;
 	return fail(error, status,

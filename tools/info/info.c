@@ -66,22 +66,26 @@ static void put_buffer(struct output *output, const char *name, const struct att
 	output_item(output, "buffers", "buffer", &section);
 }
 
-static int put_listed(struct output *output, struct dmafs_peer *peer, const struct listing *listing)
+static int put_buffers(struct output *output, struct dmafs_peer *peer)
 {
-	for (size_t i = 0; i < listing->count; i++) {
-		const struct directory_entry *entry = &listing->entries[i];
+	struct dmafs_attributes entry = { .struct_size = sizeof(entry) };
+	struct dmafs_listing *listing = NULL;
+	int status = dmafs_list(peer, "", 0, &listing);
+	const char *name;
+
+	while (!status && !dmafs_listing_next(listing, &name, &entry)) {
 		struct attributes attributes;
 		bool bounced;
-		int status = S_ISREG(entry->type)
-		                     ? library_look_up(peer, entry->name, &attributes, &bounced)
-		                     : -ENOENT;
+		int found = S_ISREG(entry.mode) ? library_look_up(peer, name, &attributes, &bounced)
+		                                : -ENOENT;
 
-		if (!status)
-			put_buffer(output, entry->name, &attributes, bounced);
-		else if (status != -ENOENT)
-			return status;
+		if (!found)
+			put_buffer(output, name, &attributes, bounced);
+		else if (found != -ENOENT)
+			status = found;
 	}
-	return 0;
+	dmafs_listing_free(listing);
+	return status;
 }
 
 static int put_peer(struct output *output, struct dmafs_peer *peer)
@@ -91,7 +95,6 @@ static int put_peer(struct output *output, struct dmafs_peer *peer)
 	struct section section;
 	struct space space;
 	int status = library_space(peer, &space);
-	bool more = true;
 
 	if (status)
 		return status;
@@ -104,18 +107,7 @@ static int put_peer(struct output *output, struct dmafs_peer *peer)
 	if (space.members)
 		status = output_members(output, peer);
 	output_list(output, "buffers");
-	for (uint64_t after = 0; more && !status;) {
-		struct listing *listing;
-
-		status = library_list(peer, "", after, &listing);
-		if (status)
-			break;
-		status = put_listed(output, peer, listing);
-		more = listing->more && listing->count;
-		after = more ? listing->entries[listing->count - 1].cookie : 0;
-		free(listing);
-	}
-	return status ?: output_clients(output, peer);
+	return status ?: put_buffers(output, peer) ?: output_clients(output, peer);
 }
 
 static int visit_peer(const struct config *config, struct output *output, struct error *error)

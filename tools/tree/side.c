@@ -32,13 +32,13 @@ static int check(const struct side *side, long result, const char *verb, const c
 	return fail(error, -errno, "cannot %s %.400s: %m", verb, join(side->top, path).text);
 }
 
-static void take_attributes(struct item *item, const struct attributes *attributes)
+static void take_attributes(struct item *item, const struct dmafs_attributes *attributes)
 {
 	bool shared = S_ISREG(attributes->mode) && attributes->links > 1;
+	struct timespec mtime = { attributes->mtime.seconds, attributes->mtime.nanoseconds };
 
-	*item = (struct item){ item->path,        NULL,
-		               attributes->mode,  attributes->length,
-		               attributes->mtime, .inode = shared ? attributes->node : 0 };
+	*item = (struct item){ item->path,         NULL,  attributes->mode,
+		               attributes->length, mtime, .inode = shared ? attributes->node : 0 };
 }
 
 static void take_stat(struct item *item, const struct stat *file)
@@ -57,9 +57,9 @@ static void take_stat(struct item *item, const struct stat *file)
 int side_describe(const struct side *side, struct item *item, struct error *error)
 {
 	struct whole_path whole = join(side->top, item->path);
-	struct attributes attributes = { 0 };
+	struct dmafs_attributes attributes = { .struct_size = sizeof(attributes) };
 	struct stat file = { 0 };
-	int result = side->peer ? library_stat(side->peer, whole.text, &attributes)
+	int result = side->peer ? dmafs_stat(side->peer, whole.text, &attributes)
 	                        : (*item->path ? lstat : stat)(whole.text, &file);
 
 	if (side->peer)
@@ -76,29 +76,28 @@ struct lister {
 	void *context;
 };
 
-static int list_entry(const struct lister *lister, const char *name, uint64_t node,
-                      struct error *error)
+/* `attributes` are NULL on a local side. */
+static int list_entry(const struct lister *lister, const char *name,
+                      const struct dmafs_attributes *attributes, struct error *error)
 {
 	const struct side *side = lister->side;
 	struct whole_path path = join(lister->path, name), whole = join(side->top, path.text);
 	struct item item = { .path = path.text };
 	char target[PATH_MAX + 1] = "";
-	struct attributes attributes;
 	struct stat file = { 0 };
-	long result;
+	long result = 0;
 
 	if (strlen(path.text) >= PATH_MAX)
 		return fail(error, -ENAMETOOLONG, "a path is too long: %.400s...", whole.text);
-	if (side->peer) {
-		result = library_stat_node(side->peer, node, whole.text, &attributes);
-		take_attributes(&item, &attributes);
+	if (attributes) {
+		take_attributes(&item, attributes);
 	} else {
 		result = lstat(whole.text, &file);
 		take_stat(&item, &file);
 	}
 	if (!result && S_ISLNK(item.mode)) {
 		item.target = target;
-		result = side->peer ? library_read_link(side->peer, whole.text, target)
+		result = side->peer ? dmafs_readlink(side->peer, whole.text, target, PATH_MAX)
 		                    : readlink(whole.text, target, PATH_MAX);
 	}
 	return check(side, result, "read", path.text, error)
@@ -108,20 +107,16 @@ static int list_entry(const struct lister *lister, const char *name, uint64_t no
 static int list_remote(const struct lister *lister, struct error *error)
 {
 	struct whole_path whole = join(lister->side->top, lister->path);
-	int status = 0;
+	struct dmafs_attributes attributes = { .struct_size = sizeof(attributes) };
+	struct dmafs_listing *listing;
+	const char *name;
+	int status = dmafs_list(lister->side->peer, whole.text, DMAFS_LIST_ATTRIBUTES, &listing);
 
-	for (uint64_t after = 0; after != UINT64_MAX && !status;) {
-		struct listing *listing;
-
-		status = library_list(lister->side->peer, whole.text, after, &listing);
-		if (status)
-			return check(lister->side, status, "list", lister->path, error);
-		for (size_t i = 0; i < listing->count && !status; i++)
-			status = list_entry(lister, listing->entries[i].name,
-			                    listing->entries[i].node, error);
-		after = listing_end(listing);
-		free(listing);
-	}
+	if (status)
+		return check(lister->side, status, "list", lister->path, error);
+	while (!status && !dmafs_listing_next(listing, &name, &attributes))
+		status = list_entry(lister, name, &attributes, error);
+	dmafs_listing_free(listing);
 	return status;
 }
 
@@ -137,7 +132,7 @@ static int list_local(const struct lister *lister, struct error *error)
 	int status = check(lister->side, count, "list", lister->path, error);
 
 	for (int i = 0; i < count; i++) {
-		status = status ?: list_entry(lister, entries[i]->d_name, 0, error);
+		status = status ?: list_entry(lister, entries[i]->d_name, NULL, error);
 		free(entries[i]);
 	}
 	free(entries);
@@ -166,7 +161,7 @@ static int remove_name(const struct side *side, const char *path, struct error *
 {
 	struct whole_path whole = join(side->top, path);
 
-	return check(side, side->peer ? library_remove(side->peer, whole.text) : unlink(whole.text),
+	return check(side, side->peer ? dmafs_unlink(side->peer, whole.text) : unlink(whole.text),
 	             "replace", path, error);
 }
 
@@ -178,14 +173,13 @@ static int make(const struct side *side, const struct item *item, struct error *
 	int result;
 
 	if (S_ISDIR(item->mode))
-		result = side->peer ? library_make(side->peer, whole.text, S_IRWXU, NULL)
+		result = side->peer ? dmafs_mkdir(side->peer, whole.text, S_IRWXU)
 		                    : mkdir(whole.text, S_IRWXU);
 	else if (S_ISLNK(item->mode) && item->target)
-		result = side->peer
-		                 ? library_make(side->peer, whole.text, ACCESSPERMS, item->target)
-		                 : symlink(item->target, whole.text);
+		result = side->peer ? dmafs_symlink(side->peer, item->target, whole.text)
+		                    : symlink(item->target, whole.text);
 	else
-		result = side->peer ? library_link(side->peer, earlier.text, whole.text)
+		result = side->peer ? dmafs_link(side->peer, earlier.text, whole.text)
 		                    : link(earlier.text, whole.text);
 	return check(side, result, "make", item->path, error);
 }
@@ -213,13 +207,16 @@ int side_finish(const struct side *side, const struct item *item, struct error *
 	uint32_t permissions = item->mode & (ACCESSPERMS | S_ISVTX);
 	const struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, item->mtime };
 	bool is_file = S_ISREG(item->mode);
+	struct dmafs_attributes wanted = { .struct_size = sizeof(wanted),
+		                           .length = item->size,
+		                           .mode = permissions,
+		                           .mtime = { item->mtime.tv_sec, item->mtime.tv_nsec } };
 	int result;
 
 	if (side->peer)
-		result = library_set(side->peer, whole.text,
-		                     &(struct new_attributes){ is_file ? &item->size : NULL,
-		                                               &permissions,
-		                                               .mtime = &item->mtime });
+		result = dmafs_set_attributes(side->peer, whole.text, &wanted,
+		                              DMAFS_SET_MODE | DMAFS_SET_MTIME |
+		                                      (is_file ? DMAFS_SET_LENGTH : 0));
 	else
 		result = (is_file ? truncate(whole.text, (off_t)item->size) : 0)
 		                 ?: chmod(whole.text, permissions) ?: utimensat(AT_FDCWD, whole.text, times, 0);

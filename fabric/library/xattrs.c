@@ -1,0 +1,109 @@
+/* The public calls about extended attributes. */
+#include "fabric/library/client.h"
+
+#include <linux/limits.h>
+#include <sys/xattr.h>
+
+_Static_assert(DMAFS_XATTR_CREATE == XATTR_CREATE && DMAFS_XATTR_REPLACE == XATTR_REPLACE,
+               "the flags are passed on as they are");
+
+/* Only what a mount would show: it leaves out ACLs and labels, which nothing enforces. */
+static bool is_in_namespace(const char *name)
+{
+	static const char *const prefixes[] = { "user.", "trusted.", "security." };
+
+	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
+		if (!strncmp(name, prefixes[i], strlen(prefixes[i])))
+			return name[strlen(prefixes[i])] && strcmp(name, "security.selinux") != 0;
+	return false;
+}
+
+static int check_name(const char *name)
+{
+	if (!name)
+		return report_failure(-EINVAL, "an extended attribute needs a name");
+	if (!*name || strlen(name) > XATTR_NAME_MAX)
+		return report_failure(-ERANGE, "an extended attribute's name has 1 to %d bytes",
+		                      XATTR_NAME_MAX);
+	if (!is_in_namespace(name))
+		return report_failure(-EOPNOTSUPP,
+		                      "%s is not supported: try a name such as user.NAME", name);
+	return 0;
+}
+
+/* Gets a value, or with no name the list of names. */
+static int get(struct dmafs_peer *peer, const char *path, const char *name, void *data,
+               size_t capacity, size_t *size)
+{
+	int status = enter_with_path(peer, path);
+	struct answer answer;
+
+	if (status)
+		return status;
+	status = node_find(peer, path, &answer);
+	if (!status) {
+		uint64_t node = answer.result.attributes.node;
+		struct waiter *waiter = answer_expect_data(&answer, data, capacity);
+
+		if (name)
+			peer_get_xattr(peer->peer, node, name, waiter);
+		else
+			peer_list_xattrs(peer->peer, node, waiter);
+		status = answer_await(peer, &answer);
+	}
+	if (!status && capacity && answer.result.size > capacity)
+		status = -ERANGE;
+	if (!status)
+		*size = answer.result.size;
+	return leave_with(peer, "read the extended attributes of", path, status, &answer);
+}
+
+int dmafs_getxattr(struct dmafs_peer *peer, const char *path, const char *name, void *value,
+                   size_t capacity, size_t *size)
+{
+	return check_name(name) ?: get(peer, path, name, value, capacity, size);
+}
+
+int dmafs_listxattr(struct dmafs_peer *peer, const char *path, char *names, size_t capacity,
+                    size_t *size)
+{
+	return get(peer, path, NULL, names, capacity, size);
+}
+
+/* Sets a value, or with none removes the attribute. */
+static int change(struct dmafs_peer *peer, const char *path, const char *name,
+                  const struct byte_string *value, unsigned flags)
+{
+	int status = check_name(name) ?: enter_with_path(peer, path);
+	struct answer answer;
+
+	if (status)
+		return status;
+	status = node_find(peer, path, &answer);
+	if (!status) {
+		uint64_t node = answer.result.attributes.node;
+		struct waiter *waiter = answer_expect(&answer);
+
+		if (value)
+			peer_set_xattr(peer->peer, node, name, *value, (int)flags, waiter);
+		else
+			peer_remove_xattr(peer->peer, node, name, waiter);
+		status = answer_await(peer, &answer);
+	}
+	return leave_with(peer, "change the extended attributes of", path, status, &answer);
+}
+
+int dmafs_setxattr(struct dmafs_peer *peer, const char *path, const char *name, const void *value,
+                   size_t size, unsigned flags)
+{
+	if (flags && flags != DMAFS_XATTR_CREATE && flags != DMAFS_XATTR_REPLACE)
+		return report_failure(-EINVAL, "dmafs_setxattr takes one of its flags, or none");
+	if (size && !value)
+		return report_failure(-EINVAL, "the value is NULL");
+	return change(peer, path, name, &(struct byte_string){ value ?: "", size }, flags);
+}
+
+int dmafs_removexattr(struct dmafs_peer *peer, const char *path, const char *name)
+{
+	return change(peer, path, name, NULL, 0);
+}
