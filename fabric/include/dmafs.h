@@ -286,7 +286,7 @@ struct dmafs_time {
 
 struct dmafs_attributes {
 	size_t struct_size;
-	uint64_t node; /* as st_ino */
+	uint64_t node; /* the same for all names of a file */
 	uint64_t length;
 	uint64_t reserved; /* the bytes of memory that it has */
 	struct dmafs_time atime, mtime, ctime;

@@ -36,15 +36,15 @@ void attributes_store(struct dmafs_attributes *theirs, const struct attributes *
 int library_look_up(struct dmafs_peer *peer, const char *path, struct attributes *attributes,
                     bool *bounced)
 {
-	int status = enter_with_path(peer, path);
 	struct answer answer;
+	int status = enter_with_path(peer, path, &answer);
 
 	if (status)
 		return status;
 	status = node_find(peer, path, &answer);
 	*attributes = answer.result.attributes;
 	*bounced = answer.result.bounced;
-	return leave_with(peer, "find", path, status, &answer);
+	return leave_with_path(peer, "find", path, status, &answer);
 }
 
 int dmafs_stat(struct dmafs_peer *peer, const char *path, struct dmafs_attributes *attributes)
@@ -101,6 +101,14 @@ static int check_wanted(const struct dmafs_attributes *wanted, unsigned which)
 	return 0;
 }
 
+/* On a mount, the kernel refuses these. */
+static int check_type(uint32_t mode, unsigned which)
+{
+	if ((which & DMAFS_SET_LENGTH) && S_ISDIR(mode))
+		return -EISDIR;
+	return (which & DMAFS_SET_MODE) && S_ISLNK(mode) ? -EOPNOTSUPP : 0;
+}
+
 static int set(struct dmafs_peer *peer, uint64_t node, const struct dmafs_attributes *wanted,
                unsigned which, struct answer *answer)
 {
@@ -127,12 +135,12 @@ int dmafs_set_attributes(struct dmafs_peer *peer, const char *path,
 	struct answer answer;
 
 	if (!status)
-		status = enter_with_path(peer, path);
+		status = enter_with_path(peer, path, &answer);
 	if (status)
 		return status;
 	status = node_find(peer, path, &answer)
-	                 ?: set(peer, answer.result.attributes.node, attributes, which, &answer);
-	return leave_with(peer, "change", path, status, &answer);
+	                 ?: check_type(answer.result.attributes.mode, which) ?: set(peer, answer.result.attributes.node, attributes, which, &answer);
+	return leave_with_path(peer, "change", path, status, &answer);
 }
 
 int library_space(struct dmafs_peer *peer, struct space *space)

@@ -59,6 +59,7 @@ struct answer {
 	struct error advice;
 	void *data; /* gets a copy of the result's, if that fits */
 	size_t capacity;
+	uint64_t restarts; /* the peer's, at enter_with_path() */
 };
 
 /* These give the waiter to make the call with. */
@@ -101,7 +102,12 @@ int place_find(struct dmafs_peer *peer, const char *path, struct place *place,
                struct answer *answer);
 int node_find(struct dmafs_peer *peer, const char *path, struct answer *answer);
 /* For the start of a public call. Enters the loop, or reports why not. */
-int enter_with_path(struct dmafs_peer *peer, const char *path);
+int enter_with_path(struct dmafs_peer *peer, const char *path, struct answer *answer);
+/* For its end. As leave_with(), with the status that path_status() makes of it. */
+int leave_with_path(struct dmafs_peer *peer, const char *action, const char *path, int status,
+                    const struct answer *answer);
+/* ESTALE from a peer that has not restarted means that a part of the path was just removed. */
+int path_status(const struct peer *peer, uint64_t restarts, int status);
 
 /* attributes.c */
 /* Fills a struct whose size has been checked. */

@@ -6,15 +6,11 @@
 
 int dmafs_file_get_length(struct dmafs_file *file, uint64_t *length)
 {
-	struct answer answer;
-	int status;
+	struct dmafs_attributes attributes = { .struct_size = sizeof(attributes) };
+	int status = dmafs_file_stat(file, &attributes);
 
-	REFUSE_INHERITED(&file->peer->client->shared);
-	shared_loop_enter(&file->peer->client->shared);
-	peer_stat(file->peer->peer, file->node, answer_expect(&answer));
-	status = file_conclude(file, "get the length of", &answer);
 	if (!status)
-		*length = answer.result.attributes.length;
+		*length = attributes.length;
 	return status;
 }
 

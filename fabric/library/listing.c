@@ -111,11 +111,11 @@ int dmafs_list(struct dmafs_peer *peer, const char *path, unsigned flags,
 	if (!made)
 		return report_failure(-ENOMEM, "out of memory");
 	*made = (struct dmafs_listing){ .has_attributes = flags & DMAFS_LIST_ATTRIBUTES };
-	status = enter_with_path(peer, path);
+	status = enter_with_path(peer, path, &answer);
 	if (!status) {
 		status = node_find(peer, path, &answer)
 		                 ?: fill(peer, answer.result.attributes.node, made, &answer);
-		leave_with(peer, "list", path, status, &answer);
+		status = leave_with_path(peer, "list", path, status, &answer);
 	}
 	if (status)
 		dmafs_listing_free(made);

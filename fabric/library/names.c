@@ -18,9 +18,9 @@ static int find_new(struct dmafs_peer *peer, const char *path, struct place *pla
 /* Takes the mode, target and device of `node`. */
 static int make(struct dmafs_peer *peer, const char *path, struct new_node node)
 {
-	int status = enter_with_path(peer, path);
 	struct answer answer;
 	struct place place;
+	int status = enter_with_path(peer, path, &answer);
 
 	if (status)
 		return status;
@@ -33,7 +33,7 @@ static int make(struct dmafs_peer *peer, const char *path, struct new_node node)
 		peer_make(peer->peer, &node, answer_expect(&answer));
 		status = answer_await(peer, &answer);
 	}
-	return leave_with(peer, "make", path, status, &answer);
+	return leave_with_path(peer, "make", path, status, &answer);
 }
 
 int dmafs_mkdir(struct dmafs_peer *peer, const char *path, unsigned mode)
@@ -49,6 +49,8 @@ int dmafs_mknod(struct dmafs_peer *peer, const char *path, unsigned mode, uint64
 		return report_failure(-EINVAL,
 		                      "the mode %#o is not that of a file, FIFO, socket or device",
 		                      mode);
+	if (!S_ISCHR(type) && !S_ISBLK(type))
+		device = 0;
 	if (device > UINT32_MAX)
 		return report_failure(-EINVAL, "a device's number must fit in 32 bits");
 	return make(
@@ -59,7 +61,7 @@ int dmafs_mknod(struct dmafs_peer *peer, const char *path, unsigned mode, uint64
 int dmafs_symlink(struct dmafs_peer *peer, const char *target, const char *path)
 {
 	if (!target || !*target)
-		return report_failure(-EINVAL, "a symbolic link needs a target");
+		return report_failure(target ? -ENOENT : -EINVAL, "a symbolic link needs a target");
 	if (strlen(target) >= PATH_MAX)
 		return report_failure(-ENAMETOOLONG, "a link's target may have %d bytes",
 		                      PATH_MAX - 1);
@@ -69,8 +71,8 @@ int dmafs_symlink(struct dmafs_peer *peer, const char *target, const char *path)
 
 int dmafs_readlink(struct dmafs_peer *peer, const char *path, char *target, size_t capacity)
 {
-	int status = enter_with_path(peer, path);
 	struct answer answer;
+	int status = enter_with_path(peer, path, &answer);
 
 	if (status)
 		return status;
@@ -84,14 +86,14 @@ int dmafs_readlink(struct dmafs_peer *peer, const char *path, char *target, size
 	}
 	if (!status)
 		target[answer.result.size] = '\0';
-	return leave_with(peer, "read the link", path, status, &answer);
+	return leave_with_path(peer, "read the link", path, status, &answer);
 }
 
 static int remove_name(struct dmafs_peer *peer, const char *path, bool directory)
 {
-	int status = enter_with_path(peer, path);
 	struct answer answer;
 	struct place place;
+	int status = enter_with_path(peer, path, &answer);
 
 	if (status)
 		return status;
@@ -101,7 +103,7 @@ static int remove_name(struct dmafs_peer *peer, const char *path, bool directory
 		            answer_expect(&answer));
 		status = answer_await(peer, &answer);
 	}
-	return leave_with(peer, "remove", path, status, &answer);
+	return leave_with_path(peer, "remove", path, status, &answer);
 }
 
 int dmafs_rmdir(struct dmafs_peer *peer, const char *path)
@@ -123,10 +125,10 @@ static const char *name_both(const char *from, const char *to, struct error *bot
 
 int dmafs_link(struct dmafs_peer *peer, const char *existing, const char *path)
 {
-	int status = enter_with_path(peer, existing ? path : NULL);
 	struct answer answer;
 	struct place place;
 	struct error both;
+	int status = enter_with_path(peer, existing ? path : NULL, &answer);
 
 	if (status)
 		return status;
@@ -137,7 +139,7 @@ int dmafs_link(struct dmafs_peer *peer, const char *existing, const char *path)
 		peer_link(peer->peer, node, place.parent, place.name, answer_expect(&answer));
 		status = answer_await(peer, &answer);
 	}
-	return leave_with(peer, "link", name_both(existing, path, &both), status, &answer);
+	return leave_with_path(peer, "link", name_both(existing, path, &both), status, &answer);
 }
 
 int dmafs_rename(struct dmafs_peer *peer, const char *from, const char *to, unsigned flags)
@@ -149,7 +151,7 @@ int dmafs_rename(struct dmafs_peer *peer, const char *from, const char *to, unsi
 
 	if (flags && flags != DMAFS_RENAME_NOREPLACE && flags != DMAFS_RENAME_EXCHANGE)
 		return report_failure(-EINVAL, "dmafs_rename takes one of its flags, or none");
-	status = enter_with_path(peer, from ? to : NULL);
+	status = enter_with_path(peer, from ? to : NULL, &answer);
 	if (status)
 		return status;
 	status = place_find(peer, from, &source, &answer) ?: place_find(peer, to, &target, &answer);
@@ -158,5 +160,5 @@ int dmafs_rename(struct dmafs_peer *peer, const char *from, const char *to, unsi
 		            flags, answer_expect(&answer));
 		status = answer_await(peer, &answer);
 	}
-	return leave_with(peer, "rename", name_both(from, to, &both), status, &answer);
+	return leave_with_path(peer, "rename", name_both(from, to, &both), status, &answer);
 }

@@ -15,6 +15,7 @@ struct opening {
 	struct dmafs_file **output;
 	struct walk walk;
 	unsigned attempts;
+	uint64_t restarts; /* the peer's, at the start */
 };
 
 static struct opening *opening_of(struct waiter *waiter)
@@ -45,6 +46,15 @@ static void finish(struct opening *opening, const struct result *result)
 		file->opening = &opening->submission;
 	}
 	submission_complete(&opening->submission, result);
+}
+
+/* For the result of a call that was made on a directory of the path. */
+static void finish_in_directory(struct opening *opening, const struct result *result)
+{
+	struct result seen = *result;
+
+	seen.status = path_status(opening->walk.peer, opening->restarts, result->status);
+	finish(opening, &seen);
 }
 
 static void on_looked_up(struct waiter *waiter, const struct result *result);
@@ -80,7 +90,7 @@ static void on_created(struct waiter *waiter, const struct result *result)
 	if (result->status == -EEXIST && !is_exclusive(opening))
 		attempt(opening);
 	else
-		finish(opening, result);
+		finish_in_directory(opening, result);
 }
 
 static void on_looked_up(struct waiter *waiter, const struct result *result)
@@ -101,14 +111,14 @@ static void on_looked_up(struct waiter *waiter, const struct result *result)
 		                                .gid = getegid() },
 		            opening->flags, expect(opening, on_created));
 	} else {
-		finish(opening, result);
+		finish_in_directory(opening, result);
 	}
 }
 
 static void on_walked(struct waiter *waiter, const struct result *result)
 {
 	if (result->status)
-		finish(opening_of(waiter), result);
+		finish_in_directory(opening_of(waiter), result);
 	else
 		attempt(opening_of(waiter));
 }
@@ -172,6 +182,7 @@ int dmafs_queue_open(struct dmafs_queue *queue, struct dmafs_peer *peer, const c
 		.output = file,
 	};
 	shared_loop_enter(&peer->client->shared);
+	opening->restarts = peer_status(peer->peer)->restarts;
 	made->lock_owner = ++peer->client->last_lock_owner;
 	DL_APPEND(peer->files, made);
 	submission_begin(&opening->submission);

@@ -79,11 +79,24 @@ int node_find(struct dmafs_peer *peer, const char *path, struct answer *answer)
 	return answer_await(peer, answer);
 }
 
-int enter_with_path(struct dmafs_peer *peer, const char *path)
+int enter_with_path(struct dmafs_peer *peer, const char *path, struct answer *answer)
 {
 	REFUSE_INHERITED(&peer->client->shared);
 	if (!path)
 		return report_failure(-EINVAL, "the path is NULL");
 	shared_loop_enter(&peer->client->shared);
+	answer->restarts = peer_status(peer->peer)->restarts;
 	return 0;
+}
+
+int path_status(const struct peer *peer, uint64_t restarts, int status)
+{
+	return status == -ESTALE && peer_status(peer)->restarts == restarts ? -ENOENT : status;
+}
+
+int leave_with_path(struct dmafs_peer *peer, const char *action, const char *path, int status,
+                    const struct answer *answer)
+{
+	return leave_with(peer, action, path, path_status(peer->peer, answer->restarts, status),
+	                  answer);
 }

@@ -35,8 +35,8 @@ static int check_name(const char *name)
 static int get(struct dmafs_peer *peer, const char *path, const char *name, void *data,
                size_t capacity, size_t *size)
 {
-	int status = enter_with_path(peer, path);
 	struct answer answer;
+	int status = enter_with_path(peer, path, &answer);
 
 	if (status)
 		return status;
@@ -55,7 +55,7 @@ static int get(struct dmafs_peer *peer, const char *path, const char *name, void
 		status = -ERANGE;
 	if (!status)
 		*size = answer.result.size;
-	return leave_with(peer, "read the extended attributes of", path, status, &answer);
+	return leave_with_path(peer, "read the extended attributes of", path, status, &answer);
 }
 
 int dmafs_getxattr(struct dmafs_peer *peer, const char *path, const char *name, void *value,
@@ -70,16 +70,24 @@ int dmafs_listxattr(struct dmafs_peer *peer, const char *path, char *names, size
 	return get(peer, path, NULL, names, capacity, size);
 }
 
+/* On a mount, the kernel refuses this. */
+static int check_type(uint32_t mode, const char *name)
+{
+	return strncmp(name, "user.", strlen("user.")) != 0 || S_ISREG(mode) || S_ISDIR(mode)
+	               ? 0
+	               : -EPERM;
+}
+
 /* Sets a value, or with none removes the attribute. */
 static int change(struct dmafs_peer *peer, const char *path, const char *name,
                   const struct byte_string *value, unsigned flags)
 {
-	int status = check_name(name) ?: enter_with_path(peer, path);
 	struct answer answer;
+	int status = check_name(name) ?: enter_with_path(peer, path, &answer);
 
 	if (status)
 		return status;
-	status = node_find(peer, path, &answer);
+	status = node_find(peer, path, &answer) ?: check_type(answer.result.attributes.mode, name);
 	if (!status) {
 		uint64_t node = answer.result.attributes.node;
 		struct waiter *waiter = answer_expect(&answer);
@@ -90,7 +98,7 @@ static int change(struct dmafs_peer *peer, const char *path, const char *name,
 			peer_remove_xattr(peer->peer, node, name, waiter);
 		status = answer_await(peer, &answer);
 	}
-	return leave_with(peer, "change the extended attributes of", path, status, &answer);
+	return leave_with_path(peer, "change the extended attributes of", path, status, &answer);
 }
 
 int dmafs_setxattr(struct dmafs_peer *peer, const char *path, const char *name, const void *value,

@@ -24,6 +24,7 @@ static void note_change(const struct buffer *buffer)
 
 struct buffer *buffer_create(struct buffers *buffers, struct backing *backing, void *owner)
 {
+	struct areas areas = backing ? backing_areas(backing) : (struct areas){ 0 };
 	struct buffer *buffer = malloc(sizeof(*buffer));
 
 	if (!buffer)
@@ -32,7 +33,7 @@ struct buffer *buffer_create(struct buffers *buffers, struct backing *backing, v
 		                   .owner = owner,
 		                   .backing = backing,
 		                   .generation = { buffers->scheduler, .value = 1 } };
-	if (backing && extents_init(&buffer->extents, backing_areas(backing))) {
+	if (extents_init(&buffer->extents, areas.items, areas.count)) {
 		free(buffer);
 		return NULL;
 	}

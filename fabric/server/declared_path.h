@@ -1,6 +1,7 @@
 /*
  * The paths of declared buffers. Their directories are made for them, and go with the last. Clients
- * can neither change nor lease those, so a program adds and withdraws buffers without waiting.
+ * can neither lease those nor change their entries, so a program adds and withdraws buffers without
+ * waiting.
  */
 #pragma once
 

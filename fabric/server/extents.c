@@ -17,12 +17,12 @@ static struct extent extent_of(uint64_t offset, struct span span)
 	return (struct extent){ offset, span.size, (uintptr_t)span.memory, (uintptr_t)span.area };
 }
 
-int extents_init(struct extents *extents, struct areas areas)
+int extents_init(struct extents *extents, struct area *areas, size_t count)
 {
 	int status = 0;
 
-	for (size_t i = 0; i < areas.count && !status; i++) {
-		struct span span = { &areas.items[i], areas.items[i].memory, areas.items[i].size };
+	for (size_t i = 0; i < count && !status; i++) {
+		struct span span = { &areas[i], areas[i].memory, areas[i].size };
 
 		status = extent_map_add(&extents->all, extent_of(extents->all.bytes, span));
 	}

@@ -8,7 +8,6 @@
 #pragma once
 
 #include "fabric/base/extent_map.h"
-#include "fabric/server/backing.h"
 #include "fabric/server/pool.h"
 
 /* Starts out zeroed. Read it freely; change it only through these functions. */
@@ -28,7 +27,7 @@ struct piece {
 };
 
 /* Makes the areas, one after the other, all of its memory. If it fails, it has none. */
-int extents_init(struct extents *extents, struct areas areas);
+int extents_init(struct extents *extents, struct area *areas, size_t count);
 void extents_free(struct extents *extents);
 
 /* The first piece at or after `offset`. If there is none, an empty one at UINT64_MAX. */

@@ -213,6 +213,8 @@ int side_finish(const struct side *side, const struct item *item, struct error *
 		                           .mtime = { item->mtime.tv_sec, item->mtime.tv_nsec } };
 	int result;
 
+	if (item->mtime.tv_nsec == UTIME_NOW)
+		wanted.mtime.nanoseconds = DMAFS_TIME_NOW;
 	if (side->peer)
 		result = dmafs_set_attributes(side->peer, whole.text, &wanted,
 		                              DMAFS_SET_MODE | DMAFS_SET_MTIME |
