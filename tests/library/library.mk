@@ -2,7 +2,7 @@
 # programs that call the library are built with it, and the mounts are the ordinary ones.
 
 THREADS_BUILD := $(BUILD)/threads
-THREADS_PROGRAMS := $(addprefix $(THREADS_BUILD)/tests/src/library-,churn threads)
+THREADS_PROGRAMS := $(addprefix $(THREADS_BUILD)/tests/src/library-,cancels churn pieces queues threads)
 THREADS_SOURCES := $(filter fabric/%,$(CORE_SOURCES)) tests/lib/interpreter.c tests/lib/fixture.c
 THREADS_CFLAGS = -std=gnu11 -pthread -g1 -fsanitize=thread
 

@@ -15,6 +15,7 @@
  *   insist FILE                     reads, with hardly a pause, while that gives EHOSTDOWN
  *   sever FILE PORT                 syncs, after making each send to PORT give EPIPE
  *   wait FILE AFTER [MILLISECONDS]  gives the generation
+ *   stable FILE                     gives the number of updates
  *   poison FILE | memory FILE       fills its memory with P, or gives the runs
  *   unregister FILE
  *   compute                         until SIGUSR1
@@ -215,6 +216,14 @@ static int do_wait(const char *const *words)
 	return status ?: interpreter_say("%" PRIu64, generation);
 }
 
+static int do_stable(const char *const *words)
+{
+	uint64_t updates;
+
+	return dmafs_wait_stable(find(words[0])->file, -1, &updates)
+	               ?: interpreter_say("%" PRIu64, updates);
+}
+
 static int do_poison(const char *const *words)
 {
 	memset(find(words[0])->memory, 'P', MEMORY_SIZE);
@@ -263,6 +272,7 @@ int main(int argc, char **argv)
 		{ "insist", do_insist },
 		{ "sever", do_sever },
 		{ "wait", do_wait },
+		{ "stable", do_stable },
 		{ "poison", do_poison },
 		{ "memory", do_memory },
 		{ "unregister", do_unregister },

@@ -20,6 +20,7 @@ static struct dmafs_buffer *buffer;
 static struct dmafs_client *client;
 static struct dmafs_peer *peer;
 static struct dmafs_file *file;
+static struct dmafs_queue *queue;
 static atomic_bool ending;
 
 static void read_all(struct dmafs_file *from)
@@ -91,6 +92,48 @@ static void try_the_parents(void)
 	GIVES(dmafs_withdraw(buffer), -ECHILD);
 }
 
+static void try_the_parents_names_and_queue(void)
+{
+	struct dmafs_attributes attributes = { .struct_size = sizeof(attributes) };
+	struct dmafs_space space = { .struct_size = sizeof(space) };
+	struct dmafs_event event = { .struct_size = sizeof(event) };
+	struct dmafs_completion completion;
+	unsigned type = DMAFS_LOCK_SHARED;
+	struct dmafs_listing *listing;
+	uint64_t number = 0;
+	size_t size;
+
+	GIVES(dmafs_stat(peer, "data", &attributes), -ECHILD);
+	GIVES(dmafs_set_attributes(peer, "data", &attributes, 0), -ECHILD);
+	GIVES(dmafs_list(peer, "", 0, &listing), -ECHILD);
+	GIVES(dmafs_mkdir(peer, "new", 0), -ECHILD);
+	GIVES(dmafs_unlink(peer, "data"), -ECHILD);
+	GIVES(dmafs_link(peer, "data", "new"), -ECHILD);
+	GIVES(dmafs_rename(peer, "data", "new", 0), -ECHILD);
+	GIVES(dmafs_readlink(peer, "data", NULL, 0), -ECHILD);
+	GIVES(dmafs_listxattr(peer, "data", NULL, 0, &size), -ECHILD);
+	GIVES(dmafs_removexattr(peer, "data", "user.name"), -ECHILD);
+	GIVES(dmafs_get_space(peer, &space), -ECHILD);
+	GIVES(dmafs_file_stat(file, &attributes), -ECHILD);
+	GIVES(dmafs_allocate(file, 0, 0, 1), -ECHILD);
+	GIVES(dmafs_seek(file, SEEK_DATA, &number), -ECHILD);
+	GIVES(dmafs_append(file, NULL, 0, &number, &size), -ECHILD);
+	GIVES(dmafs_lock(file, type, 0, 0, 0), -ECHILD);
+	GIVES(dmafs_test_lock(file, &type, &number, &number), -ECHILD);
+	GIVES(dmafs_wait_stable(file, -1, &number), -ECHILD);
+	GIVES(dmafs_client_set_interrupt(client, NULL, NULL), -ECHILD);
+	GIVES(dmafs_queue_create(client, &queue), -ECHILD);
+	GIVES(dmafs_queue_fd(queue, &(int){ 0 }), -ECHILD);
+	GIVES(dmafs_queue_open(queue, peer, "data", O_RDONLY, 0, &file, NULL), -ECHILD);
+	GIVES(dmafs_queue_wait(queue, file, &number, NULL), -ECHILD);
+	GIVES(dmafs_queue_reap(queue, -1, &completion, 1, &size), -ECHILD);
+	GIVES(dmafs_queue_cancel(queue, NULL), -ECHILD);
+	GIVES(dmafs_begin_update(buffer), -ECHILD);
+	GIVES(dmafs_end_update(buffer), -ECHILD);
+	GIVES(dmafs_server_take_event(server, &event), -ECHILD);
+	dmafs_queue_destroy(queue);
+}
+
 static _Noreturn void be_child(void)
 {
 	int status, cancel_state;
@@ -98,6 +141,7 @@ static _Noreturn void be_child(void)
 	pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, &cancel_state);
 	MUST(cancel_state == PTHREAD_CANCEL_ENABLE);
 	try_the_parents();
+	try_the_parents_names_and_queue();
 	status = read_on_new_client();
 	MUST(!status || strstr(dmafs_last_error(), "fork first"));
 	dmafs_disconnect(peer);
@@ -111,7 +155,7 @@ int main(int argc, char **argv)
 	char *exposed = allocate_filled(SIZE, 'p');
 	unsigned refused = 0;
 	pthread_t threads[2];
-	int status;
+	int status, queue_fd;
 
 	MUST(argc == 3);
 	client_options = argv[2];
@@ -120,6 +164,9 @@ int main(int argc, char **argv)
 	WORKS(dmafs_client_start(client_options, &client));
 	WORKS(dmafs_connect(client, dmafs_server_address(server), &peer));
 	WORKS(dmafs_open(peer, "data", O_RDONLY, 0, &file));
+	WORKS(dmafs_queue_create(client, &queue));
+	WORKS(dmafs_queue_fd(queue, &queue_fd));
+	WORKS(dmafs_queue_read(queue, file, NULL, 0, 0, exposed));
 	MUST(!pthread_create(&threads[0], NULL, keep_reading, NULL));
 	MUST(!pthread_create(&threads[1], NULL, keep_starting, NULL));
 	for (unsigned i = 0; i < CHILDREN; i++) {
@@ -134,6 +181,7 @@ int main(int argc, char **argv)
 	ending = true;
 	MUST(!pthread_join(threads[0], NULL) && !pthread_join(threads[1], NULL));
 	read_all(file);
+	MUST(is_readable(queue_fd, 0) && reap_one(queue).tag == exposed);
 	dmafs_client_stop(client);
 	dmafs_server_stop(server);
 	free(exposed);

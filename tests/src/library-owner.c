@@ -6,7 +6,8 @@
  *
  *   start OPTIONS | address | stop
  *   expose NAME SIZE [FLAGS [PLACE]]  FLAGS has the letters of writable, resizable and events, and
- *                                     PLACE is stack or sealed, for pages that cannot be written
+ *                                     PLACE is stack, sealed for pages that cannot be written, or
+ *                                     backwards for pieces of one byte, from the last to the first
  *   withdraw NAME                     and fill the memory with P
  *   store NAME OFFSET SIZE CHAR
  *   memory NAME                       gives its runs, if the margins are whole
@@ -16,7 +17,6 @@
  */
 #include "tests/lib/interpreter.h"
 
-#include <poll.h>
 #include <sys/mman.h>
 
 #define MARGIN 4099
@@ -74,6 +74,20 @@ static char *place(size_t size, const char *where)
 	return start + MARGIN;
 }
 
+static int expose_backwards(struct exposed *exposed, const char *file, unsigned flags)
+{
+	struct iovec *pieces = calloc(exposed->size, sizeof(*pieces));
+	int status;
+
+	MUST(pieces);
+	for (size_t i = 0; i < exposed->size; i++)
+		pieces[i] = (struct iovec){ exposed->memory + exposed->size - 1 - i, 1 };
+	status = dmafs_expose_pieces(server, file, pieces, exposed->size, flags, NULL,
+	                             &exposed->buffer);
+	free(pieces);
+	return status;
+}
+
 static int do_expose(const char *const *words)
 {
 	unsigned flags = (strchr(words[2], 'w') ? DMAFS_WRITABLE : 0) |
@@ -87,6 +101,8 @@ static int do_expose(const char *const *words)
 	snprintf(file, sizeof(file), "%.*s", (int)strcspn(words[0], "@"), words[0]);
 	exposed->size = interpreter_size(words[1]);
 	exposed->memory = place(exposed->size, words[3]);
+	if (!strcmp(words[3], "backwards"))
+		return expose_backwards(exposed, file, flags);
 	return dmafs_expose(server, file, exposed->memory, exposed->size, flags, &exposed->buffer);
 }
 
@@ -137,10 +153,10 @@ static int do_announce(const char *const *words)
 
 static bool has_event(int timeout_ms)
 {
-	struct pollfd watch = { .events = POLLIN };
+	int fd;
 
-	WORKS(dmafs_server_event_fd(server, &watch.fd));
-	return poll(&watch, 1, timeout_ms) == 1;
+	WORKS(dmafs_server_event_fd(server, &fd));
+	return is_readable(fd, timeout_ms);
 }
 
 static int do_event(const char *const *words UNUSED)
