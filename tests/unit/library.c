@@ -80,7 +80,7 @@ static void bad_options_are_named(void **state UNUSED)
 
 static void bad_buffers_are_refused(void **state UNUSED)
 {
-	static const char *const names[] = { "", ".", "..", "a/b" };
+	static const char *const names[] = { "", ".", "..", "a//b" };
 	struct dmafs_buffer *buffer = UNTOUCHED;
 	char name[NAME_MAX + 2] = "";
 
