@@ -58,7 +58,7 @@ LINT_PYTHON = $(sort $(shell find $(LINT_FOLDERS) -name '*.py'; \
 	grep -rIlE '^\#!/usr/bin/(env )?python' $(LINT_FOLDERS)))
 
 $(BUILD)-lint/installed: tests/tests.mk
-	tools/packaging/conda $(LINT_PREFIX) ruff=0.16 mypy=2.3 numpy
+	tools/packaging/conda $(LINT_PREFIX) ruff=0.16 mypy=2.3 numpy types-cffi types-setuptools
 	touch $@
 
 lint-python: $(BUILD)-lint/installed
