@@ -9,7 +9,7 @@
 BENCH := $(BUILD)/tests/bench
 RUN_BENCH = python3 -B tests/bench/main.py --build $(BUILD)
 
-bench: all $(BENCH)/raw $(BENCH)/client $(BENCH)/calls
+bench: all $(BENCH)/raw $(BENCH)/client $(BENCH)/calls $(if $(AGAINST),,python-programs)
 ifdef AGAINST
 	@tree=$$($(BUILD_COMMIT) '$(AGAINST)' $(COMMIT_BUILDS) all) || { echo "$$tree" >&2; exit 1; }; \
 	$(RUN_BENCH) --against "$$tree/build" --suites compare,compare-client,compare-files \

@@ -37,12 +37,11 @@ def describe(workspace: Workspace) -> str:
         "dmafs": {"dmafs": [workspace.built("dmafs"), "--version"]},
         "nbdfuse": {name: [name, "--version"] for name in ("nbdfuse", "nbdkit")},
         "sshfs": {"sshfs": ["sshfs", "--version"]},
-        "raw": {},
         "glusterfs": {"glusterfs": ["glusterfs", "--version"]},
         "moosefs": {"MooseFS": ["mfsmaster", "-v"]},
     }
     commands = {name: command for contender in options.contenders
-                for name, command in programs[contender].items()}
+                for name, command in programs.get(contender, {}).items()}
     commands["libfabric"] = [workspace.built("tests/bench/raw"), "--version"]
     commands["libfuse"] = ["fusermount3", "--version"]
     commands["fio"] = ["fio", "--version"]

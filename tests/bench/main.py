@@ -30,6 +30,7 @@ import suite_members
 import suite_neighbour
 import suite_pieces
 import suite_preload
+import suite_python
 import suite_run
 import suite_scale
 import suite_volume
@@ -41,6 +42,7 @@ SUITES: dict[str, Callable[[Workspace, ExitStack], list[report.Target]]] = {
     "run": suite_run.run,
     "preload": suite_preload.run,
     "client": suite_client.run,
+    "python": suite_python.run,
     "commands": suite_commands.run,
     "pieces": suite_pieces.run,
     "everyday": suite_everyday.run,
@@ -64,6 +66,7 @@ WORKLOADS_OF: dict[str, Collection[str]] = {
     "io": WORKLOADS,
     "run": suite_run.COMMANDS,
     "client": suite_client.CLIENT_WORKLOADS,
+    "python": [*suite_python.READS, suite_python.STATE_DICT],
     "commands": suite_commands.COMMANDS,
     "pieces": suite_pieces.WORKLOADS,
     "everyday": jobs.JOBS,
@@ -72,7 +75,7 @@ WORKLOADS_OF: dict[str, Collection[str]] = {
     "compare": suite_compare.NAMES,
     "compare-client": suite_client.CLIENT_WORKLOADS,
 }
-CONTENDERS = ("dmafs", "nbdfuse", "sshfs", "raw", "glusterfs", "moosefs")
+CONTENDERS = ("dmafs", "nbdfuse", "sshfs", "raw", "glusterfs", "moosefs", "gloo", "redis")
 STOLEN_SHARE_MAX = 0.03
 MISSED_STATUS = 3
 

@@ -119,7 +119,8 @@ def parse(suites: Collection[str], contenders: Collection[str],
     flag("--large-rounds", _count, "3", "N", "rounds with the larger number of files")
     flag("--extents", _two_counts, "250000,1000000", "N,M",
          "numbers of extents in a sparse file, each of which takes a page of memory")
-    flag("--repeats", _count, "5", "N", "rounds in the everyday, pieces and neighbour suites")
+    flag("--repeats", _count, "5", "N",
+         "rounds in the everyday, pieces and neighbour suites, and of the state dict")
     flag("--dataset", _count, "20000", "N", "number of files in the dataset")
     flag("--crowd", _count, "500", "N", "number of processes in the crowd suite")
     flag("--mount-options", str, "", "K=V,...", "further options for dmafs mount")
