@@ -21,10 +21,14 @@ def wait_for(condition):
         time.sleep(0.002)
 
 
-def wait_until_blocked(thread):
-    """Until the thread is in a call of the library."""
-    wait_for(lambda: sys._current_frames()[thread.ident].f_code.co_qualname
-             in ("Handle.call", "_poll_events"))
+def wait_until_blocked(thread, under=None):
+    """Until the thread is in a call of the library, and in one that `under` has made."""
+    def is_blocked():
+        frame = sys._current_frames()[thread.ident]
+        return (frame.f_code.co_qualname in ("Handle.call", "_poll_events")
+                and under in (None, frame.f_back.f_code.co_name))
+
+    wait_for(is_blocked)
 
 
 @contextmanager

@@ -80,6 +80,21 @@ def test_arrays_are_one_safetensors_file(server, peer):
         server.expose_tensors("other", {"w": ARRAYS["big-endian"]})
 
 
+def test_a_load_that_takes_several_reads(server, peer):
+    arrays = {str(size): numpy.random.default_rng(size).integers(1 << 60, size=size)
+              for size in (3, 5_000_001, 0, 700_000, 1, 900_001)}
+    server.expose_tensors("t", arrays)
+    loaded = peer.load_tensors("t", framework="numpy")
+    assert all(same(loaded[name], array) for name, array in arrays.items())
+    into = {name: numpy.zeros_like(array) for name, array in arrays.items()}
+    with peer.registered(into["700000"][5:]):
+        peer.load_tensors("t", into=into)
+    assert all(same(into[name], array) for name, array in arrays.items())
+    # This would overlap, had the load left its own registration.
+    with peer.registered(into["5000001"]):
+        pass
+
+
 def test_some_tensors_are_loaded_alone(server, peer):
     server.expose_tensors("t", {name: numpy.full(4, ord(name)) for name in "abc"})
     into = {name: numpy.zeros(4, int) for name in "ca"}

@@ -6,20 +6,22 @@ import signal
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import dmafs
+import dmafs._stable
 import fsspec
+import numpy
 import pytest
 from support import DEADLINE, freeze, python, raises_errno, wait_until_blocked
 
 
 @contextmanager
-def once_blocked(action):
+def once_blocked(action, under=None):
     """Has another thread act once this one waits in the library, which must release the GIL."""
     caller = threading.current_thread()
     with ThreadPoolExecutor(1) as thread:
-        done = thread.submit(lambda: (wait_until_blocked(caller), action()))
+        done = thread.submit(lambda: (wait_until_blocked(caller, under), action()))
         yield
         done.result()
 
@@ -49,6 +51,25 @@ def test_ctrl_c_ends_a_blocked_call(victim, stuck, call):
     victim.process.send_signal(signal.SIGCONT)
     assert file.read(1 << 20) == bytes(1 << 20)
     assert memory == b"x" * (1 << 20)
+
+
+def test_ctrl_c_in_a_load_leaves_its_memory_alone(victim, monkeypatch):
+    array, register = numpy.ones(3 << 20, "u1"), dmafs._stable.Plan._register
+    with dmafs.connect(victim.address, timeout="1h") as peer, ExitStack() as stack:
+        def stop_the_peer(*arguments):
+            registrations = register(*arguments)
+            freeze(victim.process)
+            stack.enter_context(once_blocked(press_ctrl_c, "reap"))
+            return registrations
+
+        numpy.save(peer.open("data", "r+"), numpy.zeros_like(array))
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(dmafs._stable.Plan, "_register", stop_the_peer)
+            peer.load_array("data", into=array)
+        victim.process.send_signal(signal.SIGCONT)
+        assert not peer.load_array("data").any()
+        with peer.registered(array):
+            assert array.all()
 
 
 def test_a_file_that_is_collected_does_not_swallow_ctrl_c(stuck, pool, name, monkeypatch):

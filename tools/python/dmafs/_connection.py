@@ -3,10 +3,12 @@
 import asyncio
 import os
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from ._asyncio import LoopQueue
 from ._handle import INTERRUPT, Handle
-from ._library import Pointer, encode, ffi, lib
+from ._library import Pointer, encode, ffi, lib, outcomes
 
 
 class Connection:
@@ -23,11 +25,23 @@ class Connection:
         except BaseException:
             self.client.close()
             raise
-        self.registered: set[Pointer] = set()
-        self.client.resources.callback(self.registered.clear)
+        self._registered: dict[Pointer, object] = {}  # with what keeps each alive
+        self.client.resources.callback(self._registered.clear)
         self._queues: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, LoopQueue] = (
             weakref.WeakKeyDictionary())
         self.client.close_with(self)
+
+    @contextmanager
+    def registered(self, memory: Pointer, owner: object) -> Iterator[None]:
+        self.client.call(lib.dmafs_register, memory, len(memory))
+        self._registered[memory] = owner
+        try:
+            yield
+        finally:
+            # If a transfer still uses the memory, this raises, and the memory stays alive.
+            if not (self.client.closed or self.client.inherited):
+                self.client.call(lib.dmafs_unregister, memory)
+                self._registered.pop(memory, None)
 
     def new_queue(self) -> Handle:
         queue = Handle(self.client.name, "dmafs_queue", lib.dmafs_queue_destroy, self.client,
@@ -40,6 +54,15 @@ class Connection:
         if loop not in self._queues:
             self._queues[loop] = LoopQueue(self.new_queue())
         return self._queues[loop]
+
+
+def reap(queue: Handle, started: int) -> Iterator[tuple[int, int | OSError]]:
+    """Waits for that many completions."""
+    completions, count = ffi.new("struct dmafs_completion[]", started), ffi.new("size_t *")
+    while started:
+        queue.call(lib.dmafs_queue_reap, -1, completions, started, count)
+        started -= count[0]
+        yield from outcomes(completions, count[0])
 
 
 class Dialer:

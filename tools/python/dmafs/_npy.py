@@ -68,6 +68,7 @@ def _read_header(file: File) -> _Header:
 
 def _plan(name: str, into: NDArray[Any] | None, header: _Header) -> Plan[NDArray[Any]]:
     dtype, shape, fortran, offset = header
+    is_new = into is None
     if into is None:
         into = numpy.empty(shape, dtype, order="F" if fortran else "C")
     memory = _arrays.memory("`into`", into, any_order=True)
@@ -75,7 +76,7 @@ def _plan(name: str, into: NDArray[Any] | None, header: _Header) -> Plan[NDArray
         raise ValueError(f"{name} has {dtype} {shape}, not {into.dtype} {into.shape}")
     if not (into.flags.f_contiguous if fortran else into.flags.c_contiguous):
         raise ValueError(f"{name} is in {'Fortran' if fortran else 'C'} order, and `into` is not")
-    return Plan(into, [(offset, memory)])
+    return Plan(into, [(offset, memory)], is_new=is_new)
 
 
 def load(file: File, into: NDArray[Any] | None, timeout: float | None) -> NDArray[Any]:

@@ -2,8 +2,8 @@
 
 import errno
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 from ._connection import Dialer
@@ -104,19 +104,9 @@ class Peer:
         self._dialer.connection().peer.call(lib.dmafs_get_space, space)
         return Space(space.bytes, space.free_bytes, space.files, space.free_files)
 
-    @contextmanager
-    def registered(self, buffer: BytesLike) -> Iterator[None]:
+    def registered(self, buffer: BytesLike) -> AbstractContextManager[None]:
         """Inside the block, transfers to and from any part of this memory are faster."""
-        connection, memory = self._dialer.connection(), ffi.from_buffer(buffer)
-        connection.client.call(lib.dmafs_register, memory, len(memory))
-        connection.registered.add(memory)
-        try:
-            yield
-        finally:
-            # If a transfer still uses the memory, this raises, and the connection keeps it alive.
-            if not (connection.client.closed or connection.client.inherited):
-                connection.client.call(lib.dmafs_unregister, memory)
-                connection.registered.remove(memory)
+        return self._dialer.connection().registered(ffi.from_buffer(buffer), buffer)
 
     def load_array(self, path: PathLike, *, into: "NDArray[Any] | None" = None,
                    timeout: float | None = 10) -> "NDArray[Any]":

@@ -2,13 +2,13 @@
 
 import io
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from typing import NamedTuple
 
-from ._connection import Connection
+from ._connection import Connection, reap
 from ._handle import Handle
-from ._library import Pointer, encode, ffi, iovecs, lib, outcomes, tag
+from ._library import Pointer, encode, ffi, iovecs, lib, tag
 
 # A peer limits the files that one client has open.
 _IN_FLIGHT = 128
@@ -22,14 +22,6 @@ class Range(NamedTuple):
     end: int | None
 
 
-def _reap(queue: Handle, started: int) -> Iterator[tuple[int, int | OSError]]:
-    completions, count = ffi.new("struct dmafs_completion[]", started), ffi.new("size_t *")
-    while started:
-        queue.call(lib.dmafs_queue_reap, -1, completions, started, count)
-        started -= count[0]
-        yield from outcomes(completions, count[0])
-
-
 def _open(queue: Handle, peer: Pointer, paths: Sequence[str],
           files: Pointer) -> dict[str, tuple[Pointer, int] | OSError]:
     """Each path's file and length."""
@@ -40,7 +32,7 @@ def _open(queue: Handle, peer: Pointer, paths: Sequence[str],
                        tag(index))
         except OSError as error:
             opened[path] = error
-    for index, length in _reap(queue, len(paths) - len(opened)):
+    for index, length in reap(queue, len(paths) - len(opened)):
         opened[paths[index]] = length if isinstance(length, OSError) else (files[index], length)
     return opened
 
@@ -72,7 +64,7 @@ def _read_batch(connection: Connection, peer: Pointer,
             queue.call(lib.dmafs_queue_read, file,
                        iovecs([ffi.from_buffer(memory[index].getbuffer())]), 1, span.start,
                        tag(index))
-        for index, size in _reap(queue, len(memory)):
+        for index, size in reap(queue, len(memory)):
             results[index] = size if isinstance(size, OSError) else memory[index].getvalue()[:size]
     return [results[index] for index in range(len(ranges))]
 

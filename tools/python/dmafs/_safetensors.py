@@ -95,6 +95,7 @@ def _read_header(file: File) -> dict[str, _Entry]:
 
 def _plan(path: str, into: dict[str, Any] | None, framework: str,
           entries: dict[str, _Entry]) -> Plan[dict[str, Any]]:
+    is_new = into is None
     if into is None:
         into = {name: _tensors.empty(framework, entry.shape, entry.dtype)
                 for name, entry in entries.items()}
@@ -107,7 +108,7 @@ def _plan(path: str, into: dict[str, Any] | None, framework: str,
             raise ValueError(f"{name} is {dtype} {shape} in {path}, "
                              f"not {_tensors.type_name(tensor)} {tuple(tensor.shape)}")
         targets.append((start, memory))
-    return Plan(into, targets)
+    return Plan(into, targets, is_new=is_new)
 
 
 def load(file: File, into: Mapping[str, Any] | None, framework: str,
