@@ -32,7 +32,7 @@ def _state_dict(workspace: Workspace) -> list[Target]:
     versions, ways = json.loads(output.splitlines()[-1])
     best = {name: min(seconds for contender, _, seconds, _ in ways if contender == name)
             for name in contenders}
-    report.paragraph(f"### A state dict of {options.size // MIB:,} MiB, from one process to another")
+    report.paragraph(f"### A state dict of {options.size // MIB:,} MiB between two processes")
     report.paragraph(versions)
     report.table(["Contender", "How", "ms", "MB/s", "CPU seconds", "Time / dmafs"],
                  [[contender, how, *map(number, (seconds * 1000, options.size / seconds / 1e6, cpu,

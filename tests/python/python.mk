@@ -1,5 +1,5 @@
 # `make check-python` installs a wheel of today's library among the programs that the Python package
-# must work with, and runs the group `python` there. `make check-wheel` tests what `make wheel` makes.
+# must work with, and runs the group `python` there. `make check-wheel` tests that of `make wheel`.
 
 # The build of torch that has no MKL is half the size. Redis is a rival in `make bench`.
 PYTHON_PACKAGES := $(WHEEL_TOOLS) pytest=9 numpy=2 'pytorch-cpu=2.10=cpu_generic*' safetensors=0.7 \

@@ -11,7 +11,8 @@ ARRAYS = {
     "c": GRID, "fortran": GRID.T, "slice": GRID[1], "scalar": numpy.array(3), "empty": GRID[:0],
     "big-endian": GRID.astype(">i2"), "text": numpy.array(["a", "größe"]),
     "dates": numpy.array(["2020-01-01"], "M8[D]"),
-    "records": numpy.array([(1, (2.5, 3))], numpy.dtype([("a", "u1"), ("π", "f4", 2)], align=True)),
+    "records": numpy.array([(1, (2.5, 3))],
+                           numpy.dtype([("a", "u1"), ("π", "f4", 2)], align=True)),
 }
 
 

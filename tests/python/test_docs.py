@@ -31,6 +31,7 @@ def test_the_examples_run(page, monkeypatch):
 def test_the_reference_is_complete():
     reference = (ROOT / "docs/python.md").read_text().partition("## Reference")[2]
     members = {member for kind in (dmafs.Server, dmafs.Buffer, dmafs.Peer, dmafs.File)
-               for member in vars(kind) if kind is not dmafs.File or not hasattr(io.RawIOBase, member)}
+               for member in vars(kind)
+               if kind is not dmafs.File or not hasattr(io.RawIOBase, member)}
     public = {name for name in members | set(dmafs.__all__) if name[0] != "_"}
     assert {name for name in public if not re.search(rf"`{name}\b", reference)} == set()

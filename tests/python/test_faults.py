@@ -53,6 +53,13 @@ def test_ctrl_c_ends_a_blocked_call(victim, stuck, call):
     assert memory == b"x" * (1 << 20)
 
 
+def test_one_ctrl_c_gets_a_reader_out_of_its_with_block(victim):
+    with (once_blocked(press_ctrl_c, "wait"), pytest.raises(KeyboardInterrupt),
+          dmafs.connect(victim.address, timeout="1h") as peer, peer.open("data") as file):
+        freeze(victim.process)
+        file.wait()
+
+
 def test_ctrl_c_in_a_load_leaves_its_memory_alone(victim, monkeypatch):
     array, register = numpy.ones(3 << 20, "u1"), dmafs._stable.Plan._register
     with dmafs.connect(victim.address, timeout="1h") as peer, ExitStack() as stack:

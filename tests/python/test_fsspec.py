@@ -79,7 +79,8 @@ def test_text_compression_appends_and_pickling(fs, url):
     for mode, line in (("wt", "one\n"), ("at", "two\n")):
         with fsspec.open(f"{url}/log.gz", mode, compression="infer") as file:
             file.write(line)
-    with pickle.loads(pickle.dumps(fsspec.open(f"{url}/log.gz", "rt", compression="infer"))) as file:
+    pickled = pickle.dumps(fsspec.open(f"{url}/log.gz", "rt", compression="infer"))
+    with pickle.loads(pickled) as file:
         assert list(file) == ["one\n", "two\n"]
 
 

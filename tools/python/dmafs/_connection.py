@@ -25,7 +25,7 @@ class Connection:
         except BaseException:
             self.client.close()
             raise
-        self._registered: dict[Pointer, object] = {}  # with what keeps each alive
+        self._registered: dict[object, object] = {}  # what keeps each such memory alive
         self.client.resources.callback(self._registered.clear)
         self._queues: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, LoopQueue] = (
             weakref.WeakKeyDictionary())
@@ -33,15 +33,20 @@ class Connection:
 
     @contextmanager
     def registered(self, memory: Pointer, owner: object) -> Iterator[None]:
-        self.client.call(lib.dmafs_register, memory, len(memory))
-        self._registered[memory] = owner
+        # This comes first, since Ctrl-C can follow a call that has succeeded.
+        self._registered[token := object()] = memory, owner
+        try:
+            self.client.call(lib.dmafs_register, memory, len(memory))
+        except OSError:
+            self._registered.pop(token, None)
+            raise
         try:
             yield
         finally:
             # If a transfer still uses the memory, this raises, and the memory stays alive.
             if not (self.client.closed or self.client.inherited):
                 self.client.call(lib.dmafs_unregister, memory)
-                self._registered.pop(memory, None)
+                self._registered.pop(token, None)
 
     def new_queue(self) -> Handle:
         queue = Handle(self.client.name, "dmafs_queue", lib.dmafs_queue_destroy, self.client,

@@ -45,7 +45,8 @@ def _parse_header(file: File) -> _Header:
     if (size := int.from_bytes(file.read(width), "little")) > _HEADER_MAX:
         raise ValueError("its header is too long")
     fields = ast.literal_eval(file.read(size).decode(encoding))
-    dtype, shape, fortran = descr_to_dtype(fields["descr"]), fields["shape"], fields["fortran_order"]
+    dtype = descr_to_dtype(fields["descr"])
+    shape, fortran = fields["shape"], fields["fortran_order"]
     if dtype.hasobject:
         raise ValueError("it holds pickled objects")
     if dtype.shape or numpy.empty(0, dtype).dtype != dtype:
