@@ -9,7 +9,7 @@ PYTHON_SOURCES := $(wildcard $(addprefix tools/python/,*.py *.toml dmafs/*.py*))
 
 .PHONY: python-programs check-python check-wheel
 
-$(BUILD)-python/installed: tests/python/python.mk
+$(BUILD)-python/installed: tests/python/python.mk tools/python/python.mk
 	tools/packaging/conda $(PYTHON_PREFIX) $(PYTHON_PACKAGES)
 	touch $@
 
@@ -27,4 +27,5 @@ check-python: all $(BUILD)/tests/src/reaper python-programs
 	BUILD=$(BUILD) tests/check $(or $(CHECK),-g python -x python/portable-wheel)
 
 check-wheel: all $(BUILD)/tests/src/reaper wheel
-	BUILD=$(BUILD) WHEEL=$(WHEEL) tests/check python/portable-wheel
+	BUILD=$(BUILD) WHEEL=$(WHEEL) WHEEL_CONDA=$(abspath $(WHEEL_CONDA)) \
+		tests/check python/portable-wheel
