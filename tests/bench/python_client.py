@@ -32,7 +32,9 @@ def measure(file, memory, offsets, seconds, server):
 
 
 def main(address, pid, path, pattern, block, _in_flight, seconds):
-    memory = mmap.mmap(-1, int(block), mmap.MAP_PRIVATE)
+    pages = mmap.mmap(-1, 2 * int(block), mmap.MAP_PRIVATE)
+    pages.madvise(mmap.MADV_HUGEPAGE)
+    memory = memoryview(pages)[:int(block)]
     offsets = array("q", range(0, os.path.getsize(path), len(memory)))
     if pattern == "randread":
         random.shuffle(offsets)
@@ -40,7 +42,7 @@ def main(address, pid, path, pattern, block, _in_flight, seconds):
           peer.registered(memory), open(path, "rb") as source):
         file.readinto(memory)
         last, sample = measure(file, memory, offsets, float(seconds), SimpleNamespace(pid=int(pid)))
-        if memory[:] != os.pread(source.fileno(), len(memory), last):
+        if bytes(memory) != os.pread(source.fileno(), len(memory), last):
             sys.exit("the last block differs from the file")
     print(json.dumps(sample))
 

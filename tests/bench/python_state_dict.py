@@ -47,6 +47,7 @@ class Side:
         self.sends, self.pipe, self.tensors = sends, pipe, state_dict(size)
         if "dmafs" in contenders and sends:
             self.server = dmafs.Server(listen="127.0.0.1:0", provider="tcp")
+            self.server.expose_tensors("live", self.tensors)
             pipe.send(self.server.address)
         elif "dmafs" in contenders:
             self.peer = dmafs.connect(pipe.recv(), provider="tcp")
@@ -67,6 +68,11 @@ class Side:
             self.pipe.recv()
             self.peer.load_tensors("model", into=self.tensors)
             self.pipe.send(None)
+
+    def load_alone(self):
+        """What each move costs once the tensors are exposed, even after they have changed."""
+        if not self.sends:
+            self.peer.load_tensors("live", into=self.tensors)
 
     def isend_and_irecv(self):
         start = partial(dist.isend, dst=1) if self.sends else partial(dist.irecv, src=0)
@@ -102,6 +108,7 @@ class Side:
 
 WAYS = {
     ("dmafs", "expose_tensors, load_tensors"): Side.expose_and_load,
+    ("dmafs", "load_tensors alone"): Side.load_alone,
     ("gloo", "isend, irecv"): Side.isend_and_irecv,
     ("gloo", "broadcast"): Side.broadcast,
     ("redis", "pipelined SET, GET"): Side.set_and_get,
