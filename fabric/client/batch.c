@@ -78,7 +78,11 @@ static void prepare(struct batch *batch, struct batch_transfer *next)
 		                       .done = on_transferred };
 	transfer->size = find_remote(batch, &transfer->remote, &next->link);
 	endpoint = link_endpoint(next->link ?: batch->link);
-	size = MIN(size, endpoint_size_limit(endpoint));
+	/* Other memory is checked before each transfer, and the link would idle during a long
+	 * check. */
+	size = MIN(size, transfer->area && !batch->write
+	                         ? endpoint_read_limit(endpoint, batch->size)
+	                         : endpoint_size_limit(endpoint));
 	size = MIN(size, endpoint_key_span(endpoint, transfer->area, transfer->memory));
 	transfer->size = MIN(transfer->size, size);
 	if (transfer->size && !batch->write && !batch->bounced &&

@@ -56,7 +56,8 @@ struct endpoint {
 	struct transport *transport;
 	struct blob address;
 	size_t size_limit, queue_size;
-	int wait_fd; /* of its own, or -1 */
+	size_t provider_size_limit; /* if size_limit is less only for speed, or else 0 */
+	int wait_fd;                /* of its own, or -1 */
 
 	struct event readable;
 	size_t in_flight;

@@ -332,6 +332,11 @@ size_t endpoint_size_limit(const struct endpoint *endpoint)
 	return endpoint->size_limit;
 }
 
+size_t endpoint_read_limit(const struct endpoint *endpoint, size_t total)
+{
+	return MAX(endpoint->size_limit, MIN(endpoint->provider_size_limit, total / 2));
+}
+
 int endpoint_post(struct endpoint *endpoint, struct transfer *transfer)
 {
 	struct transport *transport = endpoint->transport;

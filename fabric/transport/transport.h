@@ -152,5 +152,7 @@ size_t endpoint_key_span(const struct endpoint *endpoint, const struct area *are
                          const char *memory);
 /* The largest transfer. */
 size_t endpoint_size_limit(const struct endpoint *endpoint);
+/* The same for a part of a read of `total` bytes, whose halves cost TCP less than more parts do. */
+size_t endpoint_read_limit(const struct endpoint *endpoint, size_t total);
 /* Gives -EAGAIN if there is no room or no link yet, and nothing tells when there is. */
 int endpoint_post(struct endpoint *endpoint, struct transfer *transfer);

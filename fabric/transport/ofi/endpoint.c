@@ -125,8 +125,10 @@ static void read_limits(struct ofi_endpoint *endpoint, const struct fi_info *inf
 	    !fi_getopt(&endpoint->ep->fid, FI_OPT_ENDPOINT, OPTION_MAX_RMA_SIZE, &limit, &size) &&
 	    limit)
 		endpoint->base.size_limit = limit;
-	if (endpoint->listening.any.sa_family)
+	if (endpoint->listening.any.sa_family) {
+		endpoint->base.provider_size_limit = endpoint->base.size_limit;
 		endpoint->base.size_limit = MIN(endpoint->base.size_limit, SOCKET_TRANSFER_MAX);
+	}
 }
 
 int ofi_open_endpoint(struct transport *base, const union socket_address *local,
