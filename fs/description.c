@@ -43,13 +43,13 @@ struct section describe_transport(const struct transport_info *transport)
 }
 
 static void describe_self(struct section *section, const struct transport_info *transport,
-                          const struct mount_settings *settings)
+                          const char *cards, const struct mount_settings *settings)
 {
 	const struct fact facts[] = {
 		{ TEXT("version", DMAFS_VERSION), .label = true },
 		{ TEXT("transport_version", transport->version) },
 		{ TEXT("fabric", transport->fabric) },
-		{ TEXT("domain", transport->domain) },
+		{ TEXT("domain", cards ?: transport->domain) },
 		{ .key = "transport_config",
 		  .type = *transport->config ? FACT_TEXT : FACT_ABSENT,
 		  .text = transport->config },
@@ -144,19 +144,56 @@ static void describe_peer(struct section *section, const struct peer_status *pee
 	_Static_assert(ARRAY_SIZE(first) + TRANSPORT_FACTS + ARRAY_SIZE(last) < FACTS_MAX,
 	               "a peer has the most facts");
 	section->name = peer->name;
+
 	put(put_transport(at, peer->transport), last, ARRAY_SIZE(last));
+}
+
+static void describe_lane(struct section *section, const struct lane_text *lane)
+{
+	const struct rail_figures *figures = &lane->status.figures;
+	const struct fact facts[] = {
+		{ TEXT("domain", lane->status.domain), .label = true },
+		{ NUMBER("paths", FACT_GAUGE, figures->paths),
+		  METRIC("paths", "Paths to peers that the lane has.") },
+		{ NUMBER("paths_up", FACT_GAUGE, figures->paths_up),
+		  METRIC("paths_up", "Those of them that are up.") },
+		{ NUMBER("read_bytes", FACT_COUNTER, figures->read_bytes),
+		  METRIC("read_bytes_total", "Bytes read through the lane.") },
+		{ NUMBER("written_bytes", FACT_COUNTER, figures->written_bytes),
+		  METRIC("written_bytes_total", "Bytes written through the lane.") },
+		{ NUMBER("cpu_microseconds", lane->status.processor_time ? FACT_TIME : FACT_ABSENT,
+		         lane->status.processor_time / MICROSECOND),
+		  METRIC("cpu_seconds_total", "Processor time of the lane's thread.") },
+	};
+
+	section->name = lane->name;
+	put(section->facts, facts, ARRAY_SIZE(facts));
 }
 
 struct description *describe_mount(const struct client *client,
                                    const struct mount_settings *settings)
 {
 	size_t count = client_peer_count(client);
-	struct description *all = calloc(1, sizeof(*all) + count * sizeof(*all->peers));
+	const struct network *network = client_network(client);
+	size_t lanes = network_width(network, 0) > 1 ? network_lane_count(network) : 0;
+	struct description *all = calloc(1, sizeof(*all) + (count + lanes) * sizeof(*all->peers));
 
 	if (!all)
 		return NULL;
-	describe_self(&all->mount, client_transport(client), settings);
+	describe_self(&all->mount, client_transport(client),
+	              lanes && strcmp(client_transport(client)->domain, "any") != 0
+	                      ? network_domain(network)
+	                      : NULL,
+	              settings);
 	describe_staging(&all->staging, client_staging(client));
+	all->lanes = all->peers + count;
+	for (; all->lane_count < lanes; all->lane_count++) {
+		struct lane_text *lane = &all->lane_texts[all->lane_count];
+
+		snprintf(lane->name, sizeof(lane->name), "%hhu", (unsigned char)all->lane_count);
+		network_describe_lane(network, all->lane_count, &lane->status);
+		describe_lane(&all->lanes[all->lane_count], lane);
+	}
 	all->peer_count = count;
 	for (size_t i = 0; i < count; i++)
 		describe_peer(&all->peers[i], peer_status(client_peer(client, i)));

@@ -16,6 +16,7 @@ enum fact_type {
 	FACT_FLAG,
 	FACT_GAUGE,
 	FACT_COUNTER,
+	FACT_TIME, /* a counter of microseconds, whose metric is in seconds */
 	FACT_LATENCY,
 };
 
@@ -31,12 +32,19 @@ struct fact {
 };
 
 struct section {
-	const char *name;             /* of a peer, else NULL */
+	const char *name; /* of a peer or a lane, else NULL */
+
 	struct fact facts[FACTS_MAX]; /* up to one with no key; in the same places for every peer */
 };
 
 struct description {
 	struct section mount, staging;
+	size_t lane_count; /* 0 with one card and one lane */
+	struct section *lanes;
+	struct lane_text {
+		char name[8];
+		struct lane_status status;
+	} lane_texts[RAILS_MAX];
 	size_t peer_count;
 	struct section peers[];
 };

@@ -129,11 +129,6 @@ static void on_create(fuse_req_t request, fuse_ino_t id, const char *name, mode_
 		peer_create(parent->key.peer, &node, file->flags, waiter);
 }
 
-static void reply_data(struct pending *pending, const struct result *result)
-{
-	fuse_reply_buf(pending->request, result->data, result->size);
-}
-
 static void read_page_now(struct pending *pending, const struct result *result UNUSED)
 {
 	struct pending *again = pending_restart(pending);

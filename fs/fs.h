@@ -19,5 +19,7 @@ int fs_add_peer(struct fs *fs, const struct peer_settings *settings, struct erro
 /* Its name goes at once, and what is open on it gives ESTALE. */
 void fs_drop_peer(struct fs *fs, struct peer *peer);
 
+/* Due before the client is destroyed, so that its lanes are done with the mount. Takes NULL. */
+void fs_stop(struct fs *fs);
 /* Destroy the client first, so that what still waits on it is answered. */
 void fs_unmount(struct fs *fs);

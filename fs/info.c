@@ -40,6 +40,8 @@ int write_info(FILE *out, const struct description *description)
 {
 	write_lines(out, "", &description->mount);
 	write_lines(out, "staging.", &description->staging);
+	for (size_t i = 0; i < description->lane_count; i++)
+		write_lines(out, "lane.", &description->lanes[i]);
 	for (size_t i = 0; i < description->peer_count; i++)
 		write_lines(out, "peer.", &description->peers[i]);
 	return 0;
@@ -109,8 +111,11 @@ static bool put_members(FILE *out, const char *before, const struct section *sec
 int write_info_json(FILE *out, const struct description *description)
 {
 	bool written = put_members(out, "{", &description->mount, ",") &&
-	               put_members(out, "\"staging\":{", &description->staging, "},\"peers\":[");
+	               put_members(out, "\"staging\":{", &description->staging, "},\"lanes\":[");
 
+	for (size_t i = 0; i < description->lane_count && written; i++)
+		written = put_members(out, i ? ",{" : "{", &description->lanes[i], "}");
+	fputs("],\"peers\":[", out);
 	for (size_t i = 0; i < description->peer_count && written; i++)
 		written = put_members(out, i ? ",{" : "{", &description->peers[i], "}");
 	fputs("]}\n", out);

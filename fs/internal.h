@@ -81,6 +81,12 @@ struct fs {
 	int device; /* our own descriptor of the session's /dev/fuse, or -1 */
 	struct event readable;
 	struct poller poller;
+	struct lanes *lanes;   /* or NULL */
+	struct intake *intake; /* likewise */
+	uint64_t lends_until;
+	struct timer lending;
+	bool lent; /* the lanes may be reading */
+	bool taking, lacks_slot;
 	unsigned catch_up_left;   /* the most requests to take before a peer is told that we have */
 	struct slot *slot;        /* holds the request being handled; a write takes it */
 	uint64_t unique;          /* the kernel's number for that request */
@@ -142,6 +148,7 @@ struct pending {
 	struct handle *handle;
 	size_t size;
 	off_t offset;
+	bool delivering; /* a lane gives its reply */
 	uint64_t watch_from;
 	struct pending *prev, *next; /* in fs->watched */
 };
@@ -187,7 +194,14 @@ static inline struct handle *handle_of(const struct fuse_file_info *file)
 	return file->fh ? descriptor_of(file)->handle : NULL;
 }
 
-/* session.c */
+/* requests.c */
+
+/* Returns 0, or -1 with errno. requests_free() is due in any case. */
+int requests_start(struct fs *fs);
+void requests_free(struct fs *fs);
+/* For the client's events. */
+void requests_catch_up(void *context);
+void requests_resume(void *context);
 /* Handles some of the kernel's requests, if it has any. */
 void fs_take_requests(struct fs *fs);
 
@@ -223,6 +237,7 @@ struct pending *pending_restart(const struct pending *pending);
 void pending_note_start(struct pending *pending);
 void pending_watch(void *context);
 void reply_done(struct pending *pending, const struct result *result);
+void reply_data(struct pending *pending, const struct result *result);
 void reply_ioctl_done(struct pending *pending, const struct result *result);
 
 /* inode.c */

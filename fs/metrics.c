@@ -6,13 +6,13 @@
 
 struct metric {
 	FILE *out;
-	const char *prefix, *name;
+	const char *subject, *name;
 };
 
 static void put_heading(const struct metric *metric, const char *type, const char *help)
 {
-	fprintf(metric->out, "# HELP %s%s %s\n# TYPE %s%s %s\n", metric->prefix, metric->name, help,
-	        metric->prefix, metric->name, type);
+	fprintf(metric->out, "# HELP dmafs_%s_%s %s\n# TYPE dmafs_%s_%s %s\n", metric->subject,
+	        metric->name, help, metric->subject, metric->name, type);
 }
 
 /* The format has these three escapes, and takes every other character as it is. */
@@ -33,9 +33,9 @@ static size_t start_sample(const struct metric *metric, const char *suffix,
 {
 	size_t labels = 0;
 
-	fprintf(metric->out, "%s%s%s", metric->prefix, metric->name, suffix);
+	fprintf(metric->out, "dmafs_%s_%s%s", metric->subject, metric->name, suffix);
 	if (section->name)
-		put_label(metric->out, &labels, "peer", section->name);
+		put_label(metric->out, &labels, metric->subject, section->name);
 	return labels;
 }
 
@@ -71,6 +71,14 @@ static void put_latency(const struct metric *metric, const struct section *peer,
 	end_sample(metric, start_sample(metric, "_count", peer), count);
 }
 
+static void put_seconds(const struct metric *metric, const struct section *section,
+                        uint64_t microseconds)
+{
+	size_t labels = start_sample(metric, "", section);
+
+	fprintf(metric->out, "%s %.6f\n", labels ? "}" : "", (double)microseconds / 1e6);
+}
+
 static const char *type_of(const struct fact *fact)
 {
 	if (fact->type == FACT_LATENCY)
@@ -78,11 +86,12 @@ static const char *type_of(const struct fact *fact)
 	return strstr(fact->metric, "_total") ? "counter" : "gauge";
 }
 
-static void put_metrics(FILE *out, const char *prefix, const struct section *sections, size_t count)
+static void put_metrics(FILE *out, const char *subject, const struct section *sections,
+                        size_t count)
 {
 	for (size_t place = 0; count && sections->facts[place].key; place++) {
 		const struct fact *first = &sections->facts[place];
-		const struct metric metric = { out, prefix, first->metric };
+		const struct metric metric = { out, subject, first->metric };
 
 		if (!first->metric)
 			continue;
@@ -94,15 +103,17 @@ static void put_metrics(FILE *out, const char *prefix, const struct section *sec
 				put_states(&metric, at, fact->number);
 			else if (fact->type == FACT_LATENCY)
 				put_latency(&metric, at, fact->latency);
+			else if (fact->type == FACT_TIME)
+				put_seconds(&metric, at, fact->number);
 			else if (fact->type != FACT_ABSENT)
 				end_sample(&metric, start_sample(&metric, "", at), fact->number);
 		}
 	}
 }
 
-static void put_info(FILE *out, const char *prefix, const struct section *sections, size_t count)
+static void put_info(FILE *out, const char *subject, const struct section *sections, size_t count)
 {
-	const struct metric metric = { out, prefix, "info" };
+	const struct metric metric = { out, subject, "info" };
 
 	put_heading(&metric, "gauge", "Always 1. The labels are what it says.");
 	for (const struct section *at = sections; at < sections + count; at++) {
@@ -117,9 +128,12 @@ static void put_info(FILE *out, const char *prefix, const struct section *sectio
 
 int write_metrics(FILE *out, const struct description *description)
 {
-	put_info(out, "dmafs_mount_", &description->mount, 1);
-	put_metrics(out, "dmafs_staging_", &description->staging, 1);
-	put_info(out, "dmafs_peer_", description->peers, description->peer_count);
-	put_metrics(out, "dmafs_peer_", description->peers, description->peer_count);
+	put_info(out, "mount", &description->mount, 1);
+	put_metrics(out, "staging", &description->staging, 1);
+	if (description->lane_count)
+		put_info(out, "lane", description->lanes, description->lane_count);
+	put_metrics(out, "lane", description->lanes, description->lane_count);
+	put_info(out, "peer", description->peers, description->peer_count);
+	put_metrics(out, "peer", description->peers, description->peer_count);
 	return 0;
 }

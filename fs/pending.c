@@ -7,16 +7,32 @@
  */
 #include "fs/internal.h"
 
+#include "fabric/base/lanes.h"
+
 #include <fcntl.h>
 
 #define WATCH_INTERVAL (50 * MILLISECOND)
 /* A process that exits waits this long for its locks to be gone, and no longer. */
 #define EXIT_WAIT (200 * MILLISECOND)
 
+/* A reply with data, on its way through a lane. */
+struct delivery {
+	struct errand there, back;
+	struct pending *pending;
+	fuse_req_t request;
+	struct lanes *lanes;
+	struct slot *slot;
+	struct result result;
+	bool urgent; /* somebody may be waiting for its end */
+};
+
 static void pending_free(struct pending *pending)
 {
 	if (pending->prev)
 		DL_DELETE(pending->fs->watched, pending);
+	pending->prev = NULL;
+	if (pending->delivering)
+		return;
 	page_owner_end_request(pending);
 	free(pending);
 }
@@ -158,6 +174,51 @@ struct pending *pending_restart(const struct pending *pending)
 void reply_done(struct pending *pending, const struct result *result UNUSED)
 {
 	fuse_reply_err(pending->request, 0);
+}
+
+static void deliver(struct errand *errand)
+{
+	struct delivery *delivery = CONTAINER_OF(errand, struct delivery, there);
+
+	fuse_reply_buf(delivery->request, delivery->result.data, delivery->result.size);
+	(delivery->urgent ? inbox_post : inbox_leave)(&delivery->lanes->home, &delivery->back);
+}
+
+static void end_delivery(struct errand *errand)
+{
+	struct delivery *delivery = CONTAINER_OF(errand, struct delivery, back);
+	struct client *client = delivery->pending->fs->client;
+
+	delivery->lanes->copies--;
+	delivery->pending->delivering = false;
+	pending_free(delivery->pending);
+	client_return_slot(client, delivery->slot);
+	free(delivery);
+}
+
+/* The reply is what copies the data to the caller. */
+void reply_data(struct pending *pending, const struct result *result)
+{
+	struct fs *fs = pending->fs;
+	const struct staging *staging = client_staging(fs->client);
+	struct delivery *delivery =
+		fs->lanes && result->size >= LANE_COPY_MIN ? malloc(sizeof(*delivery)) : NULL;
+
+	if (!delivery) {
+		fuse_reply_buf(pending->request, result->data, result->size);
+		return;
+	}
+	*delivery = (struct delivery){ .there.run = deliver,
+		                       .back.run = end_delivery,
+		                       .pending = pending,
+		                       pending->request,
+		                       fs->lanes,
+		                       client_hold_slot(fs->client, result->data),
+		                       *result,
+		                       pending->busy || staging->free_count <= staging->count / 2 };
+	pending->delivering = true;
+	fs->lanes->copies++;
+	inbox_post(&lanes_pick(fs->lanes)->inbox, &delivery->there);
 }
 
 void reply_ioctl_done(struct pending *pending, const struct result *result UNUSED)

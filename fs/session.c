@@ -1,17 +1,12 @@
-/* The mount itself, and the loop's side of /dev/fuse. */
+/* The mount itself. */
 #include "fs/internal.h"
 
 #include "fabric/base/descriptors.h"
 
 #include <fcntl.h>
-#include <linux/fuse.h>
+
 #include <unistd.h>
 
-/* A request is read in so that a write's data lands on the slot's payload. */
-#define WRITE_HEADER (sizeof(struct fuse_in_header) + sizeof(struct fuse_write_in))
-#define REQUESTS_PER_ITERATION 8
-/* The kernel's queue may never be empty, but it is seldom as long as this. */
-#define CATCH_UP_MAX 4096
 /* fusermount3 finds a mount with getmntent(), which may cut a line at 1 KiB. */
 #define SOURCE_MAX 512
 /* /dev/fuse twice, and the socket to fusermount3. */
@@ -30,114 +25,10 @@ static void PRINTF_LIKE(2, 0)
 	log_print(library_log, (int)level, "%s", line);
 }
 
-static int handle_request(struct fs *fs, struct fuse_in_header *header, size_t size)
-{
-	int status = 0;
-
-	fs->unique = header->unique;
-	loop_keep_awake(fs->loop);
-	/* Any other request may be answered at once, which wakes its caller. */
-	if (header->opcode != FUSE_READ && header->opcode != FUSE_WRITE)
-		loop_yield_soon(fs->loop);
-	loans_look(fs);
-	if (!kernel_translate(fs, &header->opcode, header->unique))
-		return 0;
-	if (header->opcode == FUSE_INIT)
-		status = kernel_reply_init(fs, header->unique, header + 1);
-	fuse_session_process_buf(fs->session, &(struct fuse_buf){ .mem = header, .size = size });
-	return status;
-}
-
-static void note_taken(struct fs *fs, bool queue_is_empty)
-{
-	if (fs->catch_up_left && (queue_is_empty || !--fs->catch_up_left)) {
-		fs->catch_up_left = 0;
-		client_caught_up(fs->client);
-	}
-}
-
-/* Returns whether there may be another. */
-static bool take_request(struct fs *fs, int fd)
-{
-	uint64_t began = clock_now();
-	void *request;
-	ssize_t size;
-	int cause;
-
-	fs->slot = client_take_slot(fs->client);
-	if (!fs->slot) {
-		event_del(&fs->readable);
-		return false;
-	}
-	request = fs->slot->payload - WRITE_HEADER;
-	size = read(fd, request, WRITE_HEADER + SLOT_PAYLOAD);
-	cause = size < 0 ? errno : 0;
-	if (cause == EAGAIN)
-		fs->queue_empty_at = began;
-	if (size > 0)
-		cause = -handle_request(fs, request, (size_t)size);
-	if (fs->slot)
-		client_return_slot(fs->client, fs->slot);
-	fs->slot = NULL;
-	note_taken(fs, cause == EAGAIN);
-
-	/* ENOENT: the request was withdrawn as we read it. ENODEV: we are unmounted. */
-	if ((cause && cause != EAGAIN && cause != EINTR && cause != ENOENT) ||
-	    fuse_session_exited(fs->session)) {
-		if (cause && cause != ENODEV)
-			log_print(&fs->loop->log, LOG_ERR, "cannot use /dev/fuse: %s",
-			          strerror(cause));
-		loop_stop(fs->loop);
-		return false;
-	}
-	return size > 0;
-}
-
-static void on_readable(evutil_socket_t fd, short what UNUSED, void *context)
-{
-	struct fs *fs = context;
-
-	for (unsigned i = 0;
-	     (i < REQUESTS_PER_ITERATION || fs->catch_up_left) && take_request(fs, fd); i++)
-		;
-}
-
-static void on_catch_up(void *context)
-{
-	struct fs *fs = context;
-
-	fs->catch_up_left = CATCH_UP_MAX;
-	event_active(&fs->readable, EV_READ, 0);
-}
-
-void fs_take_requests(struct fs *fs)
-{
-	if (event_pending(&fs->readable, EV_READ, NULL))
-		on_readable(fs->device, EV_READ, fs);
-}
-
-/* Trying to read costs no more than asking whether there is anything to read. */
-static void poll_kernel(struct poller *poller)
-{
-	struct fs *fs = CONTAINER_OF(poller, struct fs, poller);
-
-	if (!fs->loop->looked)
-		fs_take_requests(fs);
-}
-
 static void on_state_changed(void *fs, struct peer *peer)
 {
 	loans_end_guests(fs, peer);
 	watches_resume(fs, peer);
-}
-
-static void on_slot_free(void *context)
-{
-	struct fs *fs = context;
-
-	event_add(&fs->readable, NULL);
-	if (fs->catch_up_left)
-		event_active(&fs->readable, EV_READ, 0);
 }
 
 /*
@@ -223,16 +114,11 @@ static int start(struct fs *fs, const struct mount_settings *settings, const cha
 	 */
 	first = fuse_session_fd(fs->session);
 	fs->device = fcntl(first, F_DUPFD_CLOEXEC, first + 1);
-	event_assign(&fs->readable, fs->loop->base, fs->device, EV_READ | EV_PERSIST, on_readable,
-	             fs);
-	if (fs->device < 0 || fcntl(fs->device, F_SETFL, O_NONBLOCK) ||
-	    event_add(&fs->readable, NULL))
+	if (fs->device < 0 || fcntl(fs->device, F_SETFL, O_NONBLOCK) || requests_start(fs))
 		return fail(error, -EIO, "cannot wait on /dev/fuse: %m");
-	fs->poller = (struct poller){ .poll = poll_kernel };
-	LIST_INSERT_HEAD(&fs->loop->pollers, &fs->poller, link);
 	client_set_events(fs->client, (struct client_events){ .state_changed = on_state_changed,
-	                                                      .slot_free = on_slot_free,
-	                                                      .catch_up = on_catch_up,
+	                                                      .slot_free = requests_resume,
+	                                                      .catch_up = requests_catch_up,
 	                                                      .lease_ended = cache_end_lease,
 	                                                      .defers_release = cache_defer_release,
 	                                                      .context = fs });
@@ -269,6 +155,7 @@ int fs_mount(struct loop *loop, struct client *client, const struct mount_settin
 
 	status = start(fs, settings, path, error);
 	if (status) {
+		fs_stop(fs);
 		fs_unmount(fs);
 		return status;
 	}
@@ -286,13 +173,10 @@ void fs_unmount(struct fs *fs)
 	read_ahead_free(fs);
 	loans_free(fs);
 	timer_stop(&fs->watch);
-	if (fs->poller.poll)
-		LIST_REMOVE(&fs->poller, link);
+	requests_free(fs);
 	/* While /dev/fuse is open, unmounting could wait for a reply from us. */
-	if (fs->device >= 0) {
-		event_del(&fs->readable);
+	if (fs->device >= 0)
 		close(fs->device);
-	}
 	if (fs->session) {
 		fuse_session_unmount(fs->session);
 		fuse_session_destroy(fs->session);

@@ -28,7 +28,8 @@ struct loop {
 	struct event_base *base;
 	struct log log;
 	LIST_HEAD(, poller) pollers;
-	bool active; /* something happened on this iteration */
+	LIST_HEAD(, lanes) lanes; /* that it is the control loop of */
+	bool active;              /* something happened on this iteration */
 	bool stopped;
 	bool wakeful; /* it must not sleep */
 	bool looked;  /* at its descriptors, on this iteration */
@@ -53,7 +54,15 @@ static inline void loop_keep_awake(struct loop *loop)
 	loop->active = true;
 }
 
-/* The same, for what a descriptor will announce: meanwhile it looks at them on every iteration. */
+/* Undoes that, and what is left of earlier calls. */
+static inline void loop_stop_polling(struct loop *loop)
+{
+	loop->active = false;
+	loop->polling.until = 0;
+}
+
+/* As loop_keep_awake(), for what a descriptor will announce: meanwhile it looks at them on every
+ * iteration. */
 void loop_expect_event(struct loop *loop);
 
 /* What was expected has come. Anything else that is will be seen a few iterations later. */

@@ -127,6 +127,41 @@ static int parse_provider(const char *text, void *field, struct error *error)
 	return 0;
 }
 
+static int parse_domain(const char *text, void *field, struct error *error)
+{
+	const char *at = text;
+	int count = 0;
+
+	if (strlen(text) >= DOMAIN_TEXT_MAX)
+		return fail(error, -EINVAL, "it has at most %d bytes", DOMAIN_TEXT_MAX - 1);
+	do {
+		size_t size = strcspn(at, "+");
+
+		if (!size || strcspn(at, ", \t") < size)
+			return fail(error, -EINVAL,
+			            "\"%.80s\" is not all, a name, or names joined by +, such as "
+			            "mlx5_0+mlx5_1",
+			            text);
+		if (size == 3 && !strncasecmp(at, "all", 3) && strchr(text, '+'))
+			return fail(error, -EINVAL, "all cannot be part of a list");
+		if (++count > RAILS_MAX)
+			return fail(error, -EINVAL, "a list has at most %d names", RAILS_MAX);
+		at += size;
+	} while (*at++);
+	return parse_text(strcasecmp(text, "all") ? text : "all", field, error);
+}
+
+static int parse_lanes(const char *text, void *field, struct error *error)
+{
+	uint64_t lanes = 0;
+
+	if (strcasecmp(text, "auto") != 0 && (!number_parse(text, RAILS_MAX, &lanes) || !lanes))
+		return fail(error, -EINVAL, "\"%.80s\" is not auto, or a number from 1 to %d", text,
+		            RAILS_MAX);
+	*(uint64_t *)field = lanes;
+	return 0;
+}
+
 const struct option_type option_text = { "NAME", parse_text, true };
 const struct option_type option_path = { "PATH", parse_path, true };
 const struct option_type option_size = { "SIZE", parse_size, false };
@@ -135,14 +170,17 @@ static const struct option_type timeout_type = { "DURATION", parse_timeout, fals
 static const struct option_type address_type = { "HOST[:PORT]", parse_address, false };
 static const struct option_type ports_type = { "FIRST-LAST", parse_ports, false };
 static const struct option_type provider_type = { "NAME[+NAME...]", parse_provider, true };
+static const struct option_type domain_type = { "NAME[+NAME...]", parse_domain, true };
+static const struct option_type lanes_type = { "COUNT", parse_lanes, false };
 
 #define FABRIC(field) offsetof(struct fabric_settings, field)
 #define SERVER(field) offsetof(struct server_settings, field)
 
 const struct option_row fabric_options[] = {
 	{ "provider", &provider_type, FABRIC(provider), "auto", "libfabric providers, best first" },
-	{ "domain", &option_text, FABRIC(domain), NULL,
-	  "the network card, by its libfabric domain name" },
+	{ "domain", &domain_type, FABRIC(domain), NULL, "cards, as libfabric domains, or all" },
+	{ "lanes", &lanes_type, FABRIC(lanes), "auto",
+	  "threads that move data; auto is one a card" },
 	{ "key_file", &option_path, FABRIC(key_file), NULL,
 	  "the shared secret, if not the default key" },
 	{ "timeout", &timeout_type, FABRIC(timeout), "10s", "deadline of every remote call" },

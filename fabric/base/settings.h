@@ -9,6 +9,9 @@
 #define DEFAULT_PORT 7433
 #define TIMEOUT_MIN (100 * MILLISECOND)
 #define TIMEOUT_MAX (3600 * SECOND)
+/* Of cards, and of lanes. */
+#define RAILS_MAX 32
+#define DOMAIN_TEXT_MAX 1024
 
 /* A name, or a numeric address without brackets. */
 struct address {
@@ -23,9 +26,10 @@ struct port_range {
 
 struct fabric_settings {
 	char *provider; /* "auto", or names joined by '+'; never NULL */
-	char *domain;   /* NULL: the first that fits */
+	char *domain;   /* "all", or cards joined by '+'. NULL: the one that leads to the peer */
 	char *key_file; /* NULL: the default key */
 	uint64_t timeout;
+	uint64_t lanes; /* 0: one for each card */
 };
 
 struct server_settings {
@@ -62,4 +66,5 @@ struct peer_settings {
 	struct region_settings *region; /* or NULL. A region has no address and no key file */
 	uint64_t pass;         /* not 0: we come as the guest of a mount, which gave us this */
 	const struct key *key; /* or NULL. It takes the place of the key file */
+	const char *detours;   /* or NULL. Where else a guest may find the peer */
 };

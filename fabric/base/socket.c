@@ -1,5 +1,6 @@
 #include "fabric/base/socket.h"
 
+#include <ifaddrs.h>
 #include <netdb.h>
 #include <string.h>
 #include <unistd.h>
@@ -18,6 +19,15 @@ uint16_t socket_address_port(const union socket_address *address)
 void socket_address_set_port(union socket_address *address, uint16_t port)
 {
 	address->v4.sin_port = htons(port);
+}
+
+bool socket_address_same_host(const union socket_address *left, const union socket_address *right)
+{
+	if (left->any.sa_family != right->any.sa_family)
+		return false;
+	return left->any.sa_family == AF_INET6
+	               ? IN6_ARE_ADDR_EQUAL(&left->v6.sin6_addr, &right->v6.sin6_addr)
+	               : left->v4.sin_addr.s_addr == right->v4.sin_addr.s_addr;
 }
 
 bool socket_address_is_loopback(const union socket_address *address)
@@ -106,4 +116,37 @@ void socket_end(int fd)
 {
 	shutdown(fd, SHUT_RDWR);
 	close(fd);
+}
+
+bool subnet_of(const union socket_address *own, struct subnet *subnet)
+{
+	struct ifaddrs *all, *at;
+
+	if (getifaddrs(&all))
+		return false;
+	for (at = all; at; at = at->ifa_next)
+		if (at->ifa_addr && at->ifa_netmask &&
+		    socket_address_same_host(own, (const union socket_address *)at->ifa_addr))
+			break;
+	*subnet = (struct subnet){ .address = *own };
+	if (at)
+		memcpy(&subnet->mask, at->ifa_netmask, socket_address_size(own));
+	freeifaddrs(all);
+	return at;
+}
+
+bool subnet_has(const struct subnet *subnet, const union socket_address *address)
+{
+	uint32_t differs = 0;
+
+	if (address->any.sa_family != subnet->address.any.sa_family)
+		return false;
+	if (address->any.sa_family == AF_INET)
+		return !((address->v4.sin_addr.s_addr ^ subnet->address.v4.sin_addr.s_addr) &
+		         subnet->mask.v4.sin_addr.s_addr);
+	for (size_t i = 0; i < ARRAY_SIZE(address->v6.sin6_addr.s6_addr32); i++)
+		differs |= (address->v6.sin6_addr.s6_addr32[i] ^
+		            subnet->address.v6.sin6_addr.s6_addr32[i]) &
+		           subnet->mask.v6.sin6_addr.s6_addr32[i];
+	return !differs;
 }

@@ -16,6 +16,8 @@ uint16_t socket_address_port(const union socket_address *address);
 void socket_address_set_port(union socket_address *address, uint16_t port);
 bool socket_address_is_loopback(const union socket_address *address);
 bool socket_address_is_wildcard(const union socket_address *address);
+/* Whether they differ only in their ports. */
+bool socket_address_same_host(const union socket_address *left, const union socket_address *right);
 struct address_text socket_address_format(const union socket_address *address);
 
 /* The two ends of a socket. IPv4 on an IPv6 socket is given as IPv4. */
@@ -24,6 +26,14 @@ union socket_address socket_remote_address(int fd);
 
 /* The address, with port 0, that this host would send to `remote` from. Sends nothing. */
 union socket_address socket_source_for(const union socket_address *remote);
+
+struct subnet {
+	union socket_address address, mask;
+};
+
+/* That of one of this host's own addresses, whether its link is up or not. Or returns false. */
+bool subnet_of(const union socket_address *own, struct subnet *subnet);
+bool subnet_has(const struct subnet *subnet, const union socket_address *address);
 
 struct resolution {
 	int status; /* 0, or a code for gai_strerror() */

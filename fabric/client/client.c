@@ -50,8 +50,10 @@ int client_reserve(struct client *client, struct area *area, struct error *error
 	int status = 0;
 
 	for (size_t i = 0; i < network_count(client->context.network) && !status; i++)
-		status = transport_reserve(network_choice(client->context.network, i), area,
-		                           ACCESS_LOCAL, error);
+		for (size_t rail = 0; rail < network_width(client->context.network, i) && !status;
+		     rail++)
+			status = transport_reserve(network_rail(client->context.network, i, rail),
+			                           area, ACCESS_LOCAL, error);
 	for (size_t i = 0; i < client->peer_count && !status; i++)
 		if (own_transport(client, i))
 			status = transport_reserve(own_transport(client, i), area, ACCESS_LOCAL,
@@ -295,6 +297,16 @@ const struct transport_info *client_transport(const struct client *client)
 		uses_network |= !own_transport(client, i);
 	return transport_info(uses_network ? network_choice(client->context.network, 0)
 	                                   : own_transport(client, 0));
+}
+
+const struct network *client_network(const struct client *client)
+{
+	return client->context.network;
+}
+
+struct slot *client_hold_slot(struct client *client, const void *data)
+{
+	return staging_hold(&client->staging, data);
 }
 
 struct slot *client_take_slot(struct client *client)

@@ -61,9 +61,12 @@ void client_caught_up(struct client *client);
 size_t client_peer_count(const struct client *client);
 struct peer *client_peer(const struct client *client, size_t index);
 const struct staging *client_staging(const struct client *client);
+const struct network *client_network(const struct client *client);
 /* Of the provider that it prefers, or of the first region's if it has only regions. */
 const struct transport_info *client_transport(const struct client *client);
 
 /* A slot to receive data in, or NULL. A sick peer cannot keep it NULL for long. */
 struct slot *client_take_slot(struct client *client);
+/* Keeps the slot that a result's data is in from being used again, until it is returned too. */
+struct slot *client_hold_slot(struct client *client, const void *data);
 void client_return_slot(struct client *client, struct slot *slot);

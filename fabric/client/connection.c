@@ -2,7 +2,8 @@
 
 #include "fabric/base/descriptors.h"
 #include "fabric/base/job.h"
-#include "fabric/client/probe.h"
+#include "fabric/transport/bundle.h"
+#include "fabric/transport/probe.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -39,6 +40,7 @@ struct connection {
 	size_t choice;
 	bool has_fallback;
 	struct endpoint *endpoint;
+	union socket_address path_ends[RAILS_MAX]; /* where each has the control port, or zero */
 	struct remote guards;
 	uint64_t guard_seed;
 	struct probe probe;
@@ -145,6 +147,7 @@ static int read_welcome(struct connection *connection, const message_t *message,
 	timer_start(&connection->timer, time);
 	if (!connection->settings.events->welcomed(connection->settings.context, &welcome))
 		return fail(error, -ECONNRESET, "its session cannot go on");
+	bundle_try_paths(connection->endpoint, connection->guards);
 	probe_start(&connection->probe, connection->to->loop, connection->endpoint,
 	            connection->guards, sizeof(uint64_t), on_probed, connection);
 	return 0;
@@ -210,24 +213,29 @@ static void warn_of_mismatch(const struct connection *connection, const struct g
 	}
 }
 
-/* Our address on the route to the peer's card, which need not be that of the control stream. */
-static union socket_address route_source(const struct offer *offer, union socket_address otherwise)
+/* The control port is on the peer's cards too, if it listens on every address. */
+static void note_detours(struct connection *connection, const struct greeting *greeting,
+                         const struct card_list *cards, const struct path_list *paths)
 {
-	struct address card = { .port = DEFAULT_PORT };
+	struct address address = connection->to->address;
 	struct resolution found;
 
-	if (!offer->host)
-		return otherwise;
-	snprintf(card.host, sizeof(card.host), "%s", offer->host);
-	resolve(&card, false, &found);
-	return found.status ? otherwise : socket_source_for(&found.addresses[0]);
+	for (size_t i = 0; greeting->anywhere && i < paths->count; i++) {
+		if (paths->cards[i] == CARD_ANY)
+			continue;
+		snprintf(address.host, sizeof(address.host), "%s", cards->hosts[paths->cards[i]]);
+		resolve(&address, false, &found);
+		if (!found.status)
+			connection->path_ends[i] = found.addresses[0];
+	}
 }
 
 static int open_endpoint(struct connection *connection, const struct greeting *greeting,
-                         struct error *error)
+                         struct path_list *paths, struct error *error)
 {
-	union socket_address local = socket_local_address(stream_fd(connection->stream)), source;
-	struct transport *transport;
+	struct pairing pairing = { connection->to->loop, connection->to->network,
+		                   .local = socket_local_address(stream_fd(connection->stream)) };
+	const struct offer *offer;
 	int status;
 
 	connection->choice = find_shared(connection, greeting, connection->settings.first_choice);
@@ -238,15 +246,13 @@ static int open_endpoint(struct connection *connection, const struct greeting *g
 	warn_of_mismatch(connection, greeting);
 	connection->has_fallback =
 		find_shared(connection, greeting, connection->choice + 1) != SIZE_MAX;
-	source = route_source(find_offer(greeting, info_of(connection, connection->choice), false),
-	                      local);
-	status = check_descriptors(error);
+	pairing.choice = connection->choice;
+	offer = find_offer(greeting, info_of(connection, connection->choice), false);
+	status = check_descriptors(error)
+	                 ?: pairing_propose(&pairing, &offer->cards, offer->host, paths,
+	                                    &connection->endpoint, error);
 	if (!status)
-		status = network_transport(connection->to->network, connection->choice, &source,
-		                           &transport, error);
-	if (!status)
-		status = endpoint_open(transport, &local, (struct port_range){ 0 },
-		                       &connection->endpoint, error);
+		note_detours(connection, greeting, &offer->cards, paths);
 	return status ?: check_descriptors(error);
 }
 
@@ -274,7 +280,7 @@ static int read_greeting(struct connection *connection, const message_t *message
 	                                          &attach.resume))
 		return fail(error, -EALREADY, "the old connection has recovered");
 	connection->phase = PHASE_ATTACHING;
-	status = open_endpoint(connection, &greeting, error);
+	status = open_endpoint(connection, &greeting, &attach.paths, error);
 	if (status)
 		return status;
 	gethostname(host, sizeof(host));
@@ -309,6 +315,11 @@ static void on_ended(void *context, int status, const char *why)
 	struct connection *connection = context;
 	struct error error;
 
+	/* Whatever answers there may not be the peer, so it can give no final no. */
+	if (connection_is_detour(connection) && connection->phase == PHASE_DIALING) {
+		dial_next(connection, -ETIMEDOUT, "it does not answer");
+		return;
+	}
 	if (status == -EKEYREJECTED)
 		error_format(
 			&error,
@@ -327,18 +338,30 @@ static void on_ended(void *context, int status, const char *why)
 		                                    status, error.text);
 }
 
+/* A host that has refused the connection needs no other way to it. */
+static const union socket_address *next_address(struct connection *connection, int last_status)
+{
+	const struct detours *detours = &connection->to->detours;
+	unsigned index = connection->tried++;
+
+	if (index < connection->found.count)
+		return &connection->found.addresses[index];
+	index -= connection->found.count;
+	return index < detours->count && last_status != -ECONNREFUSED ? &detours->addresses[index]
+	                                                              : NULL;
+}
+
 /* Tries the next of the name's addresses. If there is none, the last failure stands. */
 static void dial_next(struct connection *connection, int status, const char *why)
 {
 	static const struct stream_handler handler = { on_message, on_ended };
 	const struct destination *to = connection->to;
+	const union socket_address *address;
 
 	stream_close(connection->stream);
 	connection->stream = NULL;
-	while (!connection->stream && connection->tried < connection->found.count) {
-		connection->stream =
-			stream_connect(to->loop, to->tls, &to->key,
-		                       &connection->found.addresses[connection->tried++]);
+	while (!connection->stream && (address = next_address(connection, status))) {
+		connection->stream = stream_connect(to->loop, to->tls, &to->key, address);
 		if (!connection->stream) {
 			status = -errno;
 			why = strerror(errno);
@@ -447,4 +470,24 @@ struct endpoint *connection_endpoint(const struct connection *connection)
 struct remote connection_guards(const struct connection *connection)
 {
 	return connection->guards;
+}
+
+bool connection_is_detour(const struct connection *connection)
+{
+	return connection->tried > connection->found.count;
+}
+
+struct detours connection_find_detours(const struct connection *connection, uint64_t since)
+{
+	union socket_address present = socket_remote_address(stream_fd(connection->stream));
+	struct detours detours = { 0 };
+
+	for (size_t i = 0; i < RAILS_MAX && detours.count < DETOURS_MAX; i++) {
+		const union socket_address *end = &connection->path_ends[i];
+
+		if (end->any.sa_family && bundle_path_is_sound(connection->endpoint, i, since) &&
+		    (connection_is_detour(connection) || !socket_address_same_host(end, &present)))
+			detours.addresses[detours.count++] = *end;
+	}
+	return detours;
 }

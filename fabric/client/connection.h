@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "fabric/client/detours.h"
 #include "fabric/control/handshake.h"
 #include "fabric/control/stream.h"
 #include "fabric/transport/network.h"
@@ -26,6 +27,7 @@ struct destination {
 	struct address address;
 	struct key key;
 	uint64_t pass; /* of a guest, or 0 */
+	struct detours detours;
 };
 
 /* Called only from the loop. Each may close the connection, except the first two. */
@@ -69,3 +71,7 @@ size_t connection_choice(const struct connection *connection);
 struct stream *connection_stream(const struct connection *connection);
 struct endpoint *connection_endpoint(const struct connection *connection);
 struct remote connection_guards(const struct connection *connection);
+/* Whether it has come by one of the destination's detours. Set by the time of `greeted`. */
+bool connection_is_detour(const struct connection *connection);
+/* Those whose paths have not stalled since that time. */
+struct detours connection_find_detours(const struct connection *connection, uint64_t since);

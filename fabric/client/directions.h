@@ -8,7 +8,7 @@
 /* What a guest needs to reach the peer as we do. Part of an ioctl, so it must not change. */
 struct directions {
 	struct address address; /* numeric */
-	char provider[64], domain[128];
+	char provider[64], domain[DOMAIN_TEXT_MAX];
 	char key_file[PATH_MAX];
 	uint64_t timeout; /* ours */
 };

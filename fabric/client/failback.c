@@ -2,6 +2,7 @@
 
 #include "fabric/control/channel.h"
 #include "fabric/control/operations.h"
+#include "fabric/transport/bundle.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -16,6 +17,7 @@ struct failback {
 	struct connection *trial; /* or NULL */
 	struct channel channel;
 	struct timer timer;
+	size_t present_choice, paths_missing;
 	unsigned pause;
 	void (*works)(void *context, size_t choice);
 	void *context;
@@ -67,9 +69,15 @@ static void on_ready(void *context)
 {
 	struct failback *failback = context;
 	size_t choice = connection_choice(failback->trial);
+	bool better = choice < failback->present_choice ||
+	              bundle_paths_missing(connection_endpoint(failback->trial)) <
+	                      failback->paths_missing;
 
 	end_trial(failback);
-	failback->works(failback->context, choice);
+	if (better)
+		failback->works(failback->context, choice);
+	else
+		try_later(failback);
 }
 
 static void on_message(void *context UNUSED, const message_t *message UNUSED)
@@ -90,7 +98,7 @@ static void on_failed(void *context, struct connection *connection, int status,
 }
 
 struct failback *failback_start(const struct destination *destination, size_t present_choice,
-                                void (*works)(void *, size_t), void *context)
+                                size_t paths_missing, void (*works)(void *, size_t), void *context)
 {
 	static const struct connection_events events = { on_greeted, on_welcomed, on_ready,
 		                                         on_message, on_failed };
@@ -99,8 +107,11 @@ struct failback *failback_start(const struct destination *destination, size_t pr
 	if (!failback)
 		return NULL;
 	*failback = (struct failback){
-		.settings = { destination, &failback->identity, .choice_limit = present_choice,
-		              .quiet = true, .events = &events, .context = failback },
+		.settings = { destination, &failback->identity,
+		              .choice_limit = present_choice + (paths_missing > 0), .quiet = true,
+		              .events = &events, .context = failback },
+		.present_choice = present_choice,
+		.paths_missing = paths_missing,
 		.pause = PAUSE_MIN,
 		.works = works,
 		.context = context,

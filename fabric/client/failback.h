@@ -1,6 +1,7 @@
 /*
- * The way back from a fallback provider. Now and then it tries the better ones on a connection of
- * its own, under another identity, so that a failure disturbs nothing that is running.
+ * The way back from a fallback provider, or from a connection that could not open all of its paths.
+ * Now and then it tries for better on a connection of its own, under another identity, so that a
+ * failure disturbs nothing that is running.
  */
 #pragma once
 
@@ -8,9 +9,10 @@
 
 struct failback;
 
-/* `works` is called from the loop with a better choice that has got through. NULL: out of memory.
+/* `works` is called from the loop with the choice of a better connection. NULL: out of memory.
  */
 struct failback *failback_start(const struct destination *destination, size_t present_choice,
-                                void (*works)(void *context, size_t choice), void *context);
+                                size_t paths_missing, void (*works)(void *context, size_t choice),
+                                void *context);
 /* Takes NULL. */
 void failback_stop(struct failback *failback);

@@ -1,7 +1,7 @@
 #include "fabric/client/foreign_link.h"
 
 #include "fabric/client/link_kind.h"
-#include "fabric/client/probe.h"
+#include "fabric/transport/probe.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -4,6 +4,7 @@
 #include "fabric/base/hash.h"
 #include "fabric/client/lease.h"
 #include "fabric/client/pacing.h"
+#include "fabric/transport/bundle.h"
 
 #include <errno.h>
 
@@ -94,13 +95,15 @@ static bool is_paced(const struct io *io)
 /* Those that wait for a reply may do so for long, and for a cause that is only their file's. */
 static unsigned count_paced(void *context)
 {
+	const struct ios *ios = context;
+	const struct endpoint *endpoint = link_endpoint(ios->peer->link);
 	const struct running_io *running;
 	unsigned moving = 0;
 
-	DL_FOREACH(((struct ios *)context)->all, running)
+	DL_FOREACH(ios->all, running)
 		moving += is_paced(&running->io) &&
 		          (running->io.state == IO_QUEUED || running->io.state == IO_TRANSFERRING);
-	return moving;
+	return endpoint ? moving / (unsigned)MAX(bundle_paths_up(endpoint), 1) : moving;
 }
 
 static void finish(struct ios *ios, struct running_io *running)

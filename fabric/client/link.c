@@ -183,6 +183,11 @@ bool link_give_directions(const struct link *link, struct directions *directions
 	return link->kind->give_directions && link->kind->give_directions(link, directions);
 }
 
+struct detours_text link_detours(struct link *link)
+{
+	return link->kind->detours ? link->kind->detours(link) : (struct detours_text){ "" };
+}
+
 const struct key *link_key(const struct link *link)
 {
 	return link->kind->key ? link->kind->key(link) : NULL;

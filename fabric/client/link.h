@@ -9,6 +9,7 @@
  */
 #pragma once
 
+#include "fabric/client/detours.h"
 #include "fabric/client/status.h"
 #include "fabric/control/operations.h"
 #include "fabric/transport/network.h"
@@ -71,6 +72,8 @@ struct transport *link_own_transport(const struct link *link);
 bool link_pass_identity(const struct link *link, struct link *heir);
 /* It must be up. Returns false if its kind takes no guests. */
 bool link_give_directions(const struct link *link, struct directions *directions);
+/* Those through its paths that work. */
+struct detours_text link_detours(struct link *link);
 /* The key that it connects with, or NULL if its kind has none. */
 const struct key *link_key(const struct link *link);
 

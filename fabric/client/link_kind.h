@@ -50,6 +50,8 @@ struct link_kind {
 	bool (*pass_identity)(const struct link *link, struct link *heir);
 	/* As link_give_directions(), or NULL. */
 	bool (*give_directions)(const struct link *link, struct directions *directions);
+	/* As link_detours(), or NULL. */
+	struct detours_text (*detours)(struct link *link);
 	/* As link_key(), or NULL. */
 	const struct key *(*key)(const struct link *link);
 };

@@ -23,7 +23,7 @@ struct pacing {
 	struct timer timer;
 };
 
-/* `count` gives the number of large writes that are under way. */
+/* `count` gives the number of large writes that are under way, for each path. */
 void pacing_init(struct pacing *pacing, struct loop *loop, unsigned (*count)(void *context),
                  void *context);
 /* A large write has moved `size` bytes. */

@@ -5,6 +5,7 @@
 #include "fabric/client/link_kind.h"
 #include "fabric/client/search.h"
 #include "fabric/control/channel.h"
+#include "fabric/transport/bundle.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -26,7 +27,7 @@ struct session_link {
 	struct connection *candidate;  /* not yet greeted, or NULL */
 	size_t first_choice;           /* the providers before it have failed to reach the peer */
 	bool fell_back;                /* since it was last up */
-	struct failback *failback;     /* while it is up on a later one */
+	struct failback *failback;     /* while it is up on a later one, or lacks a path */
 	bool stall_treated;            /* by connecting again, since the last completion */
 
 	bool has_session;
@@ -49,10 +50,23 @@ static void close_candidate(struct session_link *self)
 	self->candidate = NULL;
 }
 
+static uint64_t stall_limit(const struct session_link *self)
+{
+	return self->link.settings.timeout / 3;
+}
+
+static void note_detours(struct session_link *self)
+{
+	if (self->connection && self->link.endpoint && bundle_paths_up(self->link.endpoint))
+		self->destination.detours = connection_find_detours(
+			self->connection, clock_now() - stall_limit(self) / 2);
+}
+
 static void close_connection(struct session_link *self)
 {
 	if (!self->connection)
 		return;
+	note_detours(self);
 	failback_stop(self->failback);
 	connection_close(self->connection);
 	self->failback = NULL;
@@ -82,6 +96,7 @@ static void hang_up(struct link *link)
 	forget_session(self);
 	self->first_choice = 0;
 	self->fell_back = false;
+	self->destination.detours.count = 0;
 }
 
 static void begin_connecting(struct session_link *self, const char *why)
@@ -159,10 +174,12 @@ static void on_failed(void *context, struct connection *connection, int status, 
 static bool has_stalled(const struct session_link *self)
 {
 	const struct link *link = &self->link;
-	uint64_t now = clock_now(), limit = link->settings.timeout / 3;
+	uint64_t now = clock_now(), limit = stall_limit(self);
 
 	return (link->silent_since && now - link->silent_since > limit) ||
-	       (link->transferring && !self->stall_treated && now - link->last_progress > limit);
+	       (link->transferring && !self->stall_treated &&
+	        (now - link->last_progress > limit ||
+	         (link->endpoint && bundle_has_stalled(link->endpoint, now - limit))));
 }
 
 static bool on_greeted(void *context, const struct greeting *greeting,
@@ -172,6 +189,11 @@ static bool on_greeted(void *context, const struct greeting *greeting,
 	struct session_link *self = context;
 
 	if (!strcmp(self->instance, instance) && greeting->epoch < self->search.epoch)
+		return false;
+	/* An address that was the peer's may be another's by now. That would refuse a guest's pass.
+	 */
+	if (connection_is_detour(self->candidate) && !self->destination.pass &&
+	    strcmp(self->instance, instance) != 0)
 		return false;
 	if (self->connection) {
 		if (!has_stalled(self))
@@ -225,8 +247,11 @@ static void on_better_choice(void *context, size_t choice)
 	struct session_link *self = context;
 	struct error why;
 
-	error_format(&why, "it moves to %s, which gets through now",
-	             transport_info(network_choice(self->link.network, choice))->name);
+	if (choice == connection_choice(self->connection))
+		error_format(&why, "a further path can be opened now");
+	else
+		error_format(&why, "it moves to %s, which gets through now",
+		             transport_info(network_choice(self->link.network, choice))->name);
 	self->first_choice = choice;
 	reconnect(self, why.text);
 }
@@ -241,10 +266,10 @@ static void on_ready(void *context)
 		          status_of(self)->last_error.text);
 	self->fell_back = false;
 	search_stop(&self->search);
-	if (self->first_choice)
-		self->failback =
-			failback_start(&self->destination, connection_choice(self->connection),
-		                       on_better_choice, self);
+	if (self->first_choice || bundle_paths_missing(self->link.endpoint))
+		self->failback = failback_start(
+			&self->destination, connection_choice(self->connection),
+			bundle_paths_missing(self->link.endpoint), on_better_choice, self);
 	link_ready(&self->link);
 }
 
@@ -316,6 +341,7 @@ static void dial(struct link *link)
 	struct session_link *self = session_of(link);
 
 	search_start(&self->search);
+	note_detours(self);
 	if (!self->candidate)
 		self->candidate = connection_start(&(struct connection_settings){
 			&self->destination, &self->identity, self->first_choice, SIZE_MAX,
@@ -404,6 +430,12 @@ static bool give_directions(const struct link *link, struct directions *directio
 	return !address_parse(socket_address_format(&remote).text, &directions->address, &ignored);
 }
 
+static struct detours_text detours_of(struct link *link)
+{
+	note_detours(session_of(link));
+	return detours_format(&session_of(link)->destination.detours);
+}
+
 static const struct key *key_of(const struct link *link)
 {
 	return &session_of(link)->destination.key;
@@ -415,10 +447,13 @@ static int init(struct link *link, const struct peer_settings *settings, struct 
 	struct peer_status *status = status_of(self);
 	int result;
 
-	self->destination =
-		(struct destination){ link->settings.loop,          link->settings.timeout,
-		                      link->settings.tls,           .name = status->name,
-		                      .address = settings->address, .pass = settings->pass };
+	self->destination = (struct destination){ link->settings.loop,
+		                                  link->settings.timeout,
+		                                  link->settings.tls,
+		                                  .name = status->name,
+		                                  .address = settings->address,
+		                                  .pass = settings->pass,
+		                                  detours_parse(settings->detours) };
 	self->at_first_address = true;
 	self->search =
 		(struct search){ &self->destination, self->instance, .found = on_head_found };
@@ -470,5 +505,6 @@ const struct link_kind session_link_kind = {
 	.lose_connection = fail_link,
 	.pass_identity = pass_identity,
 	.give_directions = give_directions,
+	.detours = detours_of,
 	.key = key_of,
 };

@@ -88,8 +88,21 @@ struct slot *staging_acquire(struct staging *staging)
 	return slot;
 }
 
+struct slot *staging_hold(struct staging *staging, const void *data)
+{
+	struct slot *slot =
+		&staging->slots[(size_t)((const char *)data - staging->area.memory) / slot_size()];
+
+	slot->holds++;
+	return slot;
+}
+
 void staging_release(struct staging *staging, struct slot *slot)
 {
+	if (slot->holds) {
+		slot->holds--;
+		return;
+	}
 	slot->next_free = staging->free;
 	staging->free = slot;
 	staging->free_count++;

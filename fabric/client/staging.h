@@ -15,6 +15,7 @@
 /* A page of headroom, then SLOT_PAYLOAD bytes that start at a page's edge. */
 struct slot {
 	char *payload;
+	unsigned holds; /* beside that of whoever acquired it */
 	struct slot *next_free;
 };
 
@@ -38,4 +39,6 @@ void staging_destroy(struct staging *staging);
  * when all are in use. The caller may not release it while the fabric can still touch it.
  */
 struct slot *staging_acquire(struct staging *staging);
+/* The slot that this memory is in then takes one more release to be free. */
+struct slot *staging_hold(struct staging *staging, const void *data);
 void staging_release(struct staging *staging, struct slot *slot);

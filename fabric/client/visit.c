@@ -101,7 +101,9 @@ static struct waiter *expect(struct visit *visit)
 static int connect_to(struct visit *visit, const struct visit_reply *reply)
 {
 	struct visits *all = visit->all;
-	struct peer_settings settings = { .pass = reply->pass, .key = link_key(all->head->link) };
+	struct peer_settings settings = { .pass = reply->pass,
+		                          .key = link_key(all->head->link),
+		                          .detours = reply->detours };
 	char name[NAME_MAX + sizeof(struct address_text)];
 	struct error error;
 	int status;

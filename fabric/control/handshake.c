@@ -25,6 +25,47 @@ static struct optional_number decode_count(const json_t *message, const char *na
 	return count;
 }
 
+static json_t *encode_cards(const struct card_list *cards)
+{
+	json_t *hosts = cards->count ? json_array() : NULL;
+
+	for (size_t i = 0; i < cards->count; i++)
+		hosts = wire_append(hosts, json_string(cards->hosts[i]));
+	return hosts;
+}
+
+static void decode_cards(const json_t *hosts, struct card_list *cards)
+{
+	cards->count = MIN(json_array_size(hosts), RAILS_MAX);
+	for (size_t i = 0; i < cards->count; i++)
+		cards->hosts[i] = json_string_value(json_array_get(hosts, i)) ?: "";
+}
+
+static json_t *encode_paths(const struct path_list *paths)
+{
+	json_t *cards = paths->count ? json_array() : NULL;
+
+	for (size_t i = 0; i < paths->count; i++)
+		cards = wire_append(cards, paths->cards[i] == CARD_ANY
+		                                   ? json_null()
+		                                   : json_integer(paths->cards[i]));
+	return cards;
+}
+
+static int decode_paths(const json_t *cards, struct path_list *paths)
+{
+	paths->count = json_array_size(cards);
+	for (size_t i = 0; i < MIN(paths->count, RAILS_MAX); i++) {
+		const json_t *card = json_array_get(cards, i);
+
+		if (!json_is_null(card) &&
+		    (!json_is_integer(card) || (uint64_t)json_integer_value(card) >= RAILS_MAX))
+			return -EPROTO;
+		paths->cards[i] = json_is_null(card) ? CARD_ANY : (uint8_t)json_integer_value(card);
+	}
+	return paths->count > RAILS_MAX ? -EPROTO : 0;
+}
+
 message_t *greeting_encode(const struct greeting *greeting)
 {
 	json_t *offers;
@@ -36,13 +77,15 @@ message_t *greeting_encode(const struct greeting *greeting)
 	for (size_t i = 0; i < greeting->offer_count; i++) {
 		const struct offer *offer = &greeting->offers[i];
 
-		offers = wire_append(offers, json_pack("{ssssss*}", "name", offer->name, "wire",
-		                                       offer->wire, "host", offer->host));
+		offers = wire_append(offers, json_pack("{ssssss*so*}", "name", offer->name, "wire",
+		                                       offer->wire, "host", offer->host, "cards",
+		                                       encode_cards(&offer->cards)));
 	}
-	return json_pack("{sIsssoso*ss*ss*}", "dmafs", (json_int_t)greeting->version, "instance",
+	return json_pack("{sIsssoso*ss*ss*sb}", "dmafs", (json_int_t)greeting->version, "instance",
 	                 greeting->instance, "providers", offers, "epoch",
 	                 encode_count((struct optional_number){ greeting->epoch, greeting->epoch }),
-	                 "volume", greeting->volume, "head", greeting->head);
+	                 "volume", greeting->volume, "head", greeting->head, "anywhere",
+	                 greeting->anywhere);
 }
 
 int greeting_decode(const message_t *message, struct greeting *greeting)
@@ -55,13 +98,15 @@ int greeting_decode(const message_t *message, struct greeting *greeting)
 	greeting->epoch = decode_count(message, "epoch").value;
 	greeting->volume = text_of(message, "volume");
 	greeting->head = text_of(message, "head");
+	greeting->anywhere = json_is_true(json_object_get(message, "anywhere"));
 	greeting->offer_count = MIN(json_array_size(offers), OFFERS_MAX);
 	for (size_t i = 0; i < greeting->offer_count; i++) {
 		const json_t *offer = json_array_get(offers, i);
 
-		greeting->offers[i] =
-			(struct offer){ text_of(offer, "name") ?: "?",
-			                text_of(offer, "wire") ?: "?", text_of(offer, "host") };
+		greeting->offers[i] = (struct offer){ text_of(offer, "name") ?: "?",
+			                              text_of(offer, "wire") ?: "?",
+			                              .host = text_of(offer, "host") };
+		decode_cards(json_object_get(offer, "cards"), &greeting->offers[i].cards);
 	}
 	if (greeting->refusal)
 		return 0;
@@ -74,15 +119,16 @@ int greeting_decode(const message_t *message, struct greeting *greeting)
 
 message_t *attach_encode(const struct attach *attach)
 {
-	return json_pack("{sIsssIsIsssoso*sbso*so*sIso*sb}", "dmafs", (json_int_t)attach->version,
-	                 "client", attach->client, "attempt", (json_int_t)attach->attempt,
-	                 "timeout", (json_int_t)(attach->timeout / MILLISECOND), "provider",
-	                 attach->provider, "address", wire_blob_encode(&attach->address), "resume",
+	return json_pack("{sIsssIsIsssoso*sbso*so*sIso*sbso*}", "dmafs",
+	                 (json_int_t)attach->version, "client", attach->client, "attempt",
+	                 (json_int_t)attach->attempt, "timeout",
+	                 (json_int_t)(attach->timeout / MILLISECOND), "provider", attach->provider,
+	                 "address", wire_blob_encode(&attach->address), "resume",
 	                 encode_count(attach->resume), "bounced", attach->takes_bounced, "host",
 	                 json_string(attach->host), "program", json_string(attach->program), "pid",
 	                 (json_int_t)attach->pid, "pass",
 	                 encode_count((struct optional_number){ attach->pass, attach->pass }),
-	                 "volumes", attach->takes_volumes);
+	                 "volumes", attach->takes_volumes, "paths", encode_paths(&attach->paths));
 }
 
 int attach_decode(const message_t *message, struct attach *attach)
@@ -103,7 +149,8 @@ int attach_decode(const message_t *message, struct attach *attach)
 	if (attach->version < PROTOCOL_VERSION_MIN || attach->version > PROTOCOL_VERSION ||
 	    !attach->client || strlen(attach->client) != CLIENT_ID_LENGTH || !attach->provider ||
 	    milliseconds < TIMEOUT_MIN / MILLISECOND || milliseconds > TIMEOUT_MAX / MILLISECOND ||
-	    wire_member_decode(message, "attempt", OFFSET_MAX, &attach->attempt))
+	    wire_member_decode(message, "attempt", OFFSET_MAX, &attach->attempt) ||
+	    decode_paths(json_object_get(message, "paths"), &attach->paths))
 		return -EPROTO;
 	return wire_blob_decode(json_object_get(message, "address"), &attach->address);
 }

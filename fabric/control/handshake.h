@@ -6,6 +6,7 @@
 
 #include "fabric/control/message.h"
 #include "fabric/control/types.h"
+#include "fabric/transport/pairing.h"
 
 #define CLIENT_ID_LENGTH 32
 #define INSTANCE_LENGTH_MAX 63
@@ -14,6 +15,7 @@
 struct offer {
 	const char *name, *wire; /* "?" if malformed */
 	const char *host;        /* the IP address of the peer's card, or NULL */
+	struct card_list cards;
 };
 
 /* From the peer. */
@@ -25,6 +27,7 @@ struct greeting {
 	 * volume. */
 	uint64_t epoch;
 	const char *volume, *head; /* or NULL */
+	bool anywhere;             /* it listens on every address of its host */
 	size_t offer_count;
 	struct offer offers[OFFERS_MAX];
 };
@@ -40,6 +43,7 @@ struct attach {
 	struct optional_number resume; /* how many of its session's messages it has received */
 	bool takes_bounced;            /* it can use a layout that is a bounce buffer */
 	bool takes_volumes;
+	struct path_list paths;
 	struct blob address;
 };
 

@@ -1,6 +1,7 @@
 #include "fabric/library/forks.h"
 
 #include "fabric/base/hash.h"
+#include "fabric/base/lanes.h"
 #include "fabric/library/report.h"
 #include "fabric/library/shared_loop.h"
 #include "fabric/transport/transport.h"
@@ -19,8 +20,10 @@ static void before_fork(void)
 	int saved = errno;
 
 	pthread_rwlock_wrlock(&holds);
-	DL_FOREACH(loops, shared)
+	DL_FOREACH(loops, shared) {
 		shared_loop_enter(shared);
+		lanes_for_each(&shared->loop, lane_pause);
+	}
 	library_log_hold();
 	errno = saved;
 }
@@ -30,8 +33,10 @@ static void after_fork_in_parent(void)
 {
 	library_log_release();
 	for (struct shared_loop *shared = loops ? loops->prev : NULL; shared;
-	     shared = shared == loops ? NULL : shared->prev)
+	     shared = shared == loops ? NULL : shared->prev) {
+		lanes_for_each(&shared->loop, lane_resume);
 		shared_loop_leave(shared);
+	}
 	pthread_rwlock_unlock(&holds);
 }
 

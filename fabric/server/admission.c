@@ -21,6 +21,7 @@ struct admission {
 	struct area guard;
 	uint64_t guard_seed;
 	struct port_range data_ports;
+	bool anywhere;
 	struct network *network;
 	struct sessions *sessions;
 	const struct store *store;
@@ -56,21 +57,19 @@ static void greet(void *context, struct stream *stream)
 {
 	struct admission *admission = context;
 	union socket_address local = socket_local_address(stream_fd(stream));
-	struct greeting greeting = { .version = PROTOCOL_VERSION, .instance = admission->instance };
+	struct greeting greeting = { .version = PROTOCOL_VERSION,
+		                     .instance = admission->instance,
+		                     .anywhere = admission->anywhere };
 
 	for (size_t i = 0; i < network_count(admission->network); i++) {
-		struct transport *transport = network_choice(admission->network, i);
-		const struct transport_info *info = transport_info(transport);
-		struct error ignored;
+		const struct transport_info *info =
+			transport_info(network_choice(admission->network, i));
+		struct pairing pairing = { admission->store->loop, admission->network, i, local };
 
-		if (!may_use(admission, stream, info))
-			continue;
-		/* The client picks its card by the address of ours. */
-		if (*info->host &&
-		    !network_transport(admission->network, i, &local, &transport, &ignored))
-			info = transport_info(transport);
-		greeting.offers[greeting.offer_count++] =
-			(struct offer){ info->name, info->wire, *info->host ? info->host : NULL };
+		if (may_use(admission, stream, info))
+			greeting.offers[greeting.offer_count++] =
+				(struct offer){ info->name, info->wire, pairing_host(&pairing),
+				                pairing_offer(&pairing) };
 	}
 	introduce(admission, &greeting);
 	stream_send(stream, greeting_encode(&greeting));
@@ -93,11 +92,10 @@ static int open_endpoint(const struct admission *admission, const struct stream 
 			return fail(error, -EACCES,
 			            "provider %s is only for holders of the full key",
 			            attach->provider);
-		status = network_transport(admission->network, i, &local, &transport, error);
-		if (status)
-			return status;
-		transport_listen(transport, declared_tag_landed, admission->store->declared);
-		status = endpoint_open(transport, &local, admission->data_ports, endpoint, error);
+		status = pairing_accept(
+			&(struct pairing){ admission->store->loop, admission->network, i, local },
+			&attach->paths, admission->data_ports, declared_tag_landed,
+			admission->store->declared, endpoint, error);
 		return status ?: endpoint_connect(*endpoint, &attach->address, &remote, error);
 	}
 	return fail(error, -EPROTO, "the peer does not offer that provider");
@@ -210,8 +208,9 @@ int admission_create(const struct log *log, const char *key_file,
 }
 
 void admission_start(struct admission *admission, struct network *network,
-                     struct sessions *sessions, const struct store *store)
+                     struct sessions *sessions, const struct store *store, bool anywhere)
 {
+	admission->anywhere = anywhere;
 	admission->network = network;
 	admission->sessions = sessions;
 	admission->store = store;

@@ -16,7 +16,7 @@ int admission_create(const struct log *log, const char *key_file,
                      struct error *error);
 /* Due before the loop runs. */
 void admission_start(struct admission *admission, struct network *network,
-                     struct sessions *sessions, const struct store *store);
+                     struct sessions *sessions, const struct store *store, bool anywhere);
 /* Due after the sessions have ended, and before the network is closed. */
 void admission_destroy(struct admission *admission);
 

@@ -43,6 +43,16 @@ static struct declared_buffer *find_tag(const struct declared *all, uint32_t tag
 	return found;
 }
 
+static int register_on_rails(struct backing *backing, const struct network *network, size_t choice,
+                             struct error *error)
+{
+	int status = 0;
+
+	for (size_t rail = 0; rail < network_width(network, choice) && !status; rail++)
+		status = backing_register(backing, network_rail(network, choice, rail), error);
+	return status;
+}
+
 void declared_tag_landed(void *declared, uint32_t tag)
 {
 	const struct declared_buffer *found = find_tag(declared, tag);
@@ -126,7 +136,7 @@ static struct declared_buffer *publish(struct declared *all, const char *name,
 		return NULL;
 	}
 	for (size_t i = 0; i < network_count(all->network); i++)
-		if (backing_register(backing, network_choice(all->network, i), &why))
+		if (register_on_rails(backing, all->network, i, &why))
 			backing_log_bounced(&all->store->loop->log, name, &why);
 	backing_publish(backing);
 	return buffer;

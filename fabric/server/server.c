@@ -107,6 +107,7 @@ static int start(struct server *server, const struct fabric_settings *fabric,
                  const struct server_settings *settings, struct error *error)
 {
 	struct loop *loop = server->store.loop;
+	union socket_address address;
 	int status = settings->in_program ? network_check_bounds(fabric, error) : 0;
 
 	if (!status)
@@ -128,7 +129,9 @@ static int start(struct server *server, const struct fabric_settings *fabric,
 	if (status)
 		return status;
 	server->sessions = sessions_create(&server->store, fabric->timeout);
-	admission_start(server->admission, server->network, server->sessions, &server->store);
+	address = listener_address(server->listener);
+	admission_start(server->admission, server->network, server->sessions, &server->store,
+	                socket_address_is_wildcard(&address));
 	return server->sessions ? 0 : fail(error, -ENOMEM, "out of memory");
 }
 

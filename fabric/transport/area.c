@@ -47,24 +47,30 @@ int area_register(struct area *area, const char *memory, struct transport *trans
 			return 0;
 		}
 	}
+	lane_pause(transport->lane);
 	status = transport->driver->add_registration(&wanted, &registration);
+	if (!status && wanted.endpoint)
+		DL_APPEND2(wanted.endpoint->registrations, registration, endpoint_prev,
+		           endpoint_next);
+	lane_resume(transport->lane);
 	if (status)
 		return status;
 	DL_APPEND(area->registrations, registration);
-	if (wanted.endpoint)
-		DL_APPEND2(wanted.endpoint->registrations, registration, endpoint_prev,
-		           endpoint_next);
 	*found = registration;
 	return 0;
 }
 
 void registration_close(struct registration *registration)
 {
+	struct transport *transport = registration->transport;
+
 	DL_DELETE(registration->area->registrations, registration);
+	lane_pause(transport->lane);
 	if (registration->endpoint)
 		DL_DELETE2(registration->endpoint->registrations, registration, endpoint_prev,
 		           endpoint_next);
-	registration->transport->driver->close_registration(registration);
+	transport->driver->close_registration(registration);
+	lane_resume(transport->lane);
 }
 
 void area_revoke(struct area *area)
@@ -115,8 +121,11 @@ int endpoint_export(struct endpoint *endpoint, struct area *area, const char *me
 {
 	struct transport *transport = endpoint->transport;
 	struct registration *registration;
-	int status = area_register(area, memory, transport, endpoint, access, &registration);
+	int status;
 
+	if (endpoint->is_bundle)
+		return bundle_export(endpoint, area, memory, access, address, key, error);
+	status = area_register(area, memory, transport, endpoint, access, &registration);
 	if (status)
 		return explain(transport, area, status, error);
 	transport->driver->export(registration, memory, address, key);

@@ -1,6 +1,7 @@
 /* What a kind of transport implements. Each of its objects starts with the struct here. */
 #pragma once
 
+#include "fabric/base/lanes.h"
 #include "fabric/transport/transport.h"
 
 struct transport_request {
@@ -10,7 +11,8 @@ struct transport_request {
 	int family;         /* of the control streams that it will serve */
 	/* Or NULL. Only the card with this IP address will do, and -ENODEV says there is none. */
 	const union socket_address *card;
-	bool target; /* it serves memory, and posts nothing */
+	bool target;       /* it serves memory, and posts nothing */
+	struct lane *lane; /* or NULL: the thread that is to drive it */
 };
 
 /* How the transports of one network share the memlock limit, once pinning_claim() has run. */
@@ -22,9 +24,18 @@ struct pin_budget {
 	size_t cards;       /* the transports that share it */
 };
 
+/* What a target on a lane and the control loop tell each other. */
+struct notes {
+	struct errand expecting, landing;
+	pthread_mutex_t mutex;
+	uint32_t *tags; /* that have landed */
+	size_t tag_count;
+};
+
 struct transport {
 	const struct driver *driver;
-	struct loop *loop;
+	struct loop *loop; /* its lane's, if it has one */
+	struct lane *lane;
 	struct transport_info info;
 	int family; /* AF_UNSPEC if it serves any */
 	bool target;
@@ -33,6 +44,7 @@ struct transport {
 	bool needs_polling;          /* neither it nor its endpoints have a wait descriptor */
 	size_t registration_max;     /* a larger area is registered in pieces; or 0 for any size */
 	union socket_address card;   /* the card's IP address, or zero */
+	cpu_set_t near; /* the processors on the card's NUMA node; none if that is unknown */
 
 	struct poller poller;
 	struct event readable;
@@ -50,6 +62,8 @@ struct transport {
 	void *listener;
 	bool signalled;            /* a completion has come to a target since it was last armed */
 	struct pin_budget *budget; /* its network's; or NULL if the memlock limit is not counted */
+	struct notes notes;
+	struct rail_figures figures; /* which bundles keep */
 };
 
 struct endpoint {
@@ -62,7 +76,9 @@ struct endpoint {
 	struct event readable;
 	size_t in_flight;
 	struct registration *registrations;
-	struct loose *loose; /* or NULL */
+	struct loose *loose;         /* or NULL */
+	struct crossings *crossings; /* or NULL */
+	bool is_bundle;              /* then only the first group is set, as for its first path */
 };
 
 struct registration {
@@ -84,6 +100,13 @@ struct driver {
 	int (*open)(const struct transport_request *request, const struct log *log,
 	            struct transport **transport, struct error *error);
 	void (*close)(struct transport *transport);
+	/*
+	 * Puts the names of the provider's cards in `names`, joined by '+'. It is NULL for a driver
+	 * that uses several by itself. Such a one gets the whole list as its domain, no lane and no
+	 * bundle.
+	 */
+	int (*list_cards)(const struct transport_request *request, char names[DOMAIN_TEXT_MAX],
+	                  struct error *error);
 	/* Makes progress, and passes completions to transport_finish(): all, with `drain`. */
 	void (*progress)(struct transport *transport, bool drain);
 	/* Arms the wait descriptors. Returns false if there is work first. */
@@ -119,16 +142,6 @@ int transport_open(const struct driver *driver, struct loop *loop,
 /* Its endpoints must be closed, and its areas revoked. */
 void transport_close(struct transport *transport);
 
-/* Whether two IP addresses differ only in their ports. */
-static inline bool same_host(const union socket_address *left, const union socket_address *right)
-{
-	if (left->any.sa_family != right->any.sa_family)
-		return false;
-	return left->any.sa_family == AF_INET6
-	               ? IN6_ARE_ADDR_EQUAL(&left->v6.sin6_addr, &right->v6.sin6_addr)
-	               : left->v4.sin_addr.s_addr == right->v4.sin_addr.s_addr;
-}
-
 static inline unsigned port_count(struct port_range ports)
 {
 	return ports.last - ports.first + 1U;
@@ -139,6 +152,42 @@ uint16_t transport_next_port(struct transport *transport, struct port_range port
 
 /* Queues a completed transfer. Its `done` is called later, outside the driver. */
 void transport_finish(struct transport *transport, struct transfer *transfer, int status);
+/* A write with that tag has landed on a target. */
+void transport_note_tag(struct transport *transport, uint32_t tag);
+/* Counts a new endpoint, and watches its descriptor. */
+int transport_add_endpoint(struct transport *transport, struct endpoint *endpoint,
+                           struct error *error);
+/* As endpoint_expect(), on the transport's own thread. */
+void transport_expect(struct transport *transport);
+/* As endpoint_post(), likewise. `local` is the registration of the transfer's area, if it needs
+ * one. */
+int endpoint_post_here(struct endpoint *endpoint, struct transfer *transfer,
+                       struct registration *local);
+
+/* crossing.c: what passes between the control loop and a transport on a lane. */
+
+void notes_init(struct notes *notes);
+/* The lane must be paused, here and for crossings_free(). */
+void notes_destroy(struct transport *transport);
+void notes_add_tag(struct transport *transport, uint32_t tag);
+/* As endpoint_post_here(), but from the control loop. It never lowers the size. */
+int crossing_post(struct endpoint *endpoint, struct transfer *transfer, struct registration *local);
+/* Its endpoint has been closed. Takes NULL. */
+void crossings_free(struct crossings *crossings);
+
+/* bundle.c and striping.c: the calls of transport.h, for a bundle. */
+
+int bundle_connect(struct endpoint *endpoint, const struct blob *address,
+                   const union socket_address *remote, struct error *error);
+void bundle_close(struct endpoint *endpoint);
+int bundle_export(struct endpoint *endpoint, struct area *area, const char *memory,
+                  enum access access, uint64_t *address, struct blob *key, struct error *error);
+int bundle_import_key(struct endpoint *endpoint, const struct blob *packed, uint64_t *key);
+void bundle_expect(struct endpoint *endpoint);
+int bundle_post(struct endpoint *endpoint, struct transfer *transfer);
+
+/* The processors that the system lists as local to that RDMA device or network interface. */
+void card_find_near(const char *name, cpu_set_t *near);
 /* Due once a driver has chosen what to open, and before it does. */
 int transport_claim(const struct transport_info *info, struct error *error);
 
@@ -165,6 +214,11 @@ void registration_close(struct registration *registration);
 
 /* A transfer of loose memory takes at most this much, so that the next is registered meanwhile. */
 #define LOOSE_SPAN (2 * MIB)
+
+static inline bool is_loose(const struct transport *transport, const struct transfer *transfer)
+{
+	return !transfer->area && transport->info.requires_local_mr;
+}
 
 /* Around a transfer of loose memory, where local memory must be registered. */
 int loose_begin(struct endpoint *endpoint, struct transfer *transfer, struct registration **local);

@@ -15,29 +15,71 @@
 #define AUTOMATIC "efa-direct+efa+cxi+verbs+tcp"
 #define FALLBACK "tcp"
 
-/* One provider for one address family, or on one further card. */
+/* One provider on one rail, for one address family or on one further card. */
 struct opened {
 	struct transport *transport; /* NULL if there is no such card to use */
 	union socket_address card;   /* the address that a further card was sought for, or zero */
 	char name[64];
 	bool exact, in_domain;
+	size_t rail;
 	struct opened *next;
+};
+
+struct choice {
+	size_t width;
+	const struct opened *rails[RAILS_MAX];
 };
 
 struct network {
 	struct loop *loop;
 	bool target;
-	char *domain;
+	char *domain; /* as it was given */
+	/* The names in that. There are none without it, or while "all" has yet to be looked up. */
+	char names[DOMAIN_TEXT_MAX], *cards[RAILS_MAX];
+	size_t card_count, lanes_wanted;
+	struct lanes *lanes;   /* or NULL */
 	struct opened *opened; /* newest first */
 	struct pin_budget budget;
 	size_t count;
-	const struct opened *choices[NETWORK_CHOICES_MAX];
+	struct choice choices[NETWORK_CHOICES_MAX];
 };
 
 /* An exact name is libfabric's, which may have a provider called ucx too. */
-static const struct driver *driver_for(const struct transport_request *request)
+static const struct driver *driver_for(const struct opened *wanted)
 {
-	return !request->exact && !strcmp(request->name, "ucx") ? &ucx_driver : &ofi_driver;
+	return !wanted->exact && !strcmp(wanted->name, "ucx") ? &ucx_driver : &ofi_driver;
+}
+
+static bool wants_all(const struct network *network)
+{
+	return network->domain && !strcmp(network->domain, "all");
+}
+
+static void split_names(struct network *network)
+{
+	for (char *rest = network->names; rest && network->card_count < RAILS_MAX;)
+		network->cards[network->card_count++] = strsep(&rest, "+");
+}
+
+size_t network_lane_count(const struct network *network)
+{
+	return network->lanes_wanted ?: MAX(network->card_count, 1);
+}
+
+static const char *domain_for(const struct network *network, const struct opened *wanted)
+{
+	if (!wanted->in_domain)
+		return NULL;
+	if (!driver_for(wanted)->list_cards)
+		return wants_all(network) ? NULL : network->domain;
+	return network->card_count ? network->cards[wanted->rail % network->card_count] : NULL;
+}
+
+static struct lane *lane_for(const struct network *network, const struct opened *wanted)
+{
+	return network->lanes && !wanted->exact && driver_for(wanted)->list_cards
+	               ? &network->lanes->each[wanted->rail % network->lanes->count]
+	               : NULL;
 }
 
 /* Finds or opens what `wanted` describes. */
@@ -45,8 +87,8 @@ static int get(struct network *network, struct opened wanted, int family,
                const struct opened **found, struct error *error)
 {
 	struct transport_request request = {
-		wanted.name, wanted.exact, wanted.in_domain ? network->domain : NULL,
-		family,      NULL,         network->target
+		wanted.name, wanted.exact,    domain_for(network, &wanted), family,
+		NULL,        network->target, lane_for(network, &wanted)
 	};
 	struct opened *opened;
 	int status;
@@ -55,14 +97,16 @@ static int get(struct network *network, struct opened wanted, int family,
 		*found = opened;
 		if (!opened->card.any.sa_family && !strcmp(opened->name, wanted.name) &&
 		    opened->exact == wanted.exact && opened->in_domain == wanted.in_domain &&
+		    opened->rail == wanted.rail &&
 		    (opened->transport->family == AF_UNSPEC || opened->transport->family == family))
 			return 0;
 	}
+
 	opened = malloc(sizeof(*opened));
 	if (!opened)
 		return fail(error, -ENOMEM, "out of memory");
 	*opened = wanted;
-	status = transport_open(driver_for(&request), network->loop, &request, &opened->transport,
+	status = transport_open(driver_for(&wanted), network->loop, &request, &opened->transport,
 	                        error);
 	if (status) {
 		free(opened);
@@ -73,27 +117,72 @@ static int get(struct network *network, struct opened wanted, int family,
 	return 0;
 }
 
-/* `any_domain`: go on without the domain if this provider lacks it, as it is meant for another. */
-static int get_by_name(struct network *network, const char *name, bool exact, bool any_domain,
-                       int family, const struct opened **found, struct error *error)
+static struct opened want(const char *name, bool exact)
 {
 	struct opened wanted = { .exact = exact, .in_domain = true };
-	int status;
 
 	snprintf(wanted.name, sizeof(wanted.name), "%s", name);
-	status = get(network, wanted, family, found, error);
+	return wanted;
+}
+
+/* `any_domain`: go on without the domain if this provider lacks it, as it is meant for another. */
+static int get_first(struct network *network, struct opened wanted, bool any_domain, int family,
+                     const struct opened **found, struct error *error)
+{
+	int status = get(network, wanted, family, found, error);
+
 	wanted.in_domain = false;
 	return status == -ENODEV && any_domain ? get(network, wanted, family, found, error)
 	                                       : status;
 }
 
+/* "all" means the cards of the best provider that is here. */
+static int prepare_rails(struct network *network, const char *name, int family, struct error *error)
+{
+	if (wants_all(network) && !network->card_count) {
+		int status =
+			ofi_driver.list_cards(&(struct transport_request){ name, .family = family },
+		                              network->names, error);
+
+		if (status)
+			return status;
+		split_names(network);
+	}
+	if (network->lanes || network_lane_count(network) == 1)
+		return 0;
+	return transport_explain(
+		NULL,
+		lanes_start(network->loop, network_lane_count(network), &network->lanes, error),
+		error);
+}
+
 static int add_choice(struct network *network, const char *name, int family, struct error *error)
 {
-	int status = get_by_name(network, name, false, network->count && !strcmp(name, FALLBACK),
-	                         family, &network->choices[network->count], error);
+	struct choice *choice = &network->choices[network->count];
+	struct opened wanted = want(name, false);
+	bool has_rails = driver_for(&wanted)->list_cards;
+	int status = has_rails ? prepare_rails(network, name, family, error) : 0;
 
+	choice->width = has_rails ? MAX(network->card_count, network_lane_count(network)) : 1;
+	if (!status)
+		status = get_first(network, wanted, network->count && !strcmp(name, FALLBACK),
+		                   family, choice->rails, error);
+	for (wanted.rail = 1; wanted.rail < choice->width && !status; wanted.rail++) {
+		wanted.in_domain = choice->rails[0]->in_domain;
+		status = get(network, wanted, family, &choice->rails[wanted.rail], error);
+	}
 	network->count += !status;
 	return status;
+}
+
+/* A lane with several cards is near none. */
+static void place_lanes(const struct network *network)
+{
+	const struct choice *best = network->choices;
+
+	for (size_t i = 0;
+	     network->lanes && network->lanes->count == best->width && i < best->width; i++)
+		lane_keep_on(&network->lanes->each[i], &best->rails[i]->transport->near);
 }
 
 static int add_choices(struct network *network, const struct fabric_settings *settings, int family,
@@ -122,7 +211,7 @@ static int add_choices(struct network *network, const struct fabric_settings *se
 		return fail(error, status, "%s", causes.text);
 	if (*causes.text)
 		log_print(&network->loop->log, LOG_WARNING, "%s; going on with %s", causes.text,
-		          network->choices[0]->transport->info.name);
+		          network_choice(network, 0)->info.name);
 	return 0;
 }
 
@@ -137,6 +226,11 @@ int network_open(struct loop *loop, const struct fabric_settings *settings, int 
 	network->loop = loop;
 	network->target = target;
 	network->domain = settings->domain ? strdup(settings->domain) : NULL;
+	network->lanes_wanted = settings->lanes;
+	if (network->domain && !wants_all(network)) {
+		snprintf(network->names, sizeof(network->names), "%s", network->domain);
+		split_names(network);
+	}
 	if (settings->domain && !network->domain)
 		status = fail(error, -ENOMEM, "out of memory");
 	else
@@ -145,6 +239,7 @@ int network_open(struct loop *loop, const struct fabric_settings *settings, int 
 		network_close(network);
 		return status;
 	}
+	place_lanes(network);
 	*opened = network;
 	return 0;
 }
@@ -176,6 +271,7 @@ void network_close(struct network *network)
 			transport_close(opened->transport);
 		free(opened);
 	}
+	lanes_stop(network->lanes);
 	free(network->domain);
 	free(network);
 }
@@ -190,9 +286,60 @@ size_t network_count(const struct network *network)
 	return network->count;
 }
 
+struct lanes *network_lanes(const struct network *network)
+{
+	return network->lanes;
+}
+
+size_t network_width(const struct network *network, size_t index)
+{
+	return network->choices[index].width;
+}
+
+size_t network_card_count(const struct network *network, size_t index)
+{
+	const struct opened *first = network->choices[index].rails[0];
+
+	if (!driver_for(first)->list_cards)
+		return 0;
+	return first->in_domain ? MAX(network->card_count, 1) : 1;
+}
+
+struct transport *network_rail(const struct network *network, size_t index, size_t rail)
+{
+	return network->choices[index].rails[rail]->transport;
+}
+
 struct transport *network_choice(const struct network *network, size_t index)
 {
-	return network->choices[index]->transport;
+	return network_rail(network, index, 0);
+}
+
+void network_describe_lane(const struct network *network, size_t lane, struct lane_status *status)
+{
+	size_t count = network_lane_count(network), size = 0;
+	const struct opened *opened;
+
+	*status = (struct lane_status){
+		.processor_time =
+			network->lanes ? lane_processor_time(&network->lanes->each[lane]) : 0
+	};
+	for (size_t rail = lane; rail < network_width(network, 0) && size < sizeof(status->domain);
+	     rail += count)
+		size += (size_t)snprintf(status->domain + size, sizeof(status->domain) - size,
+		                         "%s%s", size ? "+" : "",
+		                         network_rail(network, 0, rail)->info.domain);
+	LL_FOREACH(network->opened, opened) {
+		const struct rail_figures *figures =
+			opened->transport ? &opened->transport->figures : NULL;
+
+		if (!figures || opened->rail % count != lane)
+			continue;
+		status->figures.read_bytes += figures->read_bytes;
+		status->figures.written_bytes += figures->written_bytes;
+		status->figures.paths += figures->paths;
+		status->figures.paths_up += figures->paths_up;
+	}
 }
 
 struct pin_budget *network_budget(struct network *network)
@@ -207,7 +354,8 @@ static int open_card(struct network *network, const struct transport *first, str
 	struct transport_request request = { .name = further->name,
 		                             .family = further->card.any.sa_family,
 		                             .card = &further->card,
-		                             .target = network->target };
+		                             .target = network->target,
+		                             .lane = first->lane };
 	struct transport *card;
 	int status = transport_open(first->driver, network->loop, &request, &card, error);
 
@@ -233,7 +381,8 @@ static int get_card(struct network *network, const struct opened *choice,
 
 	LL_FOREACH(network->opened, further) {
 		*found = further;
-		if (!strcmp(further->name, choice->name) && same_host(&further->card, local))
+		if (!strcmp(further->name, choice->name) && further->rail == choice->rail &&
+		    socket_address_same_host(&further->card, local))
 			return 0;
 	}
 	further = malloc(sizeof(*further));
@@ -256,16 +405,18 @@ static int get_card(struct network *network, const struct opened *choice,
 static bool may_be_on_another_card(const struct network *network, const struct transport *first,
                                    const union socket_address *local)
 {
-	return !network->domain && first->card.any.sa_family && !same_host(&first->card, local) &&
+	return !network->domain && first->card.any.sa_family &&
+	       !socket_address_same_host(&first->card, local) &&
 	       !socket_address_is_loopback(local) &&
 	       (local->any.sa_family == AF_INET ||
 	        local->any.sa_family == first->card.any.sa_family);
 }
 
-int network_transport(struct network *network, size_t index, const union socket_address *local,
-                      struct transport **transport, struct error *error)
+int network_rail_from(struct network *network, size_t index, size_t rail,
+                      const union socket_address *local, struct transport **transport,
+                      struct error *error)
 {
-	const struct opened *choice = network->choices[index], *found;
+	const struct opened *choice = network->choices[index].rails[rail], *found;
 	int status = may_be_on_another_card(network, choice->transport, local)
 	                     ? get_card(network, choice, local, &found, error)
 	                     : get(network, *choice, local->any.sa_family, &found, error);
@@ -279,7 +430,7 @@ int network_exact(struct network *network, const char *provider, int family,
                   struct transport **transport, struct error *error)
 {
 	const struct opened *found;
-	int status = get_by_name(network, provider, true, true, family, &found, error);
+	int status = get_first(network, want(provider, true), true, family, &found, error);
 
 	if (!status)
 		*transport = found->transport;

@@ -1,4 +1,9 @@
-/* The transports that one client or one peer may use, in order of preference. */
+/*
+ * The transports that one client or one peer may use, in order of preference.
+ *
+ * Each choice of provider is opened once for each card or each lane, whichever there are more of.
+ * Those are its rails, which take the cards and the lanes in turn.
+ */
 #pragma once
 
 #include "fabric/transport/transport.h"
@@ -23,14 +28,32 @@ void network_drop(struct network *network, size_t index);
 /* The one in its settings, or NULL. */
 const char *network_domain(const struct network *network);
 size_t network_count(const struct network *network);
+/* Its first rail, which stands for the rest. */
 struct transport *network_choice(const struct network *network, size_t index);
+/* How many rails it has. */
+size_t network_width(const struct network *network, size_t index);
+struct transport *network_rail(const struct network *network, size_t index, size_t rail);
+/* How many cards those are on. It is 0 if the provider cannot be bundled. */
+size_t network_card_count(const struct network *network, size_t index);
+
+struct lane_status {
+	char domain[DOMAIN_TEXT_MAX]; /* of the best choice */
+	struct rail_figures figures;
+	uint64_t processor_time; /* 0 if it is the control loop */
+};
+
+/* NULL if there is one lane, which is then the control loop. */
+struct lanes *network_lanes(const struct network *network);
+size_t network_lane_count(const struct network *network);
+void network_describe_lane(const struct network *network, size_t lane, struct lane_status *status);
 
 /*
- * The same choice for a connection that leaves this host from the address `local`: on the card
+ * A rail for a connection that leaves this host from the address `local`: on the card
  * that has that address, if there is one, `domain` is not set and the memlock limit has room.
  */
-int network_transport(struct network *network, size_t index, const union socket_address *local,
-                      struct transport **transport, struct error *error);
+int network_rail_from(struct network *network, size_t index, size_t rail,
+                      const union socket_address *local, struct transport **transport,
+                      struct error *error);
 
 /* The provider that libfabric itself gives for this name, as another program would get it. */
 int network_exact(struct network *network, const char *provider, int family,

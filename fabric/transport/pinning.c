@@ -13,16 +13,18 @@ uint64_t pinning_room(const struct network *network, size_t connections)
 	for (size_t i = 0; i < network_count(network); i++) {
 		uint64_t each = network_choice(network, i)->info.endpoint_pinned;
 
-		room -= MIN(room, connections * each);
-		copies += each > 0;
+		room -= MIN(room, connections * each * network_width(network, i));
+		copies += each ? network_width(network, i) : 0;
 	}
 	return room / MAX(copies, 1);
 }
 
-static uint64_t need_of(const struct transport *transport, const struct pinning *pinning)
+/* The kernel charges the same pages again for each rail that registers them. */
+static uint64_t need_of(const struct transport *transport, size_t width,
+                        const struct pinning *pinning)
 {
-	return pinning->buffers + pinning->pool + pinning->staging +
-	       pinning->connections * transport->info.endpoint_pinned;
+	return width * (pinning->buffers + pinning->pool + pinning->staging +
+	                pinning->connections * transport->info.endpoint_pinned);
 }
 
 static void add_part(struct error *text, const char *name, uint64_t size)
@@ -32,12 +34,15 @@ static void add_part(struct error *text, const char *name, uint64_t size)
 }
 
 /* `taken` is what better choices need. */
-static void describe(struct error *text, const struct transport *transport,
+static void describe(struct error *text, const struct transport *transport, size_t width,
                      const struct pinning *pinning, uint64_t taken)
 {
 	error_format(text, "%s needs a memlock limit (ulimit -l) of %" PRIu64 " KiB (",
-	             transport->info.name, howmany(taken + need_of(transport, pinning), KIB));
+	             transport->info.name,
+	             howmany(taken + need_of(transport, width, pinning), KIB));
 	add_part(text, "other providers", taken);
+	if (width > 1)
+		error_format(text, "%son each of %zu cards or lanes, ", text->text, width);
 	add_part(text, "buffers", pinning->buffers);
 	add_part(text, "the pool", pinning->pool);
 	add_part(text, "staging", pinning->staging);
@@ -53,10 +58,10 @@ static void start_budget(struct network *network, const struct pinning *pinning,
 	*budget = (struct pin_budget){ pinning->buffers + pinning->pool + pinning->staging,
 		                       pinning->connections, limit, limit, .cards = 0 };
 	for (size_t i = 0; i < network_count(network); i++) {
-		struct transport *transport = network_choice(network, i);
-
-		if (transport->info.endpoint_pinned) {
-			transport->budget = budget;
+		for (size_t rail = 0; network_choice(network, i)->info.endpoint_pinned &&
+		                      rail < network_width(network, i);
+		     rail++) {
+			network_rail(network, i, rail)->budget = budget;
 			budget->left -= budget->each_card;
 			budget->cards++;
 		}
@@ -71,15 +76,16 @@ int pinning_claim(struct network *network, const struct pinning *pinning, const 
 
 	for (size_t i = 0; i < network_count(network);) {
 		const struct transport *transport = network_choice(network, i);
+		size_t width = network_width(network, i);
 
 		if (!transport->info.endpoint_pinned) {
 			i++;
 			continue;
 		}
-		describe(&need, transport, pinning, taken);
-		if (need_of(transport, pinning) <= limit - taken) {
+		describe(&need, transport, width, pinning, taken);
+		if (need_of(transport, width, pinning) <= limit - taken) {
 			log_print(log, LOG_INFO, "%s", need.text);
-			taken += need_of(transport, pinning);
+			taken += need_of(transport, width, pinning);
 			i++;
 		} else {
 			error_format(&causes, "%s%s%s, and has %" PRIu64 " KiB", causes.text,
@@ -106,7 +112,8 @@ int pinning_check_growth(struct network *network, uint64_t size, struct error *e
 	if (!size || !budget->cards)
 		return 0;
 	for (size_t i = 0; i < network_count(network); i++)
-		need += budget->connections * network_choice(network, i)->info.endpoint_pinned;
+		need += budget->connections * network_width(network, i) *
+		        network_choice(network, i)->info.endpoint_pinned;
 	if (need <= limit)
 		return 0;
 	return fail(error, -ENOMEM,

@@ -43,6 +43,14 @@ void transport_finish(struct transport *transport, struct transfer *transfer, in
 	DL_APPEND(transport->finished, transfer);
 }
 
+void transport_note_tag(struct transport *transport, uint32_t tag)
+{
+	if (transport->lane)
+		notes_add_tag(transport, tag);
+	else if (transport->landed)
+		transport->landed(transport->listener, tag);
+}
+
 size_t endpoint_unfinished(const struct endpoint *endpoint)
 {
 	size_t count = endpoint->in_flight;
@@ -82,11 +90,6 @@ static void poll_target(struct transport *transport)
 	loop_keep_awake(transport->loop);
 	if (transport->loop->now > transport->direct_until && watch_again(transport))
 		loop_expect_event(transport->loop);
-}
-
-static bool is_loose(const struct transport *transport, const struct transfer *transfer)
-{
-	return !transfer->area && transport->info.requires_local_mr;
 }
 
 static void poll_transport(struct poller *poller)
@@ -205,14 +208,18 @@ int transport_open(const struct driver *driver, struct loop *loop,
 	if (status)
 		return transport_explain(NULL, status, error);
 	transport->driver = driver;
-	transport->loop = loop;
+	transport->lane = request->lane;
+	transport->loop = request->lane ? &request->lane->loop : loop;
+	notes_init(&transport->notes);
 	transport->target = request->target;
 	transport->poller =
 		(struct poller){ .poll = poll_transport, .prepare_sleep = prepare_sleep };
-	LIST_INSERT_HEAD(&loop->pollers, &transport->poller, link);
-	timer_init(&transport->tick, loop, on_tick, transport);
+	lane_pause(transport->lane);
+	LIST_INSERT_HEAD(&transport->loop->pollers, &transport->poller, link);
+	timer_init(&transport->tick, transport->loop, on_tick, transport);
 	status = watch(transport, &transport->readable, transport->wait_fd, on_readable, transport,
 	               error);
+	lane_resume(transport->lane);
 	if (status)
 		transport_close(transport);
 	else
@@ -222,10 +229,15 @@ int transport_open(const struct driver *driver, struct loop *loop,
 
 void transport_close(struct transport *transport)
 {
+	struct lane *lane = transport->lane;
+
+	lane_pause(lane);
+	notes_destroy(transport);
 	event_del(&transport->readable);
 	timer_stop(&transport->tick);
 	LIST_REMOVE(&transport->poller, link);
 	transport->driver->close(transport);
+	lane_resume(lane);
 }
 
 const struct transport_info *transport_info(const struct transport *transport)
@@ -239,138 +251,20 @@ void transport_listen(struct transport *transport, void (*landed)(void *, uint32
 	transport->listener = context;
 }
 
-int endpoint_open(struct transport *transport, const union socket_address *local,
-                  struct port_range ports, struct endpoint **opened, struct error *error)
-{
-	struct endpoint *endpoint;
-	int status = pinning_add_endpoint(transport, error);
-	sigset_t mask;
-
-	if (status)
-		return status;
-	mask = signals_block();
-	status = transport->driver->open_endpoint(transport, local, ports, &endpoint, error);
-	signals_restore(&mask);
-	if (status) {
-		pinning_remove_endpoint(transport);
-		if (status != -EADDRINUSE && status != -ENOMEM)
-			status = shortage_of_descriptors() ?: status;
-		return transport_explain(transport, status, error);
-	}
-	transport->endpoint_count++;
-	status = watch(transport, &endpoint->readable, endpoint->wait_fd, on_endpoint_readable,
-	               endpoint, error);
-	if (status)
-		endpoint_close(endpoint);
-	else
-		*opened = endpoint;
-	return status;
-}
-
 uint16_t transport_next_port(struct transport *transport, struct port_range ports)
 {
 	return (uint16_t)(ports.first + transport->ports_tried++ % port_count(ports));
 }
 
-const struct transport_info *endpoint_info(const struct endpoint *endpoint)
+int transport_add_endpoint(struct transport *transport, struct endpoint *endpoint,
+                           struct error *error)
 {
-	return &endpoint->transport->info;
+	transport->endpoint_count++;
+	return watch(transport, &endpoint->readable, endpoint->wait_fd, on_endpoint_readable,
+	             endpoint, error);
 }
 
-const struct blob *endpoint_address(const struct endpoint *endpoint)
+void transport_expect(struct transport *transport)
 {
-	return &endpoint->address;
-}
-
-int endpoint_connect(struct endpoint *endpoint, const struct blob *address,
-                     const union socket_address *remote, struct error *error)
-{
-	return endpoint->transport->driver->connect(endpoint, address, remote, error);
-}
-
-void endpoint_close(struct endpoint *endpoint)
-{
-	struct registration *registration, *following;
-	struct transfer *transfer, *next;
-	struct transport *transport;
-	uintptr_t closed = (uintptr_t)endpoint;
-	struct loose *loose;
-
-	if (!endpoint)
-		return;
-	transport = endpoint->transport;
-	loose = endpoint->loose;
-	transport->endpoint_count--;
-	pinning_remove_endpoint(transport);
-	transport->in_flight -= endpoint->in_flight;
-	event_del(&endpoint->readable);
-	DL_FOREACH_SAFE2(endpoint->registrations, registration, following, endpoint_next)
-		registration_close(registration);
-	transport->driver->close_endpoint(endpoint);
-
-	/* The queue is shared, and may still name transfers that are about to be reused. */
-	transport->driver->progress(transport, true);
-	DL_FOREACH_SAFE(transport->finished, transfer, next)
-		if ((uintptr_t)transfer->endpoint == closed)
-			DL_DELETE(transport->finished, transfer);
-	loose_free(loose);
-}
-
-int endpoint_import_key(struct endpoint *endpoint, const struct blob *packed, uint64_t *key)
-{
-	return endpoint->transport->driver->import_key(endpoint, packed, key);
-}
-
-void endpoint_expect(struct endpoint *endpoint)
-{
-	if (endpoint->transport->info.needs_notice)
-		endpoint->transport->expects_until = clock_now() + EXPECT_TIME;
-}
-
-size_t endpoint_size_limit(const struct endpoint *endpoint)
-{
-	return endpoint->size_limit;
-}
-
-size_t endpoint_read_limit(const struct endpoint *endpoint, size_t total)
-{
-	return MAX(endpoint->size_limit, MIN(endpoint->provider_size_limit, total / 2));
-}
-
-int endpoint_post(struct endpoint *endpoint, struct transfer *transfer)
-{
-	struct transport *transport = endpoint->transport;
-	struct registration *local = NULL;
-	int status = 0;
-
-	/*
-	 * Some providers accept any number, and overrun their queues. No limit is shared between
-	 * endpoints, since stalled peers would use it up.
-	 */
-	if (endpoint->in_flight >= endpoint->queue_size)
-		return -EAGAIN;
-	if (is_loose(transport, transfer))
-		status = loose_begin(endpoint, transfer, &local);
-	else if (transport->info.requires_local_mr)
-		status = area_register(transfer->area, transfer->memory, transport, endpoint,
-		                       ACCESS_LOCAL, &local);
-	if (status)
-		return status;
-
-	transfer->endpoint = endpoint;
-	transfer->finished = false;
-	status = transport->driver->post(endpoint, transfer, local);
-	if (status) {
-		if (is_loose(transport, transfer))
-			loose_end(transfer, false);
-		transport->wants_progress = true;
-		return status;
-	}
-	/* A tick is far longer than a transfer takes. */
-	if (transport->needs_polling)
-		transport->expects_until = clock_now() + EXPECT_TIME;
-	endpoint->in_flight++;
-	transport->in_flight++;
-	loop_keep_awake(transport->loop);
-	return 0;
+	transport->expects_until = clock_now() + EXPECT_TIME;
 }

@@ -1,9 +1,11 @@
 /*
  * The one seam to the network: one-sided reads and writes of registered memory.
  *
- * A transport is one provider opened on one card. Each connection has
- * an endpoint of its own on it, because closing an endpoint is the only thing that stops
- * transfers that have begun.
+ * A transport is one provider opened on one card. Each connection has an endpoint of its own on it,
+ * because closing an endpoint is the only thing that stops transfers that have begun. That endpoint
+ * may be a bundle of several (bundle.h).
+ *
+ * All of this is called from the control loop, and calls back there, even if a lane moves the data.
  */
 #pragma once
 
@@ -24,15 +26,22 @@ struct transport_info {
 	uint32_t address_format;
 	char mr_mode[256], caps[256]; /* in hex and by name */
 	bool requires_local_mr, uses_virtual_addressing;
-	bool pins;           /* registered pages must stay where they are */
-	bool needs_guard;    /* see struct transfer */
-	bool needs_notice;   /* see endpoint_expect() */
-	bool carries_tags;   /* see struct transfer */
-	bool unprotected;    /* the other side can reach memory that it has no key for */
-	bool ignores_rights; /* a key for reading can write too */
-	char host[64];       /* the card's numeric IP address, or empty */
+	bool pins;               /* registered pages must stay where they are */
+	bool needs_guard;        /* see struct transfer */
+	bool needs_notice;       /* see endpoint_expect() */
+	bool carries_tags;       /* see struct transfer */
+	bool unprotected;        /* the other side can reach memory that it has no key for */
+	bool ignores_rights;     /* a key for reading can write too */
+	char host[64];           /* the card's numeric IP address, or empty */
+	char interface_host[64]; /* the same, but also for sockets that are kept to a domain */
 	/* What an endpoint takes of the memlock limit. If 0, registrations take nothing either. */
 	uint64_t endpoint_pinned;
+};
+
+/* What the bundles of a client have done on one transport. */
+struct rail_figures {
+	uint64_t read_bytes, written_bytes;
+	uint64_t paths, paths_up;
 };
 
 enum access {
@@ -64,7 +73,7 @@ struct transfer {
 	bool write;
 	struct area *area; /* NULL for loose memory: see loose.c */
 	char *memory;
-	size_t size; /* posting may lower it, if the memory is loose */
+	size_t size; /* posting may lower it */
 	struct remote remote;
 	uint32_t tag; /* unless 0, a write brings it to the target's listener as it lands */
 	/*

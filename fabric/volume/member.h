@@ -11,6 +11,7 @@
 #include "fabric/base/address.h"
 #include "fabric/base/extent_map.h"
 #include "fabric/client/client.h"
+#include "fabric/client/detours.h"
 
 struct member;
 
@@ -50,6 +51,7 @@ struct member {
 	struct handle *handle; /* of the slab, or NULL */
 	struct error problem;
 	struct seat seat;
+	struct detours_text detours; /* as a client was last told */
 
 	const struct membership *all;
 	struct waiter waiter; /* has a `done` while a call is under way */

@@ -91,7 +91,9 @@ int volume_admit(struct volume *volume, struct visitor *visitor, uint64_t number
 	if (member->wipes_answered < pass->mark)
 		return -EAGAIN;
 	pass->mark = 0;
-	*reply = (struct visit_reply){ member->name.text, pass->secret, member->slab };
+	member->detours = link_detours(member->peer->link);
+	*reply = (struct visit_reply){ member->name.text, pass->secret, member->slab,
+		                       *member->detours.text ? member->detours.text : NULL };
 	return pass->secret ? 0 : -ENOMEM;
 }
 

@@ -35,13 +35,17 @@ static void on_state_changed(void *context UNUSED, struct peer *peer)
 		host->explain(ROUTE_UNREACHABLE, peer_status(peer)->last_error.text);
 }
 
-/* A guest gives up early, so that the mount has the rest of its timeout to try. */
+/*
+ * A guest gives up early, so that the mount has the rest of its timeout to try. It drives all cards
+ * from the caller's thread, since a job has a process for each processor.
+ */
 static int get_client(const struct directions *directions, struct client **client,
                       struct error *error)
 {
 	struct fabric_settings fabric = { (char *)directions->provider,
 		                          *directions->domain ? (char *)directions->domain : NULL,
-		                          NULL, MAX(directions->timeout / 3, TIMEOUT_MIN) };
+		                          NULL, MAX(directions->timeout / 3, TIMEOUT_MIN),
+		                          .lanes = 1 };
 	struct way *way;
 	int status;
 

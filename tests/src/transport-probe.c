@@ -87,7 +87,7 @@ static void cards(char **hosts)
 		union socket_address local = address_of(*hosts);
 		struct transport *card;
 
-		if (network_transport(network, 0, &local, &card, &error))
+		if (network_rail_from(network, 0, 0, &local, &card, &error))
 			errx(1, "%s", error.text);
 		printf("%s: %s at %s\n", *hosts, transport_info(card)->domain,
 		       transport_info(card)->host);

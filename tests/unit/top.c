@@ -30,7 +30,7 @@ static char *print(struct peer_rates *rates, size_t count, size_t columns, size_
 	size_t size;
 	FILE *out = open_memstream(&text, &size);
 
-	top_table_print(out, "/mnt", rates, count, columns, lines);
+	top_table_print(out, "/mnt", rates, count, NULL, 0, columns, lines);
 	fclose(out);
 	return text;
 }

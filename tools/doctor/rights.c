@@ -40,7 +40,7 @@ static int open_endpoint(struct route *route, struct network *network, size_t ch
 {
 	struct transport *transport;
 
-	return network_transport(network, choice, &route->local, &transport, error)
+	return network_rail_from(network, choice, 0, &route->local, &transport, error)
 	               ?: endpoint_open(transport, &route->local, (struct port_range){ 0 }, opened,
 	                                error);
 }

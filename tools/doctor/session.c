@@ -27,9 +27,13 @@ bool route_iterate(struct route *route, uint64_t deadline)
 int route_network(struct route *route, const struct fabric_settings *fabric, const char *provider,
                   bool target, struct network **network, size_t *choice, struct error *error)
 {
-	int status =
-		network_open(&route->daemon->loop, fabric,
-	                     route->addresses.addresses[0].any.sa_family, target, network, error);
+	struct fabric_settings one_lane = *fabric;
+	int status;
+
+	/* The checks of fencing need each transfer to have begun when its post returns. */
+	one_lane.lanes = 1;
+	status = network_open(&route->daemon->loop, &one_lane,
+	                      route->addresses.addresses[0].any.sa_family, target, network, error);
 
 	if (status)
 		return status;
@@ -195,7 +199,8 @@ static int attach(struct session *session, struct error *error)
 	int status;
 
 	route->local = socket_local_address(stream_fd(session->stream));
-	status = network_transport(route->network, route->choice, &route->local, &transport, error);
+	status = network_rail_from(route->network, route->choice, 0, &route->local, &transport,
+	                           error);
 	if (!status)
 		status = endpoint_open(transport, &route->local, (struct port_range){ 0 },
 		                       &session->endpoint, error);

@@ -49,7 +49,7 @@ static int find_record(struct job *job, struct error *error)
 static int make_record(struct job *job, const struct config *config, struct error *error)
 {
 	const struct fabric_settings *fabric = &config->fabric;
-	char key[HEX_SIZE(32)];
+	char key[HEX_SIZE(32)], lanes[24] = "auto";
 	uint8_t secret[32];
 
 	if (!config->server.pool)
@@ -59,11 +59,13 @@ static int make_record(struct job *job, const struct config *config, struct erro
 	if (random_fill(secret, sizeof(secret)))
 		return fail(error, -EIO, "cannot get random bytes for a key: %m");
 	hex_encode(key, secret, sizeof(secret));
+	if (fabric->lanes)
+		snprintf(lanes, sizeof(lanes), "%" PRIu64, fabric->lanes);
 	json_decref(job->record);
 	job->record =
 		json_pack("{sssosIsIsb}", "key", key, "options",
-	                  json_sprintf("provider=%s,timeout=%" PRIu64 "ms%s%s", fabric->provider,
-	                               fabric->timeout / MILLISECOND,
+	                  json_sprintf("provider=%s,timeout=%" PRIu64 "ms,lanes=%s%s%s",
+	                               fabric->provider, fabric->timeout / MILLISECOND, lanes,
 	                               fabric->domain ? ",domain=" : "", fabric->domain ?: ""),
 	                  "pool", (json_int_t)config->server.pool, "copies",
 	                  (json_int_t)MAX(config->server.copies, 1), "mounted", !config->no_mount);

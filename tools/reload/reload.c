@@ -22,6 +22,7 @@ static const struct fixed_setting {
 } fixed_settings[] = {
 	{ "provider", BOTH, TEXT(fabric.provider) },
 	{ "domain", BOTH, TEXT(fabric.domain) },
+	{ "lanes", BOTH, VALUE(fabric.lanes) },
 	{ "key_file", BOTH, TEXT(fabric.key_file) },
 	{ "timeout", BOTH, VALUE(fabric.timeout) },
 	{ "cache", COMMAND_MOUNT, VALUE(mount.cache) },

@@ -113,3 +113,28 @@ struct peer_rates *top_rates(const json_t *before, const json_t *now, double sec
 	json_decref(by_name);
 	return rates;
 }
+
+size_t top_lane_rates(const json_t *before, const json_t *now, double seconds,
+                      struct lane_rates *lanes, size_t room)
+{
+	size_t count = MIN(json_array_size(json_object_get(now, "lanes")), room);
+
+	for (size_t i = 0; i < count; i++) {
+		const json_t *earlier = json_array_get(json_object_get(before, "lanes"), i);
+		const json_t *later = json_array_get(json_object_get(now, "lanes"), i);
+		double time = earlier && !has_started_over(earlier, later) ? seconds : NAN;
+
+		lanes[i] = (struct lane_rates){
+			text(later, "name"),
+			text(later, "domain"),
+			number(later, "paths"),
+			number(later, "paths_up"),
+			growth(earlier, later, "read_bytes") / time,
+			growth(earlier, later, "written_bytes") / time,
+			json_object_get(later, "cpu_microseconds")
+				? growth(earlier, later, "cpu_microseconds") / 1e6 / time
+				: NAN,
+		};
+	}
+	return count;
+}

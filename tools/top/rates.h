@@ -30,3 +30,13 @@ struct peer_rates {
 /* Returns an array for the caller to free, or NULL if memory is short. `before` may be NULL. */
 struct peer_rates *top_rates(const json_t *before, const json_t *now, double seconds,
                              size_t *count);
+
+struct lane_rates {
+	const char *name, *domain; /* borrowed likewise */
+	double paths, paths_up;
+	double read_rate, write_rate, load; /* the last in processors. NAN as above */
+};
+
+/* Fills in at most `room`, and returns how many. */
+size_t top_lane_rates(const json_t *before, const json_t *now, double seconds,
+                      struct lane_rates *lanes, size_t room);

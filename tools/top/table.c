@@ -185,8 +185,25 @@ static size_t print_repairs(FILE *out, const struct peer_rates *peers, size_t co
 	return used;
 }
 
+static void print_lane(FILE *out, const struct lane_rates *lane, size_t columns)
+{
+	struct error line;
+
+	error_format(&line, "lane %s on %s: %.0f of %.0f paths up", lane->name, lane->domain,
+	             lane->paths_up, lane->paths);
+	if (!isnan(lane->read_rate))
+		error_format(&line, "%s, read %s/s, write %s/s", line.text,
+		             format_bytes(lane->read_rate).text,
+		             format_bytes(lane->write_rate).text);
+	if (!isnan(lane->load))
+		error_format(&line, "%s, %.0f%% CPU", line.text, 100 * lane->load);
+	terminal_print(out, line.text, columns);
+	fputc('\n', out);
+}
+
 void top_table_print(FILE *out, const char *title, struct peer_rates *peers, size_t count,
-                     size_t columns, size_t lines)
+                     const struct lane_rates *lanes, size_t lane_count, size_t columns,
+                     size_t lines)
 {
 	size_t shown = count;
 	struct layout layout;
@@ -196,6 +213,10 @@ void top_table_print(FILE *out, const char *title, struct peer_rates *peers, siz
 	if (lines < 3)
 		return;
 	lines -= print_repairs(out, peers, count, columns, (lines - 3) / 2);
+	lane_count = MIN(lane_count, (lines - 3) / 2);
+	for (size_t i = 0; i < lane_count; i++)
+		print_lane(out, &lanes[i], columns);
+	lines -= lane_count;
 	if (count > lines - 2) {
 		qsort(peers, count, sizeof(*peers), compare_interest);
 		shown = lines - 3;

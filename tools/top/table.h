@@ -10,4 +10,5 @@
  * it sorts them, so that the sick and the busy ones do.
  */
 void top_table_print(FILE *out, const char *title, struct peer_rates *peers, size_t count,
-                     size_t columns, size_t lines);
+                     const struct lane_rates *lanes, size_t lane_count, size_t columns,
+                     size_t lines);

@@ -57,6 +57,9 @@ static int print_table(const struct top *top, FILE *out, size_t columns, size_t 
 	const json_t *staging = json_object_get(top->now.info, "staging");
 	size_t count;
 	struct peer_rates *peers = top_rates(top->before.info, top->now.info, seconds, &count);
+	struct lane_rates lanes[RAILS_MAX];
+	size_t lane_count =
+		top_lane_rates(top->before.info, top->now.info, seconds, lanes, RAILS_MAX);
 	struct error title;
 
 	if (!peers)
@@ -65,7 +68,7 @@ static int print_table(const struct top *top, FILE *out, size_t columns, size_t 
 	             json_integer_value(json_object_get(staging, "pending")),
 	             json_integer_value(json_object_get(staging, "slots")),
 	             provider ? provider : "?", reading.path);
-	top_table_print(out, title.text, peers, count, columns, lines);
+	top_table_print(out, title.text, peers, count, lanes, lane_count, columns, lines);
 	free(peers);
 	return 0;
 }

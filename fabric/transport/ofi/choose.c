@@ -3,7 +3,9 @@
 
 #include <arpa/inet.h>
 #include <inttypes.h>
+#include <search.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* Below this, efa emulates RDMA on cards that have it. The ABI is still that of 1.15. */
@@ -64,16 +66,21 @@ static bool fits(const struct fi_info *info, const struct quirks *wanted, int fa
 	return !(quirks->flags & QUIRK_SOCKETS) || (source && source->sa_family == family);
 }
 
-union socket_address ofi_card_address(const struct fi_info *info)
+static union socket_address ip_address_of(const struct fi_info *info)
 {
 	union socket_address address = { .v6 = { 0 } };
 	bool is_ip = info->addr_format == FI_SOCKADDR || info->addr_format == FI_SOCKADDR_IN ||
 	             info->addr_format == FI_SOCKADDR_IN6;
 
-	if (is_ip && info->src_addr && info->src_addrlen <= sizeof(address) &&
-	    !(quirks_by_info(info)->flags & QUIRK_SOCKETS))
+	if (is_ip && info->src_addr && info->src_addrlen <= sizeof(address))
 		memcpy(&address, info->src_addr, info->src_addrlen);
 	return address;
+}
+
+union socket_address ofi_card_address(const struct fi_info *info)
+{
+	return quirks_by_info(info)->flags & QUIRK_SOCKETS ? (union socket_address){ .v6 = { 0 } }
+	                                                   : ip_address_of(info);
 }
 
 static int pick(const struct fi_info *list, const struct transport_request *request,
@@ -86,7 +93,7 @@ static int pick(const struct fi_info *list, const struct transport_request *requ
 		union socket_address card = ofi_card_address(info);
 
 		if (!fits(info, wanted, request->family) ||
-		    (request->card && !same_host(request->card, &card)))
+		    (request->card && !socket_address_same_host(request->card, &card)))
 			continue;
 		if (!request->domain || !strcmp(request->domain, info->domain_attr->name)) {
 			*picked = ofi.dupinfo(info);
@@ -108,31 +115,80 @@ static int pick(const struct fi_info *list, const struct transport_request *requ
 	            request->name);
 }
 
-int ofi_choose(const struct transport_request *request, struct fi_info **info, struct error *error)
+/* Leaves `*list` NULL if there is nothing. */
+static int list_infos(const struct transport_request *request, struct fi_info **list,
+                      struct error *error)
 {
 	const struct quirks *wanted = wanted_row(request);
 	struct fi_info *hints =
 		wanted ? make_hints(wanted->provider, wanted)
 		       : make_hints(request->name, quirks_by_provider(request->name));
-	struct fi_info *list = NULL;
-	uint32_t api = MIN(ofi.version, API_WANTED);
 	int status;
 
+	*list = NULL;
 	if (!hints)
 		return fail(error, -ENOMEM, "out of memory");
-	status = ofi.getinfo(api, NULL, NULL, 0, hints, &list);
+	status = ofi.getinfo(MIN(ofi.version, API_WANTED), NULL, NULL, 0, hints, list);
+	ofi.freeinfo(hints);
 	if (!status || status == -FI_ENODATA)
-		status = pick(list, request, info, error);
-	else
-		status = fail(error, ofi_errno(status), "provider %s: fi_getinfo: %s",
-		              request->name, ofi.strerror(-status));
+		return 0;
+	return fail(error, ofi_errno(status), "provider %s: fi_getinfo: %s", request->name,
+	            ofi.strerror(-status));
+}
+
+int ofi_choose(const struct transport_request *request, struct fi_info **info, struct error *error)
+{
+	struct fi_info *list;
+	int status = list_infos(request, &list, error) ?: pick(list, request, info, error);
+
 	if (!status && (quirks_by_info(*info)->flags & QUIRK_PACKET_POOLS)) {
 		(*info)->tx_attr->size = MIN((*info)->tx_attr->size, PACKETS_TO_SEND);
 		(*info)->rx_attr->size = MIN((*info)->rx_attr->size, PACKETS_TO_RECEIVE);
 	}
 	ofi.freeinfo(list);
-	ofi.freeinfo(hints);
 	return status;
+}
+
+static int compare_names(const void *left, const void *right)
+{
+	return strverscmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+static bool is_loopback(const struct fi_info *info)
+{
+	union socket_address address = ip_address_of(info);
+
+	return address.any.sa_family && socket_address_is_loopback(&address);
+}
+
+/* In order of name, so that the cards of two hosts pair up. Loopback counts only if it is alone. */
+int ofi_list_cards(const struct transport_request *request, char names[DOMAIN_TEXT_MAX],
+                   struct error *error)
+{
+	const char *found[RAILS_MAX];
+	struct fi_info *list = NULL, *first = NULL;
+	size_t count = 0, size = 0;
+	int status = ofi_load(error) ?: list_infos(request, &list, error) ?: pick(list, request, &first, error);
+
+	if (status) {
+		if (list)
+			ofi.freeinfo(list);
+		return status;
+	}
+	for (const struct fi_info *info = list; info && count < RAILS_MAX; info = info->next) {
+		const char *name = info->domain_attr->name;
+
+		if (fits(info, wanted_row(request), request->family) && !is_loopback(info))
+			lsearch(&name, found, &count, sizeof(*found), compare_names);
+	}
+	if (!count)
+		found[count++] = first->domain_attr->name;
+	qsort(found, count, sizeof(*found), compare_names);
+	for (size_t i = 0; i < count && size + strlen(found[i]) + 1 < DOMAIN_TEXT_MAX; i++)
+		size += (size_t)sprintf(names + size, "%s%s", i ? "+" : "", found[i]);
+	ofi.freeinfo(first);
+	ofi.freeinfo(list);
+	return 0;
 }
 
 struct flag_name {
@@ -220,6 +276,8 @@ void ofi_describe(const struct fi_info *info, const struct transport_request *re
 	to->pins = !sockets;
 	to->ignores_rights = ignores_rights(info, quirks);
 	describe_host(to->host, sizeof(to->host), ofi_card_address(info));
+	if (!sockets || request->domain)
+		describe_host(to->interface_host, sizeof(to->interface_host), ip_address_of(info));
 	to->needs_notice = quirks->flags & QUIRK_SILENT_WAIT;
 	/* Under FI_RX_CQ_DATA each would use up a posted receive, and we post none. */
 	to->carries_tags = info->domain_attr->cq_data_size >= sizeof(uint32_t) &&

@@ -39,6 +39,14 @@ static int open_objects(struct ofi_transport *transport, struct error *error)
 	return 0;
 }
 
+/* efa's domains have a suffix that its devices lack. */
+static const char *device_name(const struct fi_info *info)
+{
+	return info->nic && info->nic->device_attr && info->nic->device_attr->name
+	               ? info->nic->device_attr->name
+	               : info->domain_attr->name;
+}
+
 static int open_transport(const struct transport_request *request, const struct log *log,
                           struct transport **opened, struct error *error)
 {
@@ -67,6 +75,8 @@ static int open_transport(const struct transport_request *request, const struct 
 	transport->base.wait_fd = -1;
 	transport->base.target = request->target;
 	transport->base.card = ofi_card_address(info);
+	if (request->domain)
+		card_find_near(device_name(info), &transport->base.near);
 	if (transport->quirks->flags & QUIRK_SMALL_REGISTRATIONS)
 		transport->base.registration_max = REGISTRATION_MAX;
 	transport->scratch = (struct area){ .memory = &transport->scratch_byte, .size = 1 };
@@ -93,6 +103,7 @@ static int open_transport(const struct transport_request *request, const struct 
 const struct driver ofi_driver = {
 	.open = open_transport,
 	.close = close_transport,
+	.list_cards = ofi_list_cards,
 	.progress = ofi_progress,
 	.arm = ofi_arm,
 	.wake = ofi_wake,

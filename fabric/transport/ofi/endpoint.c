@@ -150,9 +150,10 @@ int ofi_open_endpoint(struct transport *base, const union socket_address *local,
 	ofi.freeinfo(info);
 
 	if (status == -FI_EADDRINUSE && ports.first)
-		return fail(error, -EADDRINUSE,
-		            "all of data_ports %u-%u are in use: each connection needs one",
-		            ports.first, ports.last);
+		return fail(
+			error, -EADDRINUSE,
+			"all of data_ports %u-%u are in use: each path of a connection needs one",
+			ports.first, ports.last);
 	if (status)
 		return fail(error, ofi_errno(status), "provider %s: cannot open an endpoint: %s%s",
 		            base->info.name, ofi.strerror(-status),

@@ -227,6 +227,8 @@ void ofi_links_close(struct ofi_endpoint *endpoint);
 void ofi_progress(struct transport *base, bool drain);
 bool ofi_arm(struct transport *base);
 void ofi_wake(struct endpoint *base);
+int ofi_list_cards(const struct transport_request *request, char names[DOMAIN_TEXT_MAX],
+                   struct error *error);
 int ofi_open_endpoint(struct transport *base, const union socket_address *local,
                       struct port_range ports, struct endpoint **opened, struct error *error);
 int ofi_connect(struct endpoint *base, const struct blob *address,

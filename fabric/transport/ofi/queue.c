@@ -150,8 +150,8 @@ static void finish(struct transport *transport, void *context, int status)
 static void take_entry(struct transport *transport, const struct fi_cq_data_entry *entry)
 {
 	transport->signalled = transport->target;
-	if (transport->landed && (entry->flags & FI_REMOTE_CQ_DATA))
-		transport->landed(transport->listener, (uint32_t)entry->data);
+	if (transport->target && (entry->flags & FI_REMOTE_CQ_DATA))
+		transport_note_tag(transport, (uint32_t)entry->data);
 	else
 		finish(transport, entry->op_context, 0);
 }

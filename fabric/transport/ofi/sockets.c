@@ -23,7 +23,7 @@ static bool matches(union socket_address found, const union socket_address *want
 	if (found.any.sa_family != wanted->any.sa_family ||
 	    socket_address_port(&found) != socket_address_port(wanted))
 		return false;
-	return socket_address_is_wildcard(wanted) || same_host(&found, wanted);
+	return socket_address_is_wildcard(wanted) || socket_address_same_host(&found, wanted);
 }
 
 static bool belongs_to(const struct ofi_endpoint *endpoint, int fd, bool outgoing_too)

@@ -26,10 +26,14 @@ static void add_name(struct error *list, const char *name)
 /* UCX calls a card's port mlx5_0:1. The card's name alone, as verbs has it, means every port. */
 static bool in_domain(const char *device, const char *domain)
 {
-	size_t size = domain ? strlen(domain) : 0;
-
-	return !domain ||
-	       (!strncmp(device, domain, size) && (!device[size] || device[size] == ':'));
+	for (size_t size; domain; domain += size + 1) {
+		size = strcspn(domain, "+");
+		if (!strncmp(device, domain, size) && (!device[size] || device[size] == ':'))
+			return true;
+		if (!domain[size])
+			return false;
+	}
+	return true;
 }
 
 /* A line such as "# resource 0 : md 0 dev 0 flags -- tcp/lo". */

@@ -1,4 +1,4 @@
-#include "fabric/client/probe.h"
+#include "fabric/transport/probe.h"
 
 #include <errno.h>
 

@@ -1,0 +1,35 @@
+#include "fabric/client/detours.h"
+
+#include <stdio.h>
+#include <string.h>
+
+struct detours_text detours_format(const struct detours *detours)
+{
+	struct detours_text all = { "" };
+	char *end = all.text;
+
+	for (unsigned i = 0; i < detours->count; i++)
+		end = stpcpy(stpcpy(end, i ? "," : ""),
+		             socket_address_format(&detours->addresses[i]).text);
+	return all;
+}
+
+struct detours detours_parse(const char *text)
+{
+	struct detours detours = { 0 };
+	struct detours_text copy;
+
+	snprintf(copy.text, sizeof(copy.text), "%s", text ?: "");
+	for (char *rest = copy.text; rest && detours.count < DETOURS_MAX;) {
+		struct resolution found;
+		struct address address;
+		struct error ignored;
+
+		if (address_parse(strsep(&rest, ","), &address, &ignored))
+			continue;
+		resolve(&address, false, &found);
+		if (!found.status)
+			detours.addresses[detours.count++] = found.addresses[0];
+	}
+	return detours;
+}
