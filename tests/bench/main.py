@@ -25,6 +25,7 @@ import suite_everyday
 import suite_extents
 import suite_files
 import suite_io
+import suite_lanes
 import suite_links
 import suite_members
 import suite_neighbour
@@ -57,6 +58,7 @@ SUITES: dict[str, Callable[[Workspace, ExitStack], list[report.Target]]] = {
     "volume": suite_volume.run,
     "copies": suite_copies.run,
     "links": suite_links.run,
+    "lanes": suite_lanes.run,
     "members": suite_members.run,
     "compare": suite_compare.run,
     "compare-client": suite_compare.run_client,

@@ -1,6 +1,7 @@
 """Private networks, whose counters hold no other traffic and whose links can be capped."""
 
 import os
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,6 +47,14 @@ def _configure(workspace: Workspace, host: Host, *commands: str) -> None:
     workspace.run([*host.enter, "sh", "-ec", "; ".join(commands)])
 
 
+def _cap(rate: int) -> str:
+    return f"root tbf rate {rate}bps burst {BURST} latency 100ms"
+
+
+def _until_up(name: str) -> str:
+    return f"until ip link show {name} | grep -q 'state UP'; do sleep 0.05; done"
+
+
 def hub(workspace: Workspace, stack: ExitStack) -> Host:
     host = _namespace(workspace, stack, "10.0.0.1")
     # A bridge with no port counts as not running.
@@ -58,11 +67,24 @@ def hub(workspace: Workspace, stack: ExitStack) -> Host:
 def spoke(workspace: Workspace, stack: ExitStack, center: Host, number: int, rate: int) -> Host:
     """Its link to the hub carries `rate` bytes a second each way."""
     host = _namespace(workspace, stack, f"10.0.0.{number + 1}")
-    cap = f"root tbf rate {rate}bps burst {BURST} latency 100ms"
+    cap = _cap(rate)
     _configure(workspace, center,
                f"ip link add to{number} mtu 9000 master hub up type veth "
                f"peer name eth0 mtu 9000 netns {host.pid}", f"tc qdisc add dev to{number} {cap}")
     _configure(workspace, host, f"ip address add {host.address}/24 dev eth0",
-               "ip link set eth0 up", f"tc qdisc add dev eth0 {cap}",
-               "until ip link show eth0 | grep -q 'state UP'; do sleep 0.05; done")
+               "ip link set eth0 up", f"tc qdisc add dev eth0 {cap}", _until_up("eth0"))
     return host
+
+
+def cards(workspace: Workspace, stack: ExitStack, rates: Sequence[int]) -> tuple[Host, Host]:
+    """A server and a client, with a link of its own for each rate."""
+    ends = server, client = [_namespace(workspace, stack, f"10.1.0.{end}") for end in (1, 2)]
+    for card, rate in enumerate(rates):
+        _configure(workspace, server, f"ip link add card{card} mtu 9000 type veth "
+                   f"peer name card{card} mtu 9000 netns {client.pid}")
+        for end, host in enumerate(ends, 1):
+            _configure(workspace, host, f"ip address add 10.1.{card}.{end}/24 dev card{card}",
+                       f"ip link set card{card} up", f"tc qdisc add dev card{card} {_cap(rate)}")
+        for host in ends:
+            _configure(workspace, host, _until_up(f"card{card}"))
+    return server, client

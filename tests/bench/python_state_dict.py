@@ -46,11 +46,14 @@ class Side:
     def __init__(self, sends, pipe, folder, size, port, contenders):
         self.sends, self.pipe, self.tensors = sends, pipe, state_dict(size)
         if "dmafs" in contenders and sends:
-            self.server = dmafs.Server(listen="127.0.0.1:0", provider="tcp")
-            self.server.expose_tensors("live", self.tensors)
-            pipe.send(self.server.address)
+            self.server, self.wide = (
+                dmafs.Server(listen="127.0.0.1:0", provider="tcp", lanes=lanes) for lanes in (1, 2))
+            for server in self.server, self.wide:
+                server.expose_tensors("live", self.tensors)
+                pipe.send(server.address)
         elif "dmafs" in contenders:
-            self.peer = dmafs.connect(pipe.recv(), provider="tcp")
+            self.peer, self.wide = (dmafs.connect(pipe.recv(), provider="tcp", lanes=lanes)
+                                    for lanes in (1, 2))
         if "gloo" in contenders:
             os.environ["GLOO_SOCKET_IFNAME"] = "lo"
             dist.init_process_group("gloo", f"file://{folder}/gloo", world_size=2,
@@ -73,6 +76,10 @@ class Side:
         """What each move costs once the tensors are exposed, even after they have changed."""
         if not self.sends:
             self.peer.load_tensors("live", into=self.tensors)
+
+    def load_on_lanes(self):
+        if not self.sends:
+            self.wide.load_tensors("live", into=self.tensors)
 
     def isend_and_irecv(self):
         start = partial(dist.isend, dst=1) if self.sends else partial(dist.irecv, src=0)
@@ -109,6 +116,7 @@ class Side:
 WAYS = {
     ("dmafs", "expose_tensors, load_tensors"): Side.expose_and_load,
     ("dmafs", "load_tensors alone"): Side.load_alone,
+    ("dmafs", "the same, with lanes=2"): Side.load_on_lanes,
     ("gloo", "isend, irecv"): Side.isend_and_irecv,
     ("gloo", "broadcast"): Side.broadcast,
     ("redis", "pipelined SET, GET"): Side.set_and_get,
@@ -164,6 +172,7 @@ def main(folder, size, rounds, *contenders):
                 for way in WAYS if way[0] in contenders}
         interleave("", runs, 1)
         samples = interleave("", runs, int(rounds))
+        pipe.send(None)
         versions = f"Python {sys.version.split()[0]}, torch {torch.__version__}"
         if port:
             versions += (f", Redis {side.redis.info()['redis_version']} with no persistence, "

@@ -1,6 +1,7 @@
 """Whether one file gets the sum of its members' links, each of which is capped."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from statistics import median
 
@@ -27,23 +28,28 @@ CASES = {
 }
 
 
+def shares_of_sum(workspace: Workspace, filesystem: Dmafs, size: int, rate: int,
+                  flags: str = "") -> dict[str, float]:
+    """Each case's share of `rate`, on mounts with those flags."""
+    filesystem.load([replace(Dmafs.DEFAULT, mount_flags=flags)])
+
+    def once(workload: Workload, setting: Setting) -> float:
+        with filesystem.mount(replace(setting, mount_flags=flags)) as mount:
+            sample = run_fio(workspace, workload, mount, setting.access, workspace.options.seconds,
+                             Files([DATA], size))
+        return sample.moved / sample.seconds / rate
+
+    runs = {name: partial(once, *case) for name, case in CASES.items()}
+    return {name: median(shares) for name, shares in interleave(
+        f"Links of {rate // 10**6} MB/s in all", runs, workspace.options.rounds).items()}
+
+
 def _measure(workspace: Workspace, stack: ExitStack, count: int) -> dict[str, float]:
-    """Each case's share of the sum."""
     hub = network.hub(workspace, stack)
     members = [network.spoke(workspace, stack, hub, index + 1, RATE) for index in range(count)]
     size = min(count * SHARE, workspace.options.size)
-    volume = Volume(workspace, stack, size, 2 * SHARE, hub, members)
-    volume.load([Dmafs.DEFAULT])
-
-    def once(workload: Workload, setting: Setting) -> float:
-        with volume.mount(setting) as mount:
-            sample = run_fio(workspace, workload, mount, setting.access, workspace.options.seconds,
-                             Files([DATA], size))
-        return sample.moved / sample.seconds / (count * RATE)
-
-    runs = {name: partial(once, *case) for name, case in CASES.items()}
-    return {name: median(shares) for name, shares in
-            interleave(f"{count} capped links", runs, workspace.options.rounds).items()}
+    return shares_of_sum(workspace, Volume(workspace, stack, size, 2 * SHARE, hub, members), size,
+                         count * RATE)
 
 
 def run(workspace: Workspace, _stack: ExitStack) -> list[Target]:

@@ -22,10 +22,17 @@ def lines_of(prefix, subject):
             if key != "name" and not isinstance(value, (dict, list))]
 
 
+def steady(lines):
+    """A lane's time moves on between two readings."""
+    return [re.sub(r"(cpu_microseconds: )\d+$", r"\1", line) for line in lines]
+
+
 lines = lines_of("", info) + lines_of("staging.", info["staging"])
+for lane in info["lanes"]:
+    lines += lines_of(f"lane.{lane['name']}.", lane)
 for peer in info["peers"]:
     lines += lines_of(f"peer.{shown(peer['name'])}.", peer)
-assert lines == (mount / ".info").read_text("utf-8").splitlines(), lines
+assert steady(lines) == steady((mount / ".info").read_text("utf-8").splitlines()), lines
 
 samples = {}
 for line in (mount / ".metrics").read_text("utf-8").splitlines():
@@ -37,6 +44,12 @@ for line in (mount / ".metrics").read_text("utf-8").splitlines():
 for key, metric in {"size": "size_bytes", "pinned": "pinned", "slots": "slots",
                     "free": "free_slots", "pending": "pending_slots"}.items():
     assert samples[f"dmafs_staging_{metric}"] == info["staging"][key], key
+
+for lane in info["lanes"]:
+    label = f'{{lane="{lane["name"]}"}}'
+    for key in "paths", "paths_up", "read_bytes_total", "written_bytes_total":
+        assert samples[f"dmafs_lane_{key}{label}"] == lane[key.removesuffix("_total")], key
+    assert 0 <= samples[f"dmafs_lane_cpu_seconds_total{label}"] - lane["cpu_microseconds"] / 1e6 < 1
 
 for peer in info["peers"]:
     name = peer["name"].replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n")

@@ -6,7 +6,8 @@ VERBS_TESTS := verbs/auto-picks-verbs verbs/reads-are-one-sided verbs/freed-pool
 	verbs/card-refuses-a-reader data/two-mounts cli/read-only faults/restart-gives-estale \
 	verbs/library-hears-of-a-write verbs/library-leaves-mpi-alone verbs/examples-need-no-variable \
 	verbs/readme-on-two-hosts verbs/unpinnable-files-are-served coherence/no-faults \
-	coherence/shared-mappings-need-no-option verbs/run-goes-direct verbs/volume-round-trip
+	coherence/shared-mappings-need-no-option verbs/run-goes-direct verbs/volume-round-trip \
+	verbs/two-cards-carry-data
 VERBS_TIME_SCALE ?= 10
 
 .PHONY: check-verbs
