@@ -109,6 +109,7 @@ static int run(const struct config *config, const char *path, struct error *erro
 	if (!status)
 		loop_run(loop);
 	daemon_stopping(&mount.daemon);
+	fs_stop(mount.fs);
 	client_destroy(mount.client);
 	fs_unmount(mount.fs);
 	reload_destroy(&mount.reload);
