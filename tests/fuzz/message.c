@@ -123,7 +123,7 @@ static void check_ranges(const json_t *json)
 
 	if (decoded(wire_extent_decode(json, &extent))) {
 		REQUIRE(extent.size <= OFFSET_MAX && extent.address + extent.size > extent.address);
-		REQUIRE(is_blob(&extent.key));
+		REQUIRE(extent.placement.count ? !extent.key.size : is_blob(&extent.key));
 		if (extent.placement.count)
 			check_placement(&extent);
 		require_echo(json, wire_extent_encode(&extent));
