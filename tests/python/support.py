@@ -25,7 +25,7 @@ def wait_until_blocked(thread, under=None):
     """Until the thread is in a call of the library, and in one that `under` has made."""
     def is_blocked():
         frame = sys._current_frames()[thread.ident]
-        return (frame.f_code.co_qualname in ("Handle.call", "_poll_events")
+        return (frame.f_code.co_qualname in ("Handle.call", "Handle._finish", "_poll_events")
                 and under in (None, frame.f_back.f_code.co_name))
 
     wait_for(is_blocked)

@@ -114,3 +114,34 @@ def test_closing_ends_the_tasks_that_wait(server, peer):
             await on_server
 
     asyncio.run(main())
+
+
+@pytest.mark.parametrize("step", ["the start", "the reaping"])
+def test_a_signal_at_the_worst_moment_leaves_nothing(server, peer, monkeypatch, step):
+    server.expose("data", b"abc")
+    call, raised = dmafs._handle.Handle.call, []
+
+    def fail_once(*_):
+        raised.append(True)
+        monkeypatch.undo()
+        raise TimeoutError
+
+    def call_and_fail(handle, function, *arguments):
+        call(handle, function, *arguments)
+        if function is dmafs._library.lib.dmafs_queue_read or "lambda" in repr(function):
+            fail_once()
+
+    async def read(file):
+        asyncio.get_running_loop().set_exception_handler(lambda *_: task.cancel())
+        if step == "the start":
+            monkeypatch.setattr(dmafs._handle.Handle, "call", call_and_fail)
+        else:
+            monkeypatch.setattr(dmafs._asyncio, "outcomes", fail_once)
+        task = asyncio.create_task(file.readinto_at_async(bytearray(3), 0))
+        await asyncio.wait([task])
+        assert raised and (task.cancelled() or task.exception())
+        assert await file.readinto_at_async(bytearray(3), 0) == 3
+        assert not peer._dialer.connection().loop_queue()._memory
+
+    with peer.open("data") as file:
+        asyncio.run(read(file))

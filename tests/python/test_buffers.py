@@ -2,6 +2,8 @@
 
 import errno
 import gc
+import mmap
+import signal
 import weakref
 
 import dmafs
@@ -81,3 +83,18 @@ def test_announcements_and_updates_end_waits(server, peer):
     with buffer.updating():
         assert file.wait(second, timeout=0) is None
     assert first < second < file.wait(second)
+
+
+def test_the_memory_under_an_array_stays(server):
+    mapping = mmap.mmap(-1, 4096)
+    with server.expose_array("a", numpy.ndarray(4096, "u1", mapping)), pytest.raises(BufferError):
+        mapping.close()
+    mapping.close()
+
+
+def test_ctrl_c_as_an_update_ends_blocks_no_load(server, peer):
+    buffer = server.expose_array("a", numpy.arange(3))
+    buffer._moved = lambda: signal.raise_signal(signal.SIGINT)
+    with pytest.raises(KeyboardInterrupt), buffer.updating():
+        pass
+    assert list(peer.load_array("a", timeout=0.1)) == [0, 1, 2]

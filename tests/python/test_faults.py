@@ -116,6 +116,22 @@ def test_closing_ends_a_blocked_read(stuck, by):
         file.read(3)
 
 
+def test_a_handler_may_close_the_peer_under_a_blocked_close(victim):
+    peer = dmafs.connect(victim.address, timeout=DEADLINE)
+    file = peer.open("data", "r+b")
+    file.write(b"abc")
+    freeze(victim.process)
+
+    def close_and_go_on():
+        peer.close()
+        victim.process.send_signal(signal.SIGCONT)
+
+    with handling_sigint(close_and_go_on), once_blocked(press_ctrl_c):
+        file.close()
+    with pytest.raises(ValueError, match="closed"):
+        peer.stat("data")
+
+
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])
 def test_a_dead_peer_is_an_oserror(victim, fault):
     files = fsspec.filesystem("dmafs", timeout=0.3 * DEADLINE / 30)

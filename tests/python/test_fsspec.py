@@ -68,6 +68,21 @@ def test_a_move_on_one_peer_is_a_rename(fs, url):
     assert (fs.cat(other), fs.find(url)) == (b"abc", [])
 
 
+def test_a_move_removes_only_what_it_has_moved(fs, url):
+    fs.pipe({f"{url}/d/a": b"a", f"{url}/d/old/b": b"b"})
+    before, node = fs.find(url), fs.info(f"{url}/d/a")["ino"]
+    for source, target in ("d/*", "d/old/"), ("d", "d/old"), ("d", "d"):
+        with pytest.raises(OSError, match="into itself"):
+            fs.mv(f"{url}/{source}", f"{url}/{target}", recursive=True)
+        assert fs.find(url) == before
+    fs.mv(f"{url}/d", f"{url}/e", recursive=True, maxdepth=1)
+    assert fs.cat(f"{url}/d/old/b") == b"b"
+    fs.mv(f"{url}/d", f"{url}/out/", recursive=True)
+    assert not fs.exists(f"{url}/d")
+    assert sorted(fs.cat(fs.find(url)).values()) == [b"a", b"b"]
+    assert node in [entry["ino"] for entry in fs.find(url, detail=True).values()]
+
+
 def test_a_copy_onto_itself_loses_nothing(fs, url):
     fs.pipe(url, b"abc")
     with pytest.raises(shutil.SameFileError):

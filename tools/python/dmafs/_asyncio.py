@@ -17,7 +17,7 @@ class Watch:
     """Has the running loop call `callback` while a descriptor is readable, and when it ends."""
 
     def __init__(self, handle: Handle, get_fd: Callable[[Pointer, Pointer], int],
-                 callback: Callable[[], None]) -> None:
+                 callback: Callable[[], object]) -> None:
         self._handle = handle
         self._callback = callback
         self._loop = asyncio.get_running_loop()
@@ -64,12 +64,9 @@ class LoopQueue:
         future = self._futures[number] = asyncio.get_running_loop().create_future()
         try:
             file.call(lambda pointer: self._handle.call(start, pointer, tag(number)))
-        except Exception:
-            self._forget(number)
-            raise
-        try:
             result: int | OSError = await asyncio.shield(future)
-        except asyncio.CancelledError:
+        except (Exception, asyncio.CancelledError, KeyboardInterrupt, SystemExit):
+            # A signal handler may raise just after the start has succeeded.
             await self._cancel(number, future)
             raise
         if isinstance(result, OSError):
@@ -78,26 +75,37 @@ class LoopQueue:
 
     async def _cancel(self, number: int, future: asyncio.Future[int | OSError]) -> None:
         """The caller gets its memory back only when nothing can touch it any more."""
-        with suppress(FileNotFoundError, ValueError):  # It is done, or the queue is closed.
+        try:
             self._handle.call(lib.dmafs_queue_cancel, tag(number))
+        except FileNotFoundError:
+            # It never began, or it has ended. A signal may have cost us its completion.
+            while number in self._futures and self._reap():
+                pass
+            if number in self._futures:
+                self._forget(number)
+                return
+        except ValueError:
+            self._reap()  # The queue is closed.
         while not future.done():
             with suppress(asyncio.CancelledError):
                 await asyncio.shield(future)
 
-    def _reap(self) -> None:
+    def _reap(self) -> bool:
+        """Returns whether there may be more."""
+        count = ffi.new("size_t *")
         try:
-            self._handle.call(self._take_completions)
+            self._handle.call(self._take_completions, count)
         except ValueError:
             self._handle.close()  # This waits for the thread that is closing it.
             for number in list(self._futures):
                 self._forget(number).set_result(OSError(errno.EBADF, "the peer was closed"))
+        return bool(count[0])
 
-    def _take_completions(self, queue: Pointer) -> int:
-        count = ffi.new("size_t *")
+    def _take_completions(self, queue: Pointer, count: Pointer) -> int:
         status: int = lib.dmafs_queue_reap(queue, 0, self._completions, _BATCH, count)
         for number, outcome in outcomes(self._completions, count[0]):
             self._forget(number).set_result(outcome)
-        return 0 if status == -errno.EAGAIN else status
+        return 0 if status in (-errno.EAGAIN, -errno.ENOENT) else status
 
     def _forget(self, number: int) -> asyncio.Future[int | OSError]:
         self._memory.pop(number, None)

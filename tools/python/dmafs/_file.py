@@ -216,15 +216,18 @@ class File(io.RawIOBase):
                timeout: float | None = None) -> Iterator[None]:
         """Holds a lock as fcntl's F_OFD_SETLKW takes it, or raises TimeoutError."""
         handle, kind = self._opened(), lib.DMAFS_LOCK_SHARED if shared else lib.DMAFS_LOCK_EXCLUSIVE
+        arguments = kind, unsigned(offset, "offset"), unsigned(size, "size"), milliseconds(timeout)
+        # A wait that a signal ends may have been granted all the same.
+        refused = False
         try:
-            handle.call(lib.dmafs_lock, kind, unsigned(offset, "offset"), unsigned(size, "size"),
-                        milliseconds(timeout))
-        except BlockingIOError as error:
-            raise TimeoutError(errno.ETIMEDOUT, error.strerror) from None
-        try:
+            try:
+                handle.call(lib.dmafs_lock, *arguments)
+            except BlockingIOError as error:
+                refused = True
+                raise TimeoutError(errno.ETIMEDOUT, error.strerror) from None
             yield
         finally:
-            if not (handle.closed or handle.inherited):
+            if not (refused or handle.closed or handle.inherited):
                 handle.call(lib.dmafs_lock, lib.DMAFS_UNLOCK, offset, size, -1)
 
     async def _run(self, start: Callable[[Pointer, Pointer, Pointer], int], memory: Pointer) -> int:

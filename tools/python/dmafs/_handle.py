@@ -54,6 +54,7 @@ class Handle:
         self._siblings = parent._children if parent else _roots
         self._users: list[int] = []
         self._ending = RLock()
+        self._ender = 0  # the thread that is in the library's call to end it
 
     def create(self, function: Callable[..., int], *arguments: Any) -> None:
         """Calls function([parent,] *arguments, output). If that raises, nothing is left."""
@@ -93,7 +94,8 @@ class Handle:
             return
         token = object()
         _closing[token] = self
-        if self._is_used_by(get_ident()):
+        if self._is_used_by(get_ident()) or any(
+                handle._ender == get_ident() for handle in self._family()):
             # A signal handler has interrupted that use.
             _defer(lambda: _closing.pop(token).close())
             return
@@ -132,8 +134,10 @@ class Handle:
             self.resources.callback(self._tell_watchers)
             try:
                 if pointer:
+                    self._ender = get_ident()
                     check(end(pointer) or 0)
             finally:
+                self._ender = 0
                 self._siblings.discard(self)
                 self.resources.close()
 

@@ -33,7 +33,7 @@ class Space(NamedTuple):
 
 
 def connect(address: str, **options: Option) -> "Peer":
-    """Connects to HOST[:PORT]. The options are provider, domain, key_file and timeout."""
+    """Connects to HOST[:PORT]. The options are provider, domain, lanes, key_file and timeout."""
     dialer = Dialer(address, encode_options(options))
     dialer.connection()
     return Peer(dialer)

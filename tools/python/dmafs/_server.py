@@ -6,7 +6,7 @@ import select
 import sys
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Self
@@ -35,6 +35,21 @@ if TYPE_CHECKING:
 
 # How soon a thread that waits for an event notices that the server is being closed.
 _POLL_MILLISECONDS = 100
+
+
+class _Once:
+    """A call of the library that is made once at most, however signals fall."""
+
+    def __init__(self, function: Callable[[Pointer], int]) -> None:
+        self._function = function
+        self.statuses: list[int] = []
+
+    def __call__(self, pointer: Pointer) -> int:
+        if self.statuses:
+            return 0
+        # No bytecode, and so no signal handler, runs between the call and its record.
+        self.statuses.extend(map(self._function, [pointer]))
+        return self.statuses[0]
 
 
 class Buffer:
@@ -80,16 +95,25 @@ class Buffer:
 
         It waits for no reader, and its end is announced.
         """
-        self._handle.call(lib.dmafs_begin_update)
+        begin, end = _Once(lib.dmafs_begin_update), _Once(lib.dmafs_end_update)
+
+        def finish() -> None:
+            if begin.statuses == [0] and not self._handle.closed:
+                self._handle.call(end)
+
+        # If Ctrl-C cuts the first finish() short, the second keeps loads from waiting for ever.
         try:
-            yield
+            try:
+                self._handle.call(begin)
+                yield
+            finally:
+                if moved := self._moved():
+                    self.withdraw()
+                    raise BufferError(f"{self.name} is withdrawn, because {moved[0]} was given "
+                                      "other memory. Change tensors in place, or expose them again")
+                finish()
         finally:
-            if moved := self._moved():
-                self.withdraw()
-                raise BufferError(f"{self.name} is withdrawn, because {moved[0]} was given other "
-                                  "memory. Change tensors in place, or expose them again")
-            if not self._handle.closed:
-                self._handle.call(lib.dmafs_end_update)
+            finish()
 
 
 @dataclass(frozen=True)
@@ -203,8 +227,15 @@ def _pinned(buffer: BytesLike, writable: bool) -> Iterator[Pointer]:
     while "numpy" in sys.modules and isinstance(owner, sys.modules["numpy"].ndarray):
         guards.append(weakref.ref(owner))
         owner = owner.base
-    with ffi.from_buffer(buffer, require_writable=writable) as memory:
-        yield memory
+    with ExitStack() as stack:
+        if guards and owner is not None:
+            from . import _tensors
+
+            # An array over a tensor's or a mapping's memory does not keep that in its place.
+            stack.enter_context(_tensors.hold({"": owner}))
+            with suppress(TypeError):
+                stack.enter_context(memoryview(owner))
+        yield stack.enter_context(ffi.from_buffer(buffer, require_writable=writable))
 
 
 def _poll_events(server: Pointer, timeout: float) -> None:

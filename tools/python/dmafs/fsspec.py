@@ -146,18 +146,43 @@ class DmafsFileSystem(AbstractFileSystem):  # type: ignore[misc]  # fsspec has n
 
     def mv(self, path1: Any, path2: Any, recursive: bool = False, maxdepth: int | None = None,
            **options: Any) -> None:
-        """Renames, in one step, where a copy and a removal would give the same."""
-        if (isinstance(path1, str) and isinstance(path2, str) and maxdepth is None
-                and not has_magic(path1) and not path2.endswith("/")):
-            (peer, source), (other, target) = self._split(path1), self._split(path2)
-            if (peer.address == other.address and not self.isdir(path2)
-                    and (recursive or not self.isdir(path1))):
-                self._make_parents(path2)
-                peer.rename(source, target)
-                return
-        super().mv(path1, path2, recursive, maxdepth, **options)
+        """Moves what copy() would copy. Within a peer, each file is renamed."""
+        if (isinstance(path1, str) and isinstance(path2, str) and maxdepth is None and recursive
+                and not has_magic(path1) and not path2.endswith("/") and not self.isdir(path2)
+                and self._locate(path1)[0] is self._locate(path2)[0]):
+            self._move(path1, path2)
+            return
+        # fsspec's own mv() looks for the sources again, and so removes some that it has not copied.
+        plan: list[tuple[str, str]] = []
+        self.copy(path1, path2, recursive, maxdepth, plan=plan, **options)
+        directories = {source for source, _ in plan if self.isdir(source)}
+        for source, target in plan:
+            if source in directories and f"{target}/".startswith(f"{source}/"):
+                raise OSError(errno.EINVAL, f"{source} cannot be moved into itself")
+        for source, target in plan:
+            if source in directories:
+                self.makedirs(target, exist_ok=True)
+            else:
+                self._move(source, target)
+        for source in sorted(directories, reverse=True):
+            if recursive and not self.ls(source):
+                self.rmdir(source)
 
-    def cp_file(self, path1: str, path2: str, **_: Any) -> None:
+    def _move(self, source: str, target: str) -> None:
+        (dialer, name), (other, new_name) = self._locate(source), self._locate(target)
+        if dialer is other:
+            self.info(source)
+            self._make_parents(target)
+            Peer(dialer).rename(name, new_name)
+        else:
+            self.cp_file(source, target)
+            self.rm_file(source)
+
+    def cp_file(self, path1: str, path2: str, plan: list[tuple[str, str]] | None = None,
+                **_: Any) -> None:
+        if plan is not None:
+            plan.append((self._strip_protocol(path1), self._strip_protocol(path2)))
+            return
         source = self.info(path1)
         if source["type"] == "directory":
             self.makedirs(path2, exist_ok=True)
