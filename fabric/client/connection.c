@@ -261,8 +261,7 @@ static int read_greeting(struct connection *connection, const message_t *message
 {
 	struct identity *identity = connection->settings.identity;
 	char host[HOST_NAME_MAX + 1] = "";
-	struct attach attach = { .client = identity->id,
-		                 .host = host,
+	struct attach attach = { .host = host,
 		                 .program = program_invocation_short_name,
 		                 .pid = (uint64_t)getpid(),
 		                 .timeout = connection->to->timeout,
@@ -285,6 +284,7 @@ static int read_greeting(struct connection *connection, const message_t *message
 		return status;
 	gethostname(host, sizeof(host));
 	attach.version = MIN(greeting.version, PROTOCOL_VERSION);
+	attach.client = identity->id;
 	attach.attempt = ++identity->attempts;
 	attach.provider = endpoint_info(connection->endpoint)->name;
 	attach.address = *endpoint_address(connection->endpoint);

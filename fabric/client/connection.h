@@ -46,7 +46,7 @@ struct connection_events {
 
 struct connection_settings {
 	const struct destination *destination;
-	struct identity *identity;
+	struct identity *identity; /* or NULL, if `greeted` always gives up */
 	/* It takes the first provider from `first_choice` on that the peer offers, or else the
 	 * first of all. */
 	size_t first_choice, choice_limit; /* and never one from `choice_limit` on */

@@ -388,13 +388,14 @@ void handle_watch(struct handle *handle, uint64_t after, struct waiter *waiter)
 	if (status)
 		waiter_fail(waiter, status);
 	else
-		handle_call(handle,
-		            &(struct request){ OP_WATCH, .watch = { handle_node(handle),
-		                                                    MIN(after, OFFSET_MAX) } },
-		            (struct call_options){ .flags = after ? CALL_NO_DEADLINE : 0,
-		                                   .waiter = waiter,
-		                                   .finish = finish_watch,
-		                                   .context = handle->file });
+		handle_call(
+			handle,
+			&(struct request){ OP_WATCH, .watch = { handle_node(handle),
+		                                                .after = MIN(after, OFFSET_MAX) } },
+			(struct call_options){ .flags = after ? CALL_NO_DEADLINE : 0,
+		                               .waiter = waiter,
+		                               .finish = finish_watch,
+		                               .context = handle->file });
 }
 
 uint64_t handle_seen(const struct handle *handle)

@@ -67,6 +67,7 @@ static void ask_next(void *context)
 		return;
 	timer_start(&search->next, 2 * heartbeat_interval(search->head->timeout));
 	search->contact = *search->head;
+	search->contact.detours.count = 0;
 	if (take_turn(search, &search->contact.address))
 		search->connection = connection_start(&(struct connection_settings){
 			.destination = &search->contact, .events = &events, .context = search });
