@@ -3,22 +3,9 @@
 
 #include <linux/limits.h>
 
-static bool starts_with(const char *name, const char *prefix)
-{
-	return !strncmp(name, prefix, strlen(prefix));
-}
-
-/*
- * Returns 0 for a name in one of tmpfs's namespaces. ACLs and labels are left out: one that is
- * stored but not enforced would mislead, and ls -l stops asking a filesystem that has refused once.
- */
 static int check_name(const struct inode *inode, const char *name)
 {
-	if (!inode->key.peer || !strcmp(name, "security.selinux") ||
-	    !(starts_with(name, "user.") || starts_with(name, "trusted.") ||
-	      starts_with(name, "security.")))
-		return EOPNOTSUPP;
-	return strchr(name, '.')[1] ? 0 : EINVAL;
+	return inode->key.peer ? -xattr_check_namespace(name) : EOPNOTSUPP;
 }
 
 static void reply_bytes(const struct pending *pending, const char *data, size_t size)
@@ -43,7 +30,7 @@ static void reply_names(struct pending *pending, const struct result *result)
 	char names[XATTR_LIST_MAX], *end = names;
 
 	for (const char *at = result->data; at < result->data + result->size; at += strlen(at) + 1)
-		if (trusted || !starts_with(at, "trusted."))
+		if (trusted || strncmp(at, "trusted.", strlen("trusted.")) != 0)
 			end = stpcpy(end, at) + 1;
 	reply_bytes(pending, names, (size_t)(end - names));
 }

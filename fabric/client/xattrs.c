@@ -4,7 +4,24 @@
 
 #include <errno.h>
 #include <linux/limits.h>
+#include <string.h>
 #include <sys/xattr.h>
+
+/*
+ * ACLs and labels are left out: one that is stored but not enforced would mislead, and ls -l stops
+ * asking a filesystem that has refused once.
+ */
+int xattr_check_namespace(const char *name)
+{
+	static const char *const prefixes[] = { "user.", "trusted.", "security." };
+
+	if (!strcmp(name, "security.selinux"))
+		return -EOPNOTSUPP;
+	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
+		if (!strncmp(name, prefixes[i], strlen(prefixes[i])))
+			return name[strlen(prefixes[i])] ? 0 : -EINVAL;
+	return -EOPNOTSUPP;
+}
 
 /* Most nodes have none, and their attributes say so. */
 static bool has_none(struct peer *peer, uint64_t node)

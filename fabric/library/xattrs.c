@@ -7,27 +7,19 @@
 _Static_assert(DMAFS_XATTR_CREATE == XATTR_CREATE && DMAFS_XATTR_REPLACE == XATTR_REPLACE,
                "the flags are passed on as they are");
 
-/* Only what a mount would show: it leaves out ACLs and labels, which nothing enforces. */
-static bool is_in_namespace(const char *name)
-{
-	static const char *const prefixes[] = { "user.", "trusted.", "security." };
-
-	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
-		if (!strncmp(name, prefixes[i], strlen(prefixes[i])))
-			return name[strlen(prefixes[i])] && strcmp(name, "security.selinux") != 0;
-	return false;
-}
-
 static int check_name(const char *name)
 {
+	int status;
+
 	if (!name)
 		return report_failure(-EINVAL, "an extended attribute needs a name");
 	if (!*name || strlen(name) > XATTR_NAME_MAX)
 		return report_failure(-ERANGE, "an extended attribute's name has 1 to %d bytes",
 		                      XATTR_NAME_MAX);
-	if (!is_in_namespace(name))
-		return report_failure(-EOPNOTSUPP,
-		                      "%s is not supported: try a name such as user.NAME", name);
+	status = xattr_check_namespace(name);
+	if (status)
+		return report_failure(status, "%s is not supported: try a name such as user.NAME",
+		                      name);
 	return 0;
 }
 

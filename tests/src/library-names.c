@@ -211,6 +211,10 @@ static void extended_attributes(void)
 	SETXATTR(0, "file", "user.empty", 0, 0);
 	SETXATTR(0, "folder", "user.passing", 3, 0);
 	SETXATTR(-EOPNOTSUPP, "file", "unknown.name", 1, 0);
+	SETXATTR(-EOPNOTSUPP, "file", "user", 1, 0);
+	SETXATTR(-EINVAL, "file", "user.", 1, 0);
+	GETXATTR(-EINVAL, "file", "user.", 10);
+	REMOVEXATTR(-EINVAL, "file", "user.");
 	SETXATTR(-ERANGE, "file", "user." NAME_256, 1, 0);
 	SETXATTR(-EPERM, "link", "user.name", 1, 0);
 	SETXATTR(-ENOENT, "missing", "user.name", 1, 0);
