@@ -2,6 +2,7 @@
 
 #include <ifaddrs.h>
 #include <netdb.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -110,6 +111,16 @@ void resolve(const struct address *address, bool by_name, struct resolution *res
 		socket_address_set_port(found, address->port);
 	}
 	freeaddrinfo(list);
+}
+
+union socket_address socket_address_of(const char *host, uint16_t port)
+{
+	struct address address = { .port = port };
+	struct resolution found;
+
+	snprintf(address.host, sizeof(address.host), "%s", host);
+	resolve(&address, false, &found);
+	return found.status ? (union socket_address){ .v6 = { 0 } } : found.addresses[0];
 }
 
 void socket_end(int fd)

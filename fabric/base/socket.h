@@ -43,6 +43,8 @@ struct resolution {
 
 /* Takes only a numeric address unless `by_name` is set, which may block. */
 void resolve(const struct address *address, bool by_name, struct resolution *result);
+/* It is zero unless the host is a numeric address. */
+union socket_address socket_address_of(const char *host, uint16_t port);
 
 /* Closes the socket for good, even if a child of the program still has a copy of it. */
 void socket_end(int fd);

@@ -217,17 +217,10 @@ static void warn_of_mismatch(const struct connection *connection, const struct g
 static void note_detours(struct connection *connection, const struct greeting *greeting,
                          const struct card_list *cards, const struct path_list *paths)
 {
-	struct address address = connection->to->address;
-	struct resolution found;
-
-	for (size_t i = 0; greeting->anywhere && i < paths->count; i++) {
-		if (paths->cards[i] == CARD_ANY)
-			continue;
-		snprintf(address.host, sizeof(address.host), "%s", cards->hosts[paths->cards[i]]);
-		resolve(&address, false, &found);
-		if (!found.status)
-			connection->path_ends[i] = found.addresses[0];
-	}
+	for (size_t i = 0; greeting->anywhere && i < paths->count; i++)
+		if (paths->cards[i] != CARD_ANY)
+			connection->path_ends[i] = socket_address_of(cards->hosts[paths->cards[i]],
+			                                             connection->to->address.port);
 }
 
 static int open_endpoint(struct connection *connection, const struct greeting *greeting,

@@ -21,15 +21,15 @@ struct detours detours_parse(const char *text)
 
 	snprintf(copy.text, sizeof(copy.text), "%s", text ?: "");
 	for (char *rest = copy.text; rest && detours.count < DETOURS_MAX;) {
-		struct resolution found;
+		union socket_address found;
 		struct address address;
 		struct error ignored;
 
 		if (address_parse(strsep(&rest, ","), &address, &ignored))
 			continue;
-		resolve(&address, false, &found);
-		if (!found.status)
-			detours.addresses[detours.count++] = found.addresses[0];
+		found = socket_address_of(address.host, address.port);
+		if (found.any.sa_family)
+			detours.addresses[detours.count++] = found;
 	}
 	return detours;
 }

@@ -4,31 +4,19 @@
 #include "fabric/transport/driver.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
-
-/* It is zero unless the text is a numeric address. */
-static union socket_address address_of(const char *host)
-{
-	struct address card = { .port = DEFAULT_PORT };
-	struct resolution found;
-
-	snprintf(card.host, sizeof(card.host), "%s", host);
-	resolve(&card, false, &found);
-	return found.status ? (union socket_address){ .v6 = { 0 } } : found.addresses[0];
-}
 
 /* Our address on the route to that host. */
 static union socket_address source_for(const char *host)
 {
-	union socket_address address = address_of(host);
+	union socket_address address = socket_address_of(host, DEFAULT_PORT);
 
 	return address.any.sa_family ? socket_source_for(&address) : address;
 }
 
 static bool has_address(const struct transport *transport, const union socket_address *address)
 {
-	union socket_address own = address_of(transport->info.interface_host);
+	union socket_address own = socket_address_of(transport->info.interface_host, 0);
 
 	return own.any.sa_family && socket_address_same_host(&own, address);
 }
@@ -148,12 +136,13 @@ static size_t find_neighbour(const struct transport *transport, const struct car
                              size_t first)
 {
 	struct subnet subnet;
-	union socket_address own = address_of(transport->info.interface_host);
+	union socket_address own = socket_address_of(transport->info.interface_host, 0);
 
 	if (!own.any.sa_family || !subnet_of(&own, &subnet))
 		return CARD_ANY;
 	for (size_t i = 0; i < cards->count; i++) {
-		union socket_address other = address_of(cards->hosts[(first + i) % cards->count]);
+		union socket_address other =
+			socket_address_of(cards->hosts[(first + i) % cards->count], 0);
 
 		if (subnet_has(&subnet, &other))
 			return (first + i) % cards->count;
