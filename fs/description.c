@@ -181,9 +181,7 @@ struct description *describe_mount(const struct client *client,
 	if (!all)
 		return NULL;
 	describe_self(&all->mount, client_transport(client),
-	              lanes && strcmp(client_transport(client)->domain, "any") != 0
-	                      ? network_domain(network)
-	                      : NULL,
+	              lanes ? network_domain_for(network, client_transport(client)) : NULL,
 	              settings);
 	describe_staging(&all->staging, client_staging(client));
 	all->lanes = all->peers + count;

@@ -418,9 +418,7 @@ static bool give_directions(const struct link *link, struct directions *directio
 	const struct transport_info *transport = endpoint_info(link->endpoint);
 	union socket_address remote =
 		socket_remote_address(stream_fd(connection_stream(self->connection)));
-	/* A fallback goes without a domain that is meant for another provider. */
-	const char *domain =
-		strcmp(transport->domain, "any") ? network_domain(link->network) : NULL;
+	const char *domain = network_domain_for(link->network, transport);
 	struct error ignored;
 
 	snprintf(directions->provider, sizeof(directions->provider), "%s", transport->name);

@@ -281,6 +281,12 @@ const char *network_domain(const struct network *network)
 	return network->domain;
 }
 
+const char *network_domain_for(const struct network *network,
+                               const struct transport_info *transport)
+{
+	return strcmp(transport->domain, "any") != 0 ? network->domain : NULL;
+}
+
 size_t network_count(const struct network *network)
 {
 	return network->count;

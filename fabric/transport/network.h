@@ -27,6 +27,9 @@ void network_close(struct network *network);
 void network_drop(struct network *network, size_t index);
 /* The one in its settings, or NULL. */
 const char *network_domain(const struct network *network);
+/* The same, but NULL for a transport that is not kept to it, such as a fallback. */
+const char *network_domain_for(const struct network *network,
+                               const struct transport_info *transport);
 size_t network_count(const struct network *network);
 /* Its first rail, which stands for the rest. */
 struct transport *network_choice(const struct network *network, size_t index);

@@ -4,7 +4,6 @@
 #include "fabric/transport/driver.h"
 
 #include <errno.h>
-#include <string.h>
 
 /* Our address on the route to that host. */
 static union socket_address source_for(const char *host)
@@ -173,9 +172,8 @@ static int propose_all(const struct pairing *pairing, const struct card_list *ca
 	size_t width = network_width(pairing->network, pairing->choice);
 	/* Clients with fewer cards than the peer share its cards out. */
 	size_t first = cards->count > width ? width * (clock_now() / MICROSECOND % RAILS_MAX) : 0;
-	bool has_cards =
-		network_domain(pairing->network) &&
-		strcmp(network_choice(pairing->network, pairing->choice)->info.domain, "any") != 0;
+	bool has_cards = network_domain_for(
+		pairing->network, &network_choice(pairing->network, pairing->choice)->info);
 
 	for (size_t rail = 0; rail < width; rail++) {
 		int status = get_rail(pairing, rail, source, &transports[rail], error);
