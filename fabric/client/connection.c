@@ -214,8 +214,8 @@ static void warn_of_mismatch(const struct connection *connection, const struct g
 }
 
 /* The control port is on the peer's cards too, if it listens on every address. */
-static void note_detours(struct connection *connection, const struct greeting *greeting,
-                         const struct card_list *cards, const struct path_list *paths)
+static void note_path_ends(struct connection *connection, const struct greeting *greeting,
+                           const struct card_list *cards, const struct path_list *paths)
 {
 	for (size_t i = 0; greeting->anywhere && i < paths->count; i++)
 		if (paths->cards[i] != CARD_ANY)
@@ -245,7 +245,7 @@ static int open_endpoint(struct connection *connection, const struct greeting *g
 	                 ?: pairing_propose(&pairing, &offer->cards, offer->host, paths,
 	                                    &connection->endpoint, error);
 	if (!status)
-		note_detours(connection, greeting, &offer->cards, paths);
+		note_path_ends(connection, greeting, &offer->cards, paths);
 	return status ?: check_descriptors(error);
 }
 

@@ -33,3 +33,23 @@ struct detours detours_parse(const char *text)
 	}
 	return detours;
 }
+
+void relocation_follow(struct relocation *relocation, struct address *dialed,
+                       const struct address *newest)
+{
+	if (!relocation->at_newest)
+		relocation->other = *dialed;
+	relocation->at_newest = true;
+	*dialed = *newest;
+}
+
+void relocation_alternate(struct relocation *relocation, struct address *dialed)
+{
+	struct address next = relocation->other;
+
+	if (!next.port)
+		return;
+	relocation->other = *dialed;
+	relocation->at_newest = !relocation->at_newest;
+	*dialed = next;
+}

@@ -18,10 +18,7 @@ struct session_link {
 	struct identity identity;
 	char instance[INSTANCE_LENGTH_MAX + 1];
 	struct search search;
-	/* A head that has moved may be followed by another volume's where it was, so we try both.
-	 */
-	struct address other_address; /* with port 0 until then */
-	bool at_first_address;
+	struct relocation relocation;
 
 	struct connection *connection; /* past its greeting, or NULL */
 	struct connection *candidate;  /* not yet greeted, or NULL */
@@ -55,7 +52,7 @@ static uint64_t stall_limit(const struct session_link *self)
 	return self->link.settings.timeout / 3;
 }
 
-static void note_detours(struct session_link *self)
+static void refresh_detours(struct session_link *self)
 {
 	if (self->connection && self->link.endpoint && bundle_paths_up(self->link.endpoint))
 		self->destination.detours = connection_find_detours(
@@ -66,7 +63,7 @@ static void close_connection(struct session_link *self)
 {
 	if (!self->connection)
 		return;
-	note_detours(self);
+	refresh_detours(self);
 	failback_stop(self->failback);
 	connection_close(self->connection);
 	self->failback = NULL;
@@ -140,15 +137,6 @@ static void fail_link(struct link *link, int status, const char *why)
 		link_go_down(link, -EHOSTDOWN, why);
 }
 
-static void swap_addresses(struct session_link *self)
-{
-	struct address address = self->destination.address;
-
-	self->destination.address = self->other_address;
-	self->other_address = address;
-	self->at_first_address = !self->at_first_address;
-}
-
 static void on_failed(void *context, struct connection *connection, int status, const char *why)
 {
 	struct session_link *self = context;
@@ -157,9 +145,8 @@ static void on_failed(void *context, struct connection *connection, int status, 
 		close_candidate(self);
 		return;
 	}
-	if (status_of(self)->state == PEER_DOWN && connection == self->candidate &&
-	    self->other_address.port)
-		swap_addresses(self);
+	if (status_of(self)->state == PEER_DOWN && connection == self->candidate)
+		relocation_alternate(&self->relocation, &self->destination.address);
 	if (status == -EAGAIN) {
 		self->first_choice = connection_choice(connection) + 1;
 		self->fell_back = true;
@@ -327,9 +314,7 @@ static void on_head_found(struct search *search, const struct address *address)
 	struct error why;
 
 	error_format(&why, "its members have a new head, at %s", address_format(address).text);
-	if (self->at_first_address)
-		swap_addresses(self);
-	self->destination.address = *address;
+	relocation_follow(&self->relocation, &self->destination.address, address);
 	self->link.back_off = 0;
 	reconnect(self, why.text);
 }
@@ -341,7 +326,7 @@ static void dial(struct link *link)
 	struct session_link *self = session_of(link);
 
 	search_start(&self->search);
-	note_detours(self);
+	refresh_detours(self);
 	if (!self->candidate)
 		self->candidate = connection_start(&(struct connection_settings){
 			&self->destination, &self->identity, self->first_choice, SIZE_MAX,
@@ -430,7 +415,7 @@ static bool give_directions(const struct link *link, struct directions *directio
 
 static struct detours_text detours_of(struct link *link)
 {
-	note_detours(session_of(link));
+	refresh_detours(session_of(link));
 	return detours_format(&session_of(link)->destination.detours);
 }
 
@@ -452,7 +437,6 @@ static int init(struct link *link, const struct peer_settings *settings, struct 
 		                                  .address = settings->address,
 		                                  .pass = settings->pass,
 		                                  detours_parse(settings->detours) };
-	self->at_first_address = true;
 	self->search =
 		(struct search){ &self->destination, self->instance, .found = on_head_found };
 	search_init(&self->search, link->settings.loop);
