@@ -129,7 +129,7 @@ static int launch(struct hearing *hearing, int input, int output, struct error *
 		"srun", "--nodelist", step->node ?: getenv("SLURM_JOB_NODELIST"), "--nodes", count,
 		"--ntasks", count, "--ntasks-per-node=1", "--job-name", name,
 		"--overlap", "--whole", "--mem=0", "--gres=none", "--cpu-bind=none", "--mpi=none",
-		"--no-kill", "--kill-on-bad-exit=0", "--wait=0", "--quiet",
+		"--no-kill", "--kill-on-bad-exit=0", "--wait=0", "--quiet", "--quit-on-interrupt",
 		"--input=all", "--export=ALL", "--chdir=/",
 		self, "job", step->role, hearing->job->mountpoint, NULL,
 	};
