@@ -62,7 +62,7 @@ struct step {
 	const char *doing; /* for a message, as in "cannot start a member" */
 	const char *node;  /* the only one to run on, or NULL */
 	int input;         /* a file that holds what follows the record, or 0 */
-	bool patient;      /* it may take any time */
+	bool patient;      /* it may take any time, while every node keeps speaking */
 	bool stays;        /* its tasks go on after they have answered */
 	/* Or NULL. Is told the sum of the bytes that the tasks have moved. */
 	void (*report)(void *context, uint64_t moved);

@@ -6,13 +6,17 @@
 #include "tools/job/job.h"
 
 #include "fabric/base/array.h"
+#include "fabric/base/thread.h"
 #include "tools/common/daemon.h"
 #include "tools/common/mount_table.h"
 #include "tools/common/progress.h"
 
 #include <errno.h>
 #include <inttypes.h>
+#include <poll.h>
+#include <stdatomic.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -29,6 +33,13 @@ struct connected {
 struct shown {
 	struct progress bar;
 	uint64_t last_line;
+};
+
+/* A task's thread, which tells the leader that it lives even while a disk keeps it waiting. */
+struct heartbeat {
+	pthread_t thread;
+	int stop; /* an eventfd */
+	_Atomic uint64_t moved;
 };
 
 /* What is copied into the volume itself would be lost with it. */
@@ -194,17 +205,25 @@ static int read_pieces(struct plan *plan, struct error *error)
 	return status;
 }
 
-static void tell(void *unused UNUSED, uint64_t moved)
+static void *beat(void *context)
 {
-	static uint64_t last;
+	struct heartbeat *heartbeat = context;
 
-	if (clock_now() < last + PROGRESS_PERIOD_MS * MILLISECOND)
-		return;
-	last = clock_now();
-	say_moved(moved);
+	do
+		say_moved(heartbeat->moved);
+	while (poll(&(struct pollfd){ heartbeat->stop, POLLIN, 0 }, 1, PROGRESS_PERIOD_MS) <= 0);
+	return NULL;
 }
 
-int staging_work(const json_t *record, const char *mountpoint, struct error *error)
+static void note_moved(void *context, uint64_t moved)
+{
+	struct heartbeat *heartbeat = context;
+
+	heartbeat->moved = moved;
+}
+
+static int copy_share(const json_t *record, const char *mountpoint, struct heartbeat *heartbeat,
+                      size_t *count, struct error *error)
 {
 	char *sign = NULL, *local = NULL;
 	struct connected to = { 0 };
@@ -220,15 +239,32 @@ int staging_work(const json_t *record, const char *mountpoint, struct error *err
 		status = read_pieces(&plan, error);
 	if (!status && plan.piece_count)
 		status = connect_to_head(&to, record, mountpoint, local, *sign, error)
-		                 ?: pieces_copy(&to.copy, plan.pieces, plan.piece_count, tell, NULL, error)
+		                 ?: pieces_copy(&to.copy, plan.pieces, plan.piece_count, note_moved, heartbeat, error)
 		                 ?: side_sync(&to.copy.to, error);
 	link_close(&to.link);
-	if (!status)
-		say_ready(json_integer((json_int_t)plan.piece_count));
+	*count = plan.piece_count;
 	for (size_t i = 0; i < plan.piece_count; i++)
 		free(plan.pieces[i].item.path);
 	plan_free(&plan);
 	free(sign);
 	free(local);
+	return status;
+}
+
+int staging_work(const json_t *record, const char *mountpoint, struct error *error)
+{
+	struct heartbeat heartbeat = { .stop = eventfd(0, EFD_CLOEXEC) };
+	int status =
+		heartbeat.stop < 0 ? -errno : thread_start(&heartbeat.thread, beat, &heartbeat);
+	size_t count;
+
+	if (status)
+		return fail(error, status, "cannot start a thread: %s", strerror(-status));
+	status = copy_share(record, mountpoint, &heartbeat, &count, error);
+	eventfd_write(heartbeat.stop, 1);
+	pthread_join(heartbeat.thread, NULL);
+	close(heartbeat.stop);
+	if (!status)
+		say_ready(json_integer((json_int_t)count));
 	return status;
 }

@@ -18,6 +18,8 @@
 #define STEP_TIME (120 * SECOND)
 /* After one task has failed, for the others to finish what they are starting. */
 #define AFTERMATH_TIME (10 * SECOND)
+/* How long a task of a patient step may say nothing. */
+#define SILENT_SECONDS 120
 #define LOOK_MS 200
 #define EXIT_LOOK_US 2000
 
@@ -25,8 +27,9 @@ struct hearing {
 	const struct job *job;
 	const struct step *step;
 	size_t expected;
-	json_t *answers, *failures, *moved; /* by node */
-	uint64_t moved_sum, deadline;
+	json_t *answers, *failures, *moved, *silences; /* by node */
+	uint64_t moved_sum, deadline, counted_at;
+	const char *lost;        /* a node that has been silent for too long, or NULL */
 	struct error last_words; /* that were not a task's word */
 	struct evbuffer *text;
 	pid_t child;
@@ -169,9 +172,14 @@ static void hear(struct hearing *hearing, const char *text)
 	json_t *line = json_loads(text, 0, NULL), *value;
 	const char *node = record_text(line, "node");
 
+	if (node)
+		json_object_del(hearing->silences, node);
 	if (node && (value = json_object_get(line, "ready"))) {
 		json_object_set(hearing->answers, node, value);
 	} else if (node && (value = json_object_get(line, "moved"))) {
+		/* What srun said before the tasks began explains no later failure. */
+		if (!json_object_size(hearing->moved))
+			*hearing->last_words.text = '\0';
 		hearing->moved_sum +=
 			(uint64_t)(json_integer_value(value) -
 		                   json_integer_value(json_object_get(hearing->moved, node)));
@@ -194,12 +202,31 @@ static bool has_all(const struct hearing *hearing)
 	       hearing->expected;
 }
 
+/* Seconds are counted one by one, so that a job that was suspended finds no node lost. */
+static void count_silences(struct hearing *hearing)
+{
+	if (clock_now() < hearing->counted_at + SECOND)
+		return;
+	hearing->counted_at = clock_now();
+	for (size_t i = 0; i < hearing->job->nodes.count && !hearing->lost; i++) {
+		const char *node = hearing->job->nodes.items[i];
+		json_int_t seconds = json_integer_value(json_object_get(hearing->silences, node));
+
+		if (json_object_get(hearing->answers, node) ||
+		    json_object_get(hearing->failures, node))
+			continue;
+		json_object_set_new(hearing->silences, node, json_integer(seconds + 1));
+		if (seconds >= SILENT_SECONDS)
+			hearing->lost = node;
+	}
+}
+
 static void listen_to(struct hearing *hearing, int fd)
 {
 	const struct step *step = hearing->step;
 	char *line;
 
-	while (!has_all(hearing) && clock_now() < hearing->deadline) {
+	while (!has_all(hearing) && !hearing->lost && clock_now() < hearing->deadline) {
 		if (poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, LOOK_MS) > 0 &&
 		    evbuffer_read(hearing->text, fd, -1) <= 0)
 			return;
@@ -207,6 +234,8 @@ static void listen_to(struct hearing *hearing, int fd)
 			hear(hearing, line);
 		if (step->report)
 			step->report(step->context, hearing->moved_sum);
+		if (step->patient)
+			count_silences(hearing);
 	}
 }
 
@@ -220,6 +249,10 @@ static int judge(const struct hearing *hearing, struct error *error)
 
 	if (json_object_size(hearing->answers) >= hearing->expected)
 		return 0;
+	if (hearing->lost) {
+		node = hearing->lost;
+		others = json_object_size(hearing->failures);
+	}
 	for (size_t i = 0; !node && i < hearing->job->nodes.count; i++)
 		if (!json_object_get(hearing->answers, hearing->job->nodes.items[i]))
 			node = step->node ?: hearing->job->nodes.items[i];
@@ -231,7 +264,7 @@ static int judge(const struct hearing *hearing, struct error *error)
 	                                                 : "it does not answer");
 }
 
-/* Its tasks have answered, so it is ended if it takes long, as it does for a node that has died. */
+/* We have heard enough, so it is ended if it takes long, as it does for a node that has died. */
 static void await_exit(pid_t child)
 {
 	uint64_t deadline = clock_now() + AFTERMATH_TIME;
@@ -251,6 +284,7 @@ int step_run(const struct job *job, const struct step *step, json_t **answers, s
 		                   json_object(),
 		                   json_object(),
 		                   json_object(),
+		                   json_object(),
 		                   .deadline = step->patient ? UINT64_MAX : clock_now() + STEP_TIME,
 		                   .text = evbuffer_new() };
 	int input = write_input(job, step), ends[2], status;
@@ -262,7 +296,7 @@ int step_run(const struct job *job, const struct step *step, json_t **answers, s
 		close(ends[1]);
 		if (!status)
 			listen_to(&hearing, ends[0]);
-		if (!status && !step->stays && has_all(&hearing))
+		if (!status && !step->stays && (has_all(&hearing) || hearing.lost))
 			await_exit(hearing.child);
 		close(ends[0]);
 	}
@@ -274,5 +308,6 @@ int step_run(const struct job *job, const struct step *step, json_t **answers, s
 		evbuffer_free(hearing.text);
 	json_decref(hearing.failures);
 	json_decref(hearing.moved);
+	json_decref(hearing.silences);
 	return status;
 }
