@@ -1,7 +1,10 @@
 /*
  * How a mount lends a descriptor to a program under `dmafs run`, which then moves the file's data
- * for itself, as a guest of the peer. As with control.h, a new program may meet an old mount: a
- * change here needs new ioctl numbers.
+ * for itself, as a guest of the peer.
+ *
+ * A program may meet a mount of another build. The number of IOCTL_LEND holds the size of the
+ * terms, so if that differs the mount gives ENOTTY, and the program goes through FUSE. Any other
+ * change to the terms, and any to the ledger, needs a new number.
  */
 #pragma once
 
@@ -9,6 +12,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stddef.h>
 #include <sys/ioctl.h>
 
 #define LEDGER_ENTRIES 1024
@@ -39,6 +43,10 @@ struct ledger {
 	_Atomic uint64_t writes; /* rises after `modified` is set in any entry */
 	struct ledger_entry entries[LEDGER_ENTRIES];
 };
+
+_Static_assert(offsetof(struct ledger_entry, written_bytes) == 40 &&
+                       sizeof(struct ledger_entry) == 64 && LEDGER_ENTRIES == 1024,
+               "another ledger needs another number for IOCTL_LEND");
 
 enum refusal {
 	LENT,

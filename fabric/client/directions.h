@@ -5,7 +5,7 @@
 #include <limits.h>
 #include <stdint.h>
 
-/* What a guest needs to reach the peer as we do. Part of an ioctl, so it must not change. */
+/* What a guest needs to reach the peer as we do. Before changing it, see fs/lending.h. */
 struct directions {
 	struct address address; /* numeric */
 	char provider[64], domain[DOMAIN_TEXT_MAX];

@@ -158,6 +158,8 @@ static enum route ask_mount(int fd, struct loan_terms *terms)
 	shared_loop_leave(&shared);
 	host->before_waiting();
 	answer = ioctl(fd, IOCTL_LEND, terms);
+	if (answer < 0 && errno == ENOTTY)
+		host->explain(ROUTE_NO_GUESTS, "the mount is of another build");
 	shared_loop_enter(&shared);
 	to->address.host[sizeof(to->address.host) - 1] = to->provider[sizeof(to->provider) - 1] =
 		to->domain[sizeof(to->domain) - 1] = to->key_file[sizeof(to->key_file) - 1] = '\0';
