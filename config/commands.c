@@ -38,8 +38,8 @@ const struct command_row command_rows[COMMAND_COUNT] = {
 	                 "DEST may be a directory. It is written in place, and cut to length "
 	                 "last.\n"
 	                 "With -c, HOST may be the NAME of a [peer NAME] section." },
-	[COMMAND_WAIT] = { "wait", " FILE", "FILE", "wait until a buffer changes",
-	                   "Waits until the buffer's generation passes N, and prints it. Its "
+	[COMMAND_WAIT] = { "wait", " FILE", "FILE", "wait until a file changes",
+	                   "Waits until the file's generation passes N, and prints it. Its "
 	                   "owner's\n"
 	                   "announcement raises it, and so does a writer's close or fsync." },
 	[COMMAND_INFO] = { "info", " MOUNTPOINT|PEER|FILE", "MOUNTPOINT or PEER",

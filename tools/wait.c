@@ -27,7 +27,7 @@ static int open_checked(int handle, const char *path, struct error *error)
 	if (!S_ISREG(status.st_mode) || !mount_table_has_device(status.st_dev))
 		return fail(error, -EINVAL,
 		            "%s is not a file on a dmafs mount: name one such as "
-		            "MOUNTPOINT/PEER/BUFFER",
+		            "MOUNTPOINT/PEER/FILE",
 		            path);
 	snprintf(link, sizeof(link), "/proc/self/fd/%d", handle);
 	fd = open(link, O_RDONLY | O_CLOEXEC);

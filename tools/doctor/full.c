@@ -14,10 +14,8 @@
 #define WATCH_TIME_MAX (2 * SECOND)
 
 static const char *const remedies[VERDICT_INFO] = {
-	[VERDICT_WARN] =
-		"try again on idle hosts, and if it stays, send this report to dmafs's maintainers",
-	[VERDICT_FAIL] =
-		"send this report to dmafs's maintainers, and try -o provider=tcp meanwhile",
+	[VERDICT_WARN] = "try again on idle hosts. If it stays, -o provider=tcp avoids the card",
+	[VERDICT_FAIL] = "do not trust data to this provider. Try -o provider=tcp",
 };
 
 enum verdict exam_find(struct exam *exam, enum verdict verdict, const char *format, ...)
