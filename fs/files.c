@@ -170,6 +170,8 @@ static void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset
 	waiter = pending_start(request, wanted);
 	if (!waiter)
 		return;
+	if (wanted.reply == reply_data)
+		waiter->shortcut = delivery_shortcut(fs);
 	if (fs->settings.cache == CACHE_AUTO && file->mode.cached)
 		page_owner_begin_read(pending_of(waiter), inode);
 	if (wanted.reply == read_page_now)
@@ -208,6 +210,8 @@ static void on_write(fuse_req_t request, fuse_ino_t id, const char *data UNUSED,
 	/* A mapped page must not bring back a length that another mount has cut. */
 	if (file->writepage)
 		mode = WRITE_INSIDE;
+	else
+		waiter->shortcut = delivery_shortcut(fs);
 	drop_set_id(request, inode_of(request, id));
 	fs->slot = NULL;
 	handle_write(handle_of(file), mode, (uint64_t)offset, slot, size, waiter);

@@ -66,6 +66,7 @@ static void set_key(struct fs *fs, struct inode *inode, struct inode_key key)
 void inode_retire(struct fs *fs, struct inode *inode)
 {
 	cache_retire(fs, inode);
+	deliveries_take_back(fs, inode);
 	set_key(fs, inode,
 	        (struct inode_key){ .node = inode->key.node,
 	                            .peer = inode->key.peer,

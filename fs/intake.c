@@ -32,14 +32,12 @@ struct intake {
 	struct client *client;
 	struct lanes *lanes;
 	int device;
-	struct intake_events events;
-	struct errand collecting;
+	struct errand waking;
 	size_t lent_count;
 
 	pthread_mutex_t mutex; /* of these, and of the second group of each struct lent */
 	pthread_cond_t read_ended;
 	uint64_t reads;
-	bool recalling;
 	struct lent each[];
 };
 
@@ -70,11 +68,11 @@ static struct lent *next_in_order(struct intake *intake)
 	struct lent *oldest = NULL;
 
 	FOR_EACH_LENT(intake, lent)
-	if (lent->state == LENT_TAKEN && (!oldest || lent->unique < oldest->unique))
-		oldest = lent;
+		if (lent->state == LENT_TAKEN && (!oldest || lent->unique < oldest->unique))
+			oldest = lent;
 	FOR_EACH_LENT(intake, lent)
-	if (oldest && lent->state == LENT_READING && lent->number <= oldest->overlapped)
-		return NULL;
+		if (oldest && lent->state == LENT_READING && lent->number <= oldest->overlapped)
+			return NULL;
 	return oldest;
 }
 
@@ -86,7 +84,7 @@ static struct slot *begin_read(struct lent *lent)
 	struct slot *slot = NULL;
 
 	pthread_mutex_lock(&intake->mutex);
-	if (lent->state == LENT_WAITING && !intake->recalling) {
+	if (lent->state == LENT_WAITING) {
 		lent->state = LENT_READING;
 		lent->number = ++intake->reads;
 		slot = lent->taken.slot;
@@ -109,7 +107,7 @@ static void end_read(struct lent *lent, struct taken taken)
 	pthread_cond_signal(&intake->read_ended);
 	pthread_mutex_unlock(&intake->mutex);
 	if (ready)
-		inbox_post(&intake->lanes->home, &intake->collecting);
+		inbox_post(&intake->lanes->home, &intake->waking);
 }
 
 static void on_readable(evutil_socket_t device, short what UNUSED, void *context)
@@ -137,93 +135,93 @@ static void watch(struct errand *errand)
 
 /* On the control loop */
 
-static void pass_on(struct intake *intake)
+/* The requests are not handled in an errand, since all errands have to run before each of them. */
+static void on_woken(struct errand *errand UNUSED)
 {
-	for (;;) {
-		struct lent *lent;
+}
 
-		pthread_mutex_lock(&intake->mutex);
-		lent = next_in_order(intake);
-		if (lent)
-			lent->state = LENT_NOTHING;
-		pthread_mutex_unlock(&intake->mutex);
-		if (!lent)
-			return;
+bool intake_has_next(struct intake *intake)
+{
+	bool has;
+
+	pthread_mutex_lock(&intake->mutex);
+	has = next_in_order(intake);
+	pthread_mutex_unlock(&intake->mutex);
+	return has;
+}
+
+bool intake_next(struct intake *intake, struct taken *taken)
+{
+	struct lent *lent;
+
+	if (!intake->lent_count)
+		return false;
+	pthread_mutex_lock(&intake->mutex);
+	lent = next_in_order(intake);
+	if (lent) {
+		lent->state = LENT_NOTHING;
+		*taken = lent->taken;
 		intake->lent_count--;
-		intake->lanes->warm = lent->lane;
-		intake->events.request(intake->events.context, lent->taken);
-		intake->lanes->warm = NULL;
 	}
-}
-
-static void collect(struct errand *errand)
-{
-	struct intake *intake = CONTAINER_OF(errand, struct intake, collecting);
-
-	pass_on(intake);
-	intake->events.done(intake->events.context);
-}
-
-/* Only the control loop leaves LENT_NOTHING or enters it, but the state has to be read in peace. */
-static bool is_in_state(struct lent *lent, unsigned state)
-{
-	bool is;
-
-	pthread_mutex_lock(&lent->all->mutex);
-	is = lent->state == state;
-	pthread_mutex_unlock(&lent->all->mutex);
-	return is;
+	pthread_mutex_unlock(&intake->mutex);
+	return lent;
 }
 
 /* Reads need slots too, so the lanes get at most a quarter, and never the last. */
-bool intake_lend(struct intake *intake)
+static bool may_lend(const struct intake *intake)
 {
 	const struct staging *staging = client_staging(intake->client);
 
-	FOR_EACH_LENT(intake, lent)
-	{
-		if (intake->lent_count >= staging->count / 4 || staging->free_count <= 1)
-			break;
-		if (!is_in_state(lent, LENT_NOTHING))
-			continue;
-		intake->lent_count++;
+	return intake->lent_count < MIN(staging->count / 4, intake->lanes->count) &&
+	       staging->free_count > 1;
+}
+
+void intake_lend(struct intake *intake)
+{
+	FOR_EACH_LENT(intake, lent) {
+		bool lends;
+
+		if (!may_lend(intake))
+			return;
 		pthread_mutex_lock(&intake->mutex);
-		lent->taken.slot = client_take_slot(intake->client);
-		lent->state = LENT_WAITING;
+		lends = lent->state == LENT_NOTHING;
+		if (lends) {
+			lent->taken.slot = client_take_slot(intake->client);
+			lent->state = LENT_WAITING;
+			intake->lent_count++;
+		}
 		pthread_mutex_unlock(&intake->mutex);
-		inbox_post(&lent->lane->inbox, &lent->watching);
+		if (lends)
+			inbox_post(&lent->lane->inbox, &lent->watching);
 	}
+}
+
+bool intake_has_lent(const struct intake *intake)
+{
 	return intake->lent_count;
 }
 
+/* A read of /dev/fuse does not block, so the wait is as short as one of our own would be. */
 void intake_recall(struct intake *intake)
 {
-	struct slot *slots[RAILS_MAX];
-	size_t count = 0;
+	FOR_EACH_LENT(intake, lent) {
+		bool unused;
 
-	if (!intake->lent_count)
-		return;
-	pthread_mutex_lock(&intake->mutex);
-	intake->recalling = true;
-	FOR_EACH_LENT(intake, lent)
-	{
+		pthread_mutex_lock(&intake->mutex);
 		while (lent->state == LENT_READING)
 			pthread_cond_wait(&intake->read_ended, &intake->mutex);
-		if (lent->state != LENT_WAITING)
-			continue;
-		lent->state = LENT_NOTHING;
-		slots[count++] = lent->taken.slot;
+		unused = lent->state == LENT_WAITING;
+		if (unused) {
+			lent->state = LENT_NOTHING;
+			intake->lent_count--;
+		}
+		pthread_mutex_unlock(&intake->mutex);
+		if (unused)
+			client_return_slot(intake->client, lent->taken.slot);
 	}
-	intake->recalling = false;
-	pthread_mutex_unlock(&intake->mutex);
-	intake->lent_count -= count;
-	while (count)
-		client_return_slot(intake->client, slots[--count]);
-	pass_on(intake);
 }
 
-struct intake *intake_create(struct client *client, struct lanes *lanes, int device,
-                             struct intake_events events)
+struct intake *intake_create(struct client *client, struct lanes *lanes, int device)
 {
 	struct intake *intake = calloc(1, sizeof(*intake) + lanes->count * sizeof(*intake->each));
 
@@ -232,12 +230,10 @@ struct intake *intake_create(struct client *client, struct lanes *lanes, int dev
 	*intake = (struct intake){ client,
 		                   lanes,
 		                   device,
-		                   events,
-		                   .collecting.run = collect,
+		                   .waking.run = on_woken,
 		                   .mutex = PTHREAD_MUTEX_INITIALIZER,
 		                   .read_ended = PTHREAD_COND_INITIALIZER };
-	FOR_EACH_LENT(intake, lent)
-	{
+	FOR_EACH_LENT(intake, lent) {
 		*lent = (struct lent){ intake, &lanes->each[lent - intake->each],
 			               .watching.run = watch };
 		event_assign(&lent->readable, lent->lane->loop.base, device, EV_READ, on_readable,
@@ -248,12 +244,11 @@ struct intake *intake_create(struct client *client, struct lanes *lanes, int dev
 
 void intake_destroy(struct intake *intake)
 {
-	FOR_EACH_LENT(intake, lent)
-	{
+	FOR_EACH_LENT(intake, lent) {
 		lane_pause(lent->lane);
 		event_del(&lent->readable);
 		lane_resume(lent->lane);
 	}
-	inbox_withdraw(&intake->lanes->home, &intake->collecting);
+	inbox_withdraw(&intake->lanes->home, &intake->waking);
 	free(intake);
 }

@@ -21,21 +21,18 @@ struct fuse_in_header *taken_header(struct taken taken);
 
 struct intake;
 
-struct intake_events {
-	/* Takes the slot. */
-	void (*request)(void *context, struct taken taken);
-	/* After a row of those. */
-	void (*done)(void *context);
-	void *context;
-};
-
 /* NULL: out of memory. */
-struct intake *intake_create(struct client *client, struct lanes *lanes, int device,
-                             struct intake_events events);
+struct intake *intake_create(struct client *client, struct lanes *lanes, int device);
 /* Nothing may be lent. */
 void intake_destroy(struct intake *intake);
 
-/* Lends to the lanes that have no slot, while there are enough. Returns whether any has one. */
-bool intake_lend(struct intake *intake);
-/* Handles what they have read and takes the other slots back, so that the control loop may read. */
+/* Lends to the lanes that have no slot, while there are enough. */
+void intake_lend(struct intake *intake);
+/* While it has, the control loop must not read. */
+bool intake_has_lent(const struct intake *intake);
+/* Waits for the reads that are under way, and takes back the slots that have no request. */
 void intake_recall(struct intake *intake);
+
+/* A lane wakes the control loop when there is one. The slot is then the caller's. */
+bool intake_has_next(struct intake *intake);
+bool intake_next(struct intake *intake, struct taken *taken);

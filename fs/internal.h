@@ -12,6 +12,7 @@
 #include "fabric/base/hash.h"
 #include "fs/appenders.h"
 #include "fs/cache.h"
+#include "fs/delivery.h"
 #include "fs/fs.h"
 #include "fs/loans.h"
 #include "fs/page_owner.h"
@@ -85,8 +86,7 @@ struct fs {
 	struct intake *intake; /* likewise */
 	uint64_t lends_until;
 	struct timer lending;
-	bool lent; /* the lanes may be reading */
-	bool taking, lacks_slot;
+	bool lacks_slot;
 	unsigned catch_up_left;   /* the most requests to take before a peer is told that we have */
 	struct slot *slot;        /* holds the request being handled; a write takes it */
 	uint64_t unique;          /* the kernel's number for that request */
@@ -104,6 +104,7 @@ struct fs {
 	uint64_t snapshots;
 	struct open_directory *directories;
 	struct descriptor *files;
+	struct deliveries deliveries;
 	struct mount_cache cache;
 	struct read_ahead read_ahead;
 	struct page_owners owners;
@@ -148,7 +149,9 @@ struct pending {
 	struct handle *handle;
 	size_t size;
 	off_t offset;
-	bool delivering; /* a lane gives its reply */
+	struct delivery delivery;
+	bool ended; /* but for its delivery */
+	pid_t caller;
 	uint64_t watch_from;
 	struct pending *prev, *next; /* in fs->watched */
 };
@@ -235,9 +238,10 @@ struct waiter *pending_start(fuse_req_t request, struct pending wanted);
 struct pending *pending_restart(const struct pending *pending);
 /* It is about to ask the peer. */
 void pending_note_start(struct pending *pending);
+/* Ends it. One that a lane is replying to is freed when that is done. */
+void pending_free(struct pending *pending);
 void pending_watch(void *context);
 void reply_done(struct pending *pending, const struct result *result);
-void reply_data(struct pending *pending, const struct result *result);
 void reply_ioctl_done(struct pending *pending, const struct result *result);
 
 /* inode.c */

@@ -7,31 +7,19 @@
  */
 #include "fs/internal.h"
 
-#include "fabric/base/lanes.h"
-
 #include <fcntl.h>
 
 #define WATCH_INTERVAL (50 * MILLISECOND)
 /* A process that exits waits this long for its locks to be gone, and no longer. */
 #define EXIT_WAIT (200 * MILLISECOND)
 
-/* A reply with data, on its way through a lane. */
-struct delivery {
-	struct errand there, back;
-	struct pending *pending;
-	fuse_req_t request;
-	struct lanes *lanes;
-	struct slot *slot;
-	struct result result;
-	bool urgent; /* somebody may be waiting for its end */
-};
-
-static void pending_free(struct pending *pending)
+void pending_free(struct pending *pending)
 {
 	if (pending->prev)
 		DL_DELETE(pending->fs->watched, pending);
 	pending->prev = NULL;
-	if (pending->delivering)
+	pending->ended = true;
+	if (pending->delivery.state == DELIVERY_OUT)
 		return;
 	page_owner_end_request(pending);
 	free(pending);
@@ -43,6 +31,14 @@ static void reply_error(const struct pending *pending, int code)
 	fuse_reply_err(pending->request, pending->wait_mode == WAIT_UNLESS_EXITING ? 0 : code);
 }
 
+/* Returns false if a lane has given its reply, or is giving it. */
+static bool claim_reply(struct pending *pending)
+{
+	if (pending->delivery.state == DELIVERY_OUT && !pending->ended)
+		waiter_take_back(&pending->waiter);
+	return pending->delivery.state == DELIVERY_NONE;
+}
+
 void pending_watch(void *context)
 {
 	struct fs *fs = context;
@@ -51,8 +47,8 @@ void pending_watch(void *context)
 	DL_FOREACH(fs->watched, pending) {
 		if (clock_now() < pending->watch_from)
 			continue;
-		if (thread_is_dying(fuse_req_ctx(pending->request)->pid,
-		                    pending->wait_mode == WAIT_UNLESS_EXITING)) {
+		if (thread_is_dying(pending->caller, pending->wait_mode == WAIT_UNLESS_EXITING) &&
+		    claim_reply(pending)) {
 			waiter_abandon(&pending->waiter);
 			reply_error(pending, EINTR);
 			pending_free(pending);
@@ -115,14 +111,10 @@ static int error_for_kernel(const struct pending *pending, int status)
 	return is_removed(inode, status) && S_ISDIR(inode->seen.mode) ? ENOENT : -status;
 }
 
-static void on_done(struct waiter *waiter, const struct result *result)
+static void reply(struct pending *pending, const struct result *result)
 {
-	struct pending *pending = CONTAINER_OF(waiter, struct pending, waiter);
-
 	/* The request may outlast this, if its reply is held back. */
 	fuse_req_interrupt_func(pending->request, NULL, NULL);
-	cache_note_request(pending->inode);
-	cache_note_request(pending->to);
 	if (pending->reply_missing && result->status == -ENOENT)
 		pending->reply_missing(pending);
 	else if (pending->reply_removed && is_removed(pending->inode, result->status))
@@ -132,6 +124,16 @@ static void on_done(struct waiter *waiter, const struct result *result)
 	else
 		pending->reply(pending, result);
 	loop_yield_soon(pending->fs->loop);
+}
+
+static void on_done(struct waiter *waiter, const struct result *result)
+{
+	struct pending *pending = CONTAINER_OF(waiter, struct pending, waiter);
+
+	cache_note_request(pending->inode);
+	cache_note_request(pending->to);
+	if (pending->delivery.state == DELIVERY_NONE)
+		reply(pending, result);
 	pending_free(pending);
 }
 
@@ -153,6 +155,7 @@ struct waiter *pending_start(fuse_req_t request, struct pending wanted)
 	pending->waiter.done = on_done;
 	pending->fs = fs_of(request);
 	pending->request = request;
+	pending->caller = fuse_req_ctx(request)->pid;
 	pending->unique = wanted.unique ?: pending->fs->unique;
 	pending_note_start(pending);
 	if (pending->wait_mode == WAIT_UNLESS_EXITING)
@@ -174,51 +177,6 @@ struct pending *pending_restart(const struct pending *pending)
 void reply_done(struct pending *pending, const struct result *result UNUSED)
 {
 	fuse_reply_err(pending->request, 0);
-}
-
-static void deliver(struct errand *errand)
-{
-	struct delivery *delivery = CONTAINER_OF(errand, struct delivery, there);
-
-	fuse_reply_buf(delivery->request, delivery->result.data, delivery->result.size);
-	(delivery->urgent ? inbox_post : inbox_leave)(&delivery->lanes->home, &delivery->back);
-}
-
-static void end_delivery(struct errand *errand)
-{
-	struct delivery *delivery = CONTAINER_OF(errand, struct delivery, back);
-	struct client *client = delivery->pending->fs->client;
-
-	delivery->lanes->copies--;
-	delivery->pending->delivering = false;
-	pending_free(delivery->pending);
-	client_return_slot(client, delivery->slot);
-	free(delivery);
-}
-
-/* The reply is what copies the data to the caller. */
-void reply_data(struct pending *pending, const struct result *result)
-{
-	struct fs *fs = pending->fs;
-	const struct staging *staging = client_staging(fs->client);
-	struct delivery *delivery =
-		fs->lanes && result->size >= LANE_COPY_MIN ? malloc(sizeof(*delivery)) : NULL;
-
-	if (!delivery) {
-		fuse_reply_buf(pending->request, result->data, result->size);
-		return;
-	}
-	*delivery = (struct delivery){ .there.run = deliver,
-		                       .back.run = end_delivery,
-		                       .pending = pending,
-		                       pending->request,
-		                       fs->lanes,
-		                       client_hold_slot(fs->client, result->data),
-		                       *result,
-		                       pending->busy || staging->free_count <= staging->count / 2 };
-	pending->delivering = true;
-	fs->lanes->copies++;
-	inbox_post(&lanes_pick(fs->lanes)->inbox, &delivery->there);
 }
 
 void reply_ioctl_done(struct pending *pending, const struct result *result UNUSED)

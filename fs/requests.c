@@ -43,6 +43,9 @@ static bool treat(struct fs *fs, struct taken taken)
 {
 	int cause = taken.cause;
 
+	/* The caller may be acting on a reply that a lane has given. */
+	if (fs->lanes)
+		inbox_run(&fs->lanes->home);
 	fs->slot = taken.slot;
 	if (taken.size >= LANE_COPY_MIN && fs->intake)
 		fs->lends_until = fs->loop->now + LENDING_TIME;
@@ -80,18 +83,23 @@ static bool take_request(struct fs *fs)
 	return treat(fs, taken);
 }
 
-/* The lanes, the control loop, or until a slot is free nobody. */
-static void choose_reader(struct fs *fs)
+static void take_from_lanes(struct fs *fs)
 {
-	bool lent = fs->intake && !fs->catch_up_left && fs->loop->now < fs->lends_until &&
-	            intake_lend(fs->intake);
+	struct taken taken;
 
-	if (lent)
-		timer_ensure(&fs->lending, LENDING_TIME);
-	else if (fs->lent)
-		timer_start(&fs->lending, 0);
-	fs->lent |= lent;
-	if (fs->lent || fs->lacks_slot)
+	while (intake_next(fs->intake, &taken))
+		treat(fs, taken);
+}
+
+static bool lanes_read(const struct fs *fs)
+{
+	return fs->intake && intake_has_lent(fs->intake);
+}
+
+/* The control loop reads unless the lanes do, or there is no slot to read into. */
+static void watch_device(struct fs *fs)
+{
+	if (fs->lacks_slot || lanes_read(fs))
 		event_del(&fs->readable);
 	else if (!event_pending(&fs->readable, EV_READ, NULL))
 		event_add(&fs->readable, NULL);
@@ -101,16 +109,18 @@ static void choose_reader(struct fs *fs)
 
 void fs_take_requests(struct fs *fs)
 {
-	fs->taking = true;
-	if (fs->lent)
+	bool recalls = lanes_read(fs);
+
+	if (recalls) {
 		intake_recall(fs->intake);
-	fs->lent = false;
+		take_from_lanes(fs);
+	}
 	for (unsigned i = 0; (i < REQUESTS_PER_ITERATION || fs->catch_up_left) && !fs->lacks_slot &&
 	                     take_request(fs);
 	     i++)
 		;
-	fs->taking = false;
-	choose_reader(fs);
+	if (recalls || fs->lacks_slot || fs->catch_up_left)
+		watch_device(fs);
 }
 
 static void on_readable(evutil_socket_t fd UNUSED, short what UNUSED, void *fs)
@@ -118,12 +128,45 @@ static void on_readable(evutil_socket_t fd UNUSED, short what UNUSED, void *fs)
 	fs_take_requests(fs);
 }
 
+/* Handles what the lanes have read, and has them go on while large writes come. */
+static void tend_lanes(struct fs *fs)
+{
+	bool were_reading = lanes_read(fs);
+
+	take_from_lanes(fs);
+	if (!fs->catch_up_left && fs->loop->now < fs->lends_until) {
+		intake_lend(fs->intake);
+		timer_ensure(&fs->lending, LENDING_TIME);
+	} else if (lanes_read(fs)) {
+		fs_take_requests(fs);
+	}
+	if (lanes_read(fs) != were_reading)
+		watch_device(fs);
+}
+
 /* Trying to read costs no more than asking whether there is anything to read. */
 static void poll_kernel(struct poller *poller)
 {
 	struct fs *fs = CONTAINER_OF(poller, struct fs, poller);
 
-	if (!fs->loop->looked && !fs->lent)
+	if (!fs->loop->looked && !lanes_read(fs))
+		fs_take_requests(fs);
+	if (fs->intake)
+		tend_lanes(fs);
+}
+
+static bool prepare_sleep(struct poller *poller)
+{
+	struct fs *fs = CONTAINER_OF(poller, struct fs, poller);
+
+	return !fs->intake || !intake_has_next(fs->intake);
+}
+
+static void on_lending_time(void *context)
+{
+	struct fs *fs = context;
+
+	if (lanes_read(fs) && clock_now() >= fs->lends_until)
 		fs_take_requests(fs);
 }
 
@@ -140,67 +183,37 @@ void requests_resume(void *context)
 	struct fs *fs = context;
 
 	fs->lacks_slot = false;
-	if (!fs->taking)
-		choose_reader(fs);
-}
-
-/* Through the lanes */
-
-static void on_taken(void *context, struct taken taken)
-{
-	struct fs *fs = context;
-	bool taking = fs->taking;
-
-	fs->taking = true;
-	treat(fs, taken);
-	fs->taking = taking;
-}
-
-static void on_collected(void *fs)
-{
-	choose_reader(fs);
-}
-
-static void review_lending(void *context)
-{
-	struct fs *fs = context;
-
-	if (fs->lent && !fs->catch_up_left && clock_now() < fs->lends_until &&
-	    intake_lend(fs->intake))
-		timer_start(&fs->lending, LENDING_TIME);
-	else
-		fs_take_requests(fs);
+	watch_device(fs);
 }
 
 int requests_start(struct fs *fs)
 {
+	struct lanes *lanes = network_lanes(client_network(fs->client));
+
 	event_assign(&fs->readable, fs->loop->base, fs->device, EV_READ | EV_PERSIST, on_readable,
 	             fs);
-	timer_init(&fs->lending, fs->loop, review_lending, fs);
-	fs->poller = (struct poller){ .poll = poll_kernel };
+	timer_init(&fs->lending, fs->loop, on_lending_time, fs);
+	fs->poller = (struct poller){ .poll = poll_kernel, .prepare_sleep = prepare_sleep };
 	LIST_INSERT_HEAD(&fs->loop->pollers, &fs->poller, link);
-	fs->lanes = network_lanes(client_network(fs->client));
-	if (fs->lanes &&
-	    !(fs->intake = intake_create(fs->client, fs->lanes, fs->device,
-	                                 (struct intake_events){ on_taken, on_collected, fs })))
-		return -1;
+	if (lanes) {
+		fs->intake = intake_create(fs->client, lanes, fs->device);
+		if (!fs->intake)
+			return -1;
+		fs->lanes = lanes;
+		deliveries_start(fs);
+	}
 	return event_add(&fs->readable, NULL);
 }
 
-/* The replies that lanes are giving come back through the inbox. */
 void fs_stop(struct fs *fs)
 {
-	struct lanes *lanes = fs ? fs->lanes : NULL;
-
-	if (!lanes || !fs->intake)
+	if (!fs || !fs->intake)
 		return;
-	fs->taking = true;
-	fs->lanes = NULL;
 	intake_recall(fs->intake);
+	take_from_lanes(fs);
 	intake_destroy(fs->intake);
 	fs->intake = NULL;
-	fs->lent = false;
-	inbox_run(&lanes->home);
+	deliveries_stop(fs);
 }
 
 void requests_free(struct fs *fs)

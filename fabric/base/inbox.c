@@ -18,11 +18,16 @@ void inbox_leave(struct inbox *inbox, struct errand *errand)
 }
 
 /* We raise `count` and then read `asleep`, and the loop does the reverse, so one sees the other. */
+void inbox_wake(struct inbox *inbox)
+{
+	if (inbox->asleep && atomic_exchange(&inbox->asleep, false))
+		eventfd_write(inbox->wake_fd, 1);
+}
+
 void inbox_post(struct inbox *inbox, struct errand *errand)
 {
 	inbox_leave(inbox, errand);
-	if (inbox->asleep && atomic_exchange(&inbox->asleep, false))
-		eventfd_write(inbox->wake_fd, 1);
+	inbox_wake(inbox);
 }
 
 static bool prepare_sleep(struct poller *poller)

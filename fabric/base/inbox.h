@@ -26,10 +26,11 @@ struct inbox {
 int inbox_init(struct inbox *inbox, struct loop *loop);
 void inbox_destroy(struct inbox *inbox);
 
-/* Any thread may call these three. An errand that is there already keeps its place. */
+/* Any thread may call these four. An errand that is there already keeps its place. */
 void inbox_post(struct inbox *inbox, struct errand *errand);
-/* The same, for what can wait until the loop wakes for something else. */
+/* Its two halves. Without the second, the errand waits until the loop wakes for something else. */
 void inbox_leave(struct inbox *inbox, struct errand *errand);
+void inbox_wake(struct inbox *inbox);
 /* Takes it out, if it is there. It must not be in another inbox. */
 void inbox_withdraw(struct inbox *inbox, struct errand *errand);
 

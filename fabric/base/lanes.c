@@ -86,35 +86,34 @@ static void spare_control(struct poller *poller)
 		loop_stop_polling(lanes->control);
 }
 
+static int explain(size_t count, int status, struct error *error)
+{
+	return fail(error, status, "cannot start %zu lanes: %s", count, strerror(-status));
+}
+
 int lanes_start(struct loop *control, size_t count, struct lanes **started, struct error *error)
 {
 	struct lanes *lanes = calloc(1, sizeof(*lanes) + count * sizeof(*lanes->each));
-	int status;
+	int status = lanes ? inbox_init(&lanes->home, control) : -ENOMEM;
 
-	if (!lanes)
-		return fail(error, -ENOMEM, "out of memory");
-	/* Pollers run newest first, so this one has the last word. */
-	*lanes = (struct lanes){ control, .poller.poll = spare_control };
-	LIST_INSERT_HEAD(&control->pollers, &lanes->poller, link);
-	status = inbox_init(&lanes->home, control);
 	if (status) {
-		LIST_REMOVE(&lanes->poller, link);
 		free(lanes);
-		lanes = NULL;
+		return explain(count, status, error);
 	}
-	if (lanes)
-		LIST_INSERT_HEAD(&control->lanes, lanes, link);
-	while (!status && lanes->count < count) {
+	lanes->control = control;
+	/* It has the last word, after the inbox's errands. */
+	lanes->poller.poll = spare_control;
+	LIST_INSERT_AFTER(&lanes->home.poller, &lanes->poller, link);
+	LIST_INSERT_HEAD(&control->lanes, lanes, link);
+	for (; lanes->count < count; lanes->count++) {
 		status = start(&lanes->each[lanes->count], lanes, control->log);
-		lanes->count += !status;
+		if (status) {
+			lanes_stop(lanes);
+			return explain(count, status, error);
+		}
 	}
-	if (!status) {
-
-		*started = lanes;
-		return 0;
-	}
-	lanes_stop(lanes);
-	return fail(error, status, "cannot start %zu lanes: %s", count, strerror(-status));
+	*started = lanes;
+	return 0;
 }
 
 void lanes_stop(struct lanes *lanes)

@@ -32,7 +32,7 @@ struct lanes {
 	struct inbox home; /* the control loop's */
 	/* While the control loop handles data that a lane has just moved, that lane. Or NULL. */
 	struct lane *warm;
-	size_t copies; /* the large errands that the lanes have yet to send back */
+	size_t copies; /* the large transfers that the lanes have yet to send back */
 	struct poller poller;
 	LIST_ENTRY(lanes) link;
 	size_t turn, count;
@@ -49,6 +49,9 @@ struct lane *lanes_pick(struct lanes *lanes);
 /*
  * Waits until the lane has run the errands that it has, and holds it until lane_resume(). Pauses
  * nest. They do nothing for NULL, or on the lane itself.
+ *
+ * It needs no deadline. A lane waits for no peer and no other thread: it only makes the calls that
+ * the control loop would make itself if there were no lanes.
  */
 void lane_pause(struct lane *lane);
 void lane_resume(struct lane *lane);

@@ -77,7 +77,8 @@ void loop_iterate(struct loop *loop)
 		event_base_loop(loop->base, sleep ? EVLOOP_ONCE : EVLOOP_ONCE | EVLOOP_NONBLOCK);
 	}
 	LIST_FOREACH(poller, &loop->pollers, link)
-		poller->poll(poller);
+		if (poller->poll)
+			poller->poll(poller);
 }
 
 void loop_run(struct loop *loop)

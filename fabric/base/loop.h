@@ -17,7 +17,7 @@
 
 /* A source of events that a descriptor alone does not announce. */
 struct poller {
-	/* Called on each iteration of the loop. */
+	/* Called on each iteration of the loop. May be NULL. */
 	void (*poll)(struct poller *poller);
 	/* Arranges a wake-up, or returns false if there is work already. May be NULL. */
 	bool (*prepare_sleep)(struct poller *poller);

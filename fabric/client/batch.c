@@ -1,6 +1,7 @@
 #include "fabric/client/batch.h"
 
 #include "fabric/base/memory.h"
+#include "fabric/base/sequel.h"
 
 #include <errno.h>
 #include <string.h>
@@ -75,9 +76,13 @@ static void prepare(struct batch *batch, struct batch_transfer *next)
 		                       .area = vector->area,
 		                       .memory = vector->memory + batch->cursor.skip,
 		                       .tag = tag_of(batch),
-		                       .done = on_transferred };
+		                       .done = on_transferred,
+		                       .sequel = batch->sequel };
 	transfer->size = find_remote(batch, &transfer->remote, &next->link);
 	endpoint = link_endpoint(next->link ?: batch->link);
+	/* A member's connection drops its transfers' ends as it closes, and tells us only later. */
+	if (batch->sequel && next->link && next->link != batch->link)
+		batch->sequel->barred = true;
 	/* Other memory is checked before each transfer, and the link would idle during a long
 	 * check. */
 	size = MIN(size, transfer->area && !batch->write
@@ -135,6 +140,11 @@ static bool has_more(struct batch *batch)
 		batch->cursor = batch->start;
 	}
 	return batch->posted < batch->size;
+}
+
+bool batch_is_posted(const struct batch *batch)
+{
+	return batch->posted == batch->size && batch->copy == batch->mirrored;
 }
 
 int batch_post(struct batch *batch)

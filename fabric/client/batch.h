@@ -44,6 +44,7 @@ struct batch {
 	/* Called from the loop for each transfer. After a failure, the endpoint must be closed. */
 	void (*completed)(struct batch *batch, int status);
 	struct router *router; /* or NULL */
+	struct sequel *sequel; /* likewise */
 
 	size_t posted; /* or filled with zeros, for a hole */
 	bool mirrored; /* it is a write to two copies */
@@ -59,6 +60,8 @@ struct batch {
  * has failed.
  */
 int batch_post(struct batch *batch);
+
+bool batch_is_posted(const struct batch *batch);
 
 /* Whether the file's owner has to be told of writes by a message, since they carry no tag. */
 bool batch_needs_wrote(const struct batch *batch);

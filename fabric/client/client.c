@@ -304,9 +304,19 @@ const struct network *client_network(const struct client *client)
 	return client->context.network;
 }
 
+bool client_lacks_room(const struct client *client)
+{
+	return shares_are_wanted(client->context.shares);
+}
+
 struct slot *client_hold_slot(struct client *client, const void *data)
 {
 	return staging_hold(&client->staging, data);
+}
+
+void client_undo_hold(struct client *client, struct slot *slot)
+{
+	staging_release(&client->staging, slot);
 }
 
 struct slot *client_take_slot(struct client *client)

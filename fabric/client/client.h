@@ -67,6 +67,10 @@ const struct transport_info *client_transport(const struct client *client);
 
 /* A slot to receive data in, or NULL. A sick peer cannot keep it NULL for long. */
 struct slot *client_take_slot(struct client *client);
+/* Whether anything waits for reads or writes under way to give back what they hold. */
+bool client_lacks_room(const struct client *client);
 /* Keeps the slot that a result's data is in from being used again, until it is returned too. */
 struct slot *client_hold_slot(struct client *client, const void *data);
+/* Only while the result's I/O still has the slot too. */
+void client_undo_hold(struct client *client, struct slot *slot);
 void client_return_slot(struct client *client, struct slot *slot);

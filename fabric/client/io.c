@@ -2,6 +2,7 @@
 #include "fabric/client/io.h"
 
 #include "fabric/base/hash.h"
+#include "fabric/base/sequel.h"
 #include "fabric/client/lease.h"
 #include "fabric/client/pacing.h"
 #include "fabric/transport/bundle.h"
@@ -37,6 +38,12 @@ struct running_io {
 	uint64_t cut_off_at;            /* if it is abandoned and still has its waiter */
 	struct running_io *prev, *next; /* in all */
 	struct running_io *woken_prev, *woken_next; /* NULL unless it is woken */
+	struct sequel sequel;
+	enum {
+		SHORTCUT_OPEN,
+		SHORTCUT_OFFERED,
+		SHORTCUT_CLOSED
+	} shortcut;
 	struct batch_transfer transfers[];
 };
 
@@ -106,9 +113,47 @@ static unsigned count_paced(void *context)
 	return endpoint ? moving / (unsigned)MAX(bundle_paths_up(endpoint), 1) : moving;
 }
 
+/* A write that may have to be paced needs the control loop for that. */
+static void offer_shortcut(struct ios *ios, struct running_io *running)
+{
+	struct waiter *waiter = running->waiter;
+	const struct io *io = &running->io;
+	struct errand *errand;
+
+	if (!waiter || !io->sequel || running->shortcut != SHORTCUT_OPEN || !io_only_transfers(io))
+		return;
+	running->shortcut = SHORTCUT_CLOSED;
+	if (io->sequel->barred || (is_paced(io) && pacing_holds(&ios->pacing)))
+		return;
+	errand = waiter->shortcut->offer(
+		waiter, &(struct result){ .size = io->size, .data = io->ticket.data });
+	if (errand && sequel_set(io->sequel, errand))
+		running->shortcut = SHORTCUT_OFFERED;
+	else if (errand)
+		waiter->shortcut->retract(waiter);
+}
+
+/* Returns false if a lane has taken it. Either way, no lane is then in the midst of the sequel. */
+static bool take_back(struct running_io *running)
+{
+	if (running->io.sequel && !sequel_take_back(running->io.sequel))
+		return false;
+	if (running->shortcut == SHORTCUT_OFFERED) {
+		running->shortcut = SHORTCUT_CLOSED;
+		running->waiter->shortcut->retract(running->waiter);
+	}
+	return true;
+}
+
+bool waiter_take_back(struct waiter *waiter)
+{
+	return take_back(waiter->work);
+}
+
 static void finish(struct ios *ios, struct running_io *running)
 {
 	struct io *io = &running->io;
+	bool answered = !take_back(running);
 	struct result result = { .status = io->status,
 		                 .size = io->mode == WRITE_INSIDE ? running->asked : io->size,
 		                 .offset = io->offset,
@@ -119,7 +164,7 @@ static void finish(struct ios *ios, struct running_io *running)
 		count_abandoned(io, -1);
 	if (io->ticket.write && (io->abandoned || io->status))
 		leases_drop(ios->peer->leases, handle_node(io->handle));
-	if (running->waiter && !io->status && is_paced(io))
+	if (running->waiter && !answered && !io->status && is_paced(io))
 		pacing_finish(&ios->pacing, running->waiter, result.size);
 	else
 		waiter_finish(running->waiter, &result);
@@ -163,6 +208,8 @@ static void run_woken(struct ios *ios)
 			ios->backlog = true;
 			timer_ensure(&ios->repost,
 			             running->io.post_status == -EAGAIN ? REPOST_DELAY : 0);
+		} else {
+			offer_shortcut(ios, running);
 		}
 	}
 	ios->running = false;
@@ -288,6 +335,8 @@ static void start(const struct io *wanted, unsigned transfer_count, struct waite
 	DL_APPEND(ios->all, running);
 	io = &running->io;
 	io->context = &ios->context;
+	running->sequel = SEQUEL_INITIALIZER;
+	io->sequel = waiter->shortcut ? &running->sequel : NULL;
 	io->batch.transfers = running->transfers;
 	io->batch.transfer_count = transfer_count;
 	io->ticket.size = MIN(io->size, IO_CHUNK_MAX);
@@ -373,13 +422,25 @@ void ios_admit(struct ios *ios)
 	shares_admit(ios->context.shares);
 }
 
+/* One whose transfers had all succeeded, and which a lane has answered, must not start again. */
+static void interrupt(struct running_io *running)
+{
+	struct io *io = &running->io;
+
+	if (take_back(running)) {
+		io->interrupted = true;
+		io->sequel = NULL;
+	} else {
+		io->batch.in_flight = 0;
+	}
+	mark_woken(io);
+}
+
 void ios_interrupt(struct ios *ios)
 {
 	for (const struct ticket *ticket = share_admitted(ios->share); ticket;
-	     ticket = ticket->next) {
-		io_of(ticket)->interrupted = true;
-		mark_woken(io_of(ticket));
-	}
+	     ticket = ticket->next)
+		interrupt(running_of(io_of(ticket)));
 	ios->backlog = false;
 	timer_stop(&ios->repost);
 	share_withdraw(ios->share);

@@ -34,6 +34,11 @@ void handle_transfer(struct handle *handle, const struct direct *direct, struct 
  * connection, if the peer is stalled. A write may still take effect, but not after a later one.
  */
 void waiter_interrupt_transfer(struct waiter *waiter);
+/*
+ * For a waiter whose shortcut has been offered. Retracts it, or returns false if a lane has taken
+ * it. Due before the waiter is abandoned, which it must not be after false.
+ */
+bool waiter_take_back(struct waiter *waiter);
 
 /* The rest is for the peer. */
 

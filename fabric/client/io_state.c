@@ -334,6 +334,14 @@ static enum io_state after_transferring(struct io *io)
 	return io->batch.bounced ? IO_COPYING : after_landing(io);
 }
 
+/* What was read under a lease is good only if the lease has lasted. */
+bool io_only_transfers(const struct io *io)
+{
+	return io->state == IO_TRANSFERRING && batch_is_posted(&io->batch) && !io->status &&
+	       io->done + io->chunk == io->size && !io->extends && !io->batch.bounced &&
+	       io->grant != GRANT_OF_LEASE && !(io->ticket.write && batch_needs_wrote(&io->batch));
+}
+
 static enum io_state after_copying(struct io *io)
 {
 	if (io->calling)
@@ -426,7 +434,8 @@ static void start_batch(struct io *io)
 		                 batch->transfer_count,
 		                 io->listed_epoch,
 		                 .completed = io->context->completed,
-		                 .router = router_of(io) };
+		                 .router = router_of(io),
+		                 .sequel = io->sequel };
 	for (unsigned i = 0; i < batch->transfer_count; i++)
 		batch->transfers[i].batch = NULL;
 	link_begin_transfers(batch->link);

@@ -59,8 +59,9 @@ struct io {
 	struct handle *handle;
 	enum write_mode mode;
 	uint64_t offset;
-	size_t size;        /* falls when the end of the file, or of the space, is met */
-	uint64_t *modified; /* as in struct direct */
+	size_t size;           /* falls when the end of the file, or of the space, is met */
+	uint64_t *modified;    /* as in struct direct */
+	struct sequel *sequel; /* for its transfers, or NULL */
 	bool abandoned;
 
 	enum io_state state;
@@ -95,5 +96,7 @@ struct io {
 void io_begin(struct io *io);
 /* Takes every step that it can take now. Due after anything that it may wait for. */
 void io_advance(struct io *io);
+/* Whether it is sure to succeed, with no word to the peer, if the transfers under way do. */
+bool io_only_transfers(const struct io *io);
 /* Tells the head if it leaves two copies unequal. Due when it fails, before the session ends. */
 void io_report_uneven(const struct io *io);

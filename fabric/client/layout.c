@@ -197,6 +197,7 @@ void layout_end_writing(struct layout *layout)
 void layout_void(struct layout *layout)
 {
 	layout->state.grant = layout->recalled = 0;
+	layout->state.watched = false;
 	forget_extents(layout);
 }
 

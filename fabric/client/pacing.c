@@ -55,10 +55,14 @@ static void abandon(void *held)
 	((struct held_result *)held)->waiter = NULL;
 }
 
+bool pacing_holds(const struct pacing *pacing)
+{
+	return pacing->held || is_crowded(pacing);
+}
+
 void pacing_finish(struct pacing *pacing, struct waiter *waiter, size_t size)
 {
-	struct held_result *held =
-		pacing->held || is_crowded(pacing) ? malloc(sizeof(*held)) : NULL;
+	struct held_result *held = pacing_holds(pacing) ? malloc(sizeof(*held)) : NULL;
 
 	if (!held) {
 		waiter_finish(waiter, &(struct result){ .size = size });

@@ -26,6 +26,8 @@ struct pacing {
 /* `count` gives the number of large writes that are under way, for each path. */
 void pacing_init(struct pacing *pacing, struct loop *loop, unsigned (*count)(void *context),
                  void *context);
+/* Whether it would hold a result now. */
+bool pacing_holds(const struct pacing *pacing);
 /* A large write has moved `size` bytes. */
 void pacing_finish(struct pacing *pacing, struct waiter *waiter, size_t size);
 /* Gives all that it holds. Due before it is freed. */

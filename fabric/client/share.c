@@ -188,6 +188,11 @@ static bool admit_one(struct shares *shares)
 	return false;
 }
 
+bool shares_are_wanted(const struct shares *shares)
+{
+	return shares->wanting || shares->slot_wanted;
+}
+
 void shares_admit(struct shares *shares)
 {
 	if (shares->admitting)
@@ -197,7 +202,7 @@ void shares_admit(struct shares *shares)
 		;
 	shares->admitting = false;
 
-	if ((shares->wanting || shares->slot_wanted) && shares->staging->count)
+	if (shares_are_wanted(shares) && shares->staging->count)
 		timer_ensure(&shares->shortage, SHARE_STALL_TIME);
 	if (shares->slot_wanted && shares->staging->free_count) {
 		shares->slot_wanted = false;

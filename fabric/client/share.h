@@ -62,6 +62,8 @@ struct slot *shares_take_slot(struct shares *shares);
 void shares_return_slot(struct shares *shares, struct slot *slot);
 /* Admits all that can go. Due after anything that may let one, and safe from inside an event. */
 void shares_admit(struct shares *shares);
+/* Whether anything waits for a slot, or for room in a share. */
+bool shares_are_wanted(const struct shares *shares);
 
 /* It keeps `*used` at the slots, or MiB, that its admitted tickets have. */
 struct share *share_create(struct shares *shares, const struct share_events *events, void *peer,

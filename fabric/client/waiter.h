@@ -27,9 +27,23 @@ struct result {
 	struct member_list members; /* likewise */
 };
 
+struct waiter;
+
+/*
+ * Lets a lane act on the success of a read or a write through a slot, without waiting for the
+ * control loop. `done` is called later all the same.
+ */
+struct shortcut {
+	/* Only transfers are left. Returns the errand that acts on this result, or NULL. */
+	struct errand *(*offer)(struct waiter *waiter, const struct result *result);
+	/* No lane is going to run that errand. */
+	void (*retract)(struct waiter *waiter);
+};
+
 /* Zero it, and set `done`. It must stay until `done` is called or it is abandoned. */
 struct waiter {
 	void (*done)(struct waiter *waiter, const struct result *result);
+	const struct shortcut *shortcut; /* or NULL */
 	/* Set by whatever it waits for. */
 	void (*abandon)(void *work);
 	void *work;

@@ -60,8 +60,7 @@ void bundle_close(struct endpoint *endpoint)
 {
 	struct bundle *bundle = bundle_of(endpoint);
 
-	FOR_EACH_PATH(bundle, path)
-	{
+	FOR_EACH_PATH(bundle, path) {
 		path_set_up(path, false);
 		path->transport->figures.paths--;
 		timer_stop(&path->retry);
@@ -108,8 +107,7 @@ int bundle_open(struct loop *control, struct transport *const *transports, size_
 		                   *local,
 		                   .count = count,
 		                   .first = clock_now() / MICROSECOND % count };
-	FOR_EACH_PATH(bundle, path)
-	{
+	FOR_EACH_PATH(bundle, path) {
 		path->bundle = bundle;
 		path->transport = transports[path - bundle->paths];
 		status = open_path(path, ports, error) ?: status;
@@ -138,8 +136,7 @@ int bundle_connect(struct endpoint *endpoint, const struct blob *address,
 
 	bundle->remote = *remote;
 	bundle->remote_address = *address;
-	FOR_EACH_PATH(bundle, path)
-	{
+	FOR_EACH_PATH(bundle, path) {
 		if (!take_part(bundle, address, &at, &part))
 			return fail(error, -EPROTO, "the other side's addresses are malformed");
 		if (!path->endpoint)
@@ -161,8 +158,7 @@ int bundle_export(struct endpoint *endpoint, struct area *area, const char *memo
 	struct blob part;
 
 	key->size = 0;
-	FOR_EACH_PATH(bundle, path)
-	{
+	FOR_EACH_PATH(bundle, path) {
 		int status = 0;
 
 		part.size = 0;
@@ -187,10 +183,10 @@ int bundle_import_key(struct endpoint *endpoint, const struct blob *packed, uint
 	struct blob part;
 
 	FOR_EACH_PATH(bundle, path)
-	if (!take_part(bundle, packed, &at, &part) ||
-	    (path->endpoint &&
-	     endpoint_import_key(path->endpoint, &part, &each[path - bundle->paths])))
-		return -EPROTO;
+		if (!take_part(bundle, packed, &at, &part) ||
+		    (path->endpoint &&
+		     endpoint_import_key(path->endpoint, &part, &each[path - bundle->paths])))
+			return -EPROTO;
 	HASH_FIND(hh, bundle->keys, each, size, known);
 	if (!known && (known = malloc(sizeof(*known) + size))) {
 		memcpy(known->each, each, size);
@@ -206,8 +202,8 @@ int bundle_import_key(struct endpoint *endpoint, const struct blob *packed, uint
 void bundle_expect(struct endpoint *endpoint)
 {
 	FOR_EACH_PATH(bundle_of(endpoint), path)
-	if (path->endpoint)
-		endpoint_expect(path->endpoint);
+		if (path->endpoint)
+			endpoint_expect(path->endpoint);
 }
 
 /* Trying the paths */
@@ -283,8 +279,7 @@ void bundle_try_paths(struct endpoint *endpoint, struct remote word)
 	if (!endpoint->is_bundle)
 		return;
 	bundle_of(endpoint)->word = word;
-	FOR_EACH_PATH(bundle_of(endpoint), path)
-	{
+	FOR_EACH_PATH(bundle_of(endpoint), path) {
 		if (!path->endpoint)
 			continue;
 		timer_init(&path->retry, path->bundle->control, try_again, path);
@@ -300,7 +295,7 @@ size_t bundle_paths_up(const struct endpoint *endpoint)
 	if (!endpoint->is_bundle)
 		return 1;
 	FOR_EACH_PATH(bundle_of(endpoint), path)
-	count += path->up;
+		count += path->up;
 	return count;
 }
 
@@ -310,7 +305,7 @@ size_t bundle_paths_missing(const struct endpoint *endpoint)
 
 	if (endpoint->is_bundle)
 		FOR_EACH_PATH(bundle_of(endpoint), path)
-	count += !path->endpoint;
+			count += !path->endpoint;
 	return count;
 }
 
@@ -330,7 +325,7 @@ bool bundle_has_stalled(const struct endpoint *endpoint, uint64_t since)
 {
 	if (endpoint->is_bundle)
 		FOR_EACH_PATH(bundle_of(endpoint), path)
-	if (has_stalled(path, since))
-		return true;
+			if (has_stalled(path, since))
+				return true;
 	return false;
 }

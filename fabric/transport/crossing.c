@@ -1,19 +1,15 @@
 /*
- * What passes between the control loop and a transport on a lane.
+ * Transfers that pass between the control loop and a transport on a lane.
  *
  * A transfer crosses as a copy, so the lane never touches what the control loop owns. The lane
  * sees it through: it posts again while the provider has no room, and until all bytes have gone.
  */
 #include "fabric/transport/driver.h"
 
-#include "fabric/base/array.h"
 #include "fabric/base/hash.h"
+#include "fabric/base/sequel.h"
 
 #include <errno.h>
-
-/* The provider says EAGAIN until it has connected, and wakes nobody when it has. */
-#define RETRY_MIN MILLISECOND
-#define RETRY_MAX (50 * MILLISECOND)
 
 struct crossing {
 	struct crossings *all;
@@ -46,8 +42,14 @@ struct crossings {
 
 static void send_back(struct crossing *crossing, int status)
 {
+	struct inbox *home = &crossing->all->lane->all->home;
+
 	crossing->status = status;
-	inbox_post(&crossing->all->lane->all->home, &crossing->back);
+	crossing->copy.ended_at = clock_now();
+	if (crossing->copy.sequel && !status)
+		sequel_pass(crossing->copy.sequel, home, &crossing->back);
+	else
+		inbox_post(home, &crossing->back);
 }
 
 static void post_waiting(void *context)
@@ -61,7 +63,7 @@ static void post_waiting(void *context)
 		crossing->copy.size = crossing->left;
 		status = endpoint_post_here(all->endpoint, &crossing->copy, crossing->local);
 		if (status == -EAGAIN) {
-			all->retry = MIN(MAX(2 * all->retry, RETRY_MIN), RETRY_MAX);
+			all->retry = retry_delay(all->retry);
 			timer_ensure(&all->timer, all->retry);
 			return;
 		}
@@ -113,6 +115,7 @@ static void come_back(struct errand *errand)
 	int status = crossing->status;
 
 	transfer->guard = crossing->copy.guard;
+	transfer->ended_at = crossing->copy.ended_at;
 	crossing_free(crossing);
 	loop_keep_awake(lane->all->control);
 	lane->all->warm = lane;
@@ -150,6 +153,8 @@ int crossing_post(struct endpoint *endpoint, struct transfer *transfer, struct r
 	crossing->copy.done = on_transferred;
 	DL_APPEND(all->begun, crossing);
 	all->lane->all->copies += crossing->large;
+	if (transfer->sequel)
+		sequel_expect(transfer->sequel);
 	inbox_post(&all->lane->inbox, &crossing->there);
 	loop_keep_awake(all->lane->all->control);
 	return 0;
@@ -168,61 +173,4 @@ void crossings_free(struct crossings *crossings)
 	}
 	timer_stop(&crossings->timer);
 	free(crossings);
-}
-
-/* A target's notes */
-
-static void expect(struct errand *errand)
-{
-	transport_expect(CONTAINER_OF(errand, struct transport, notes.expecting));
-}
-
-/* Without memory the owner misses that one event. */
-void notes_add_tag(struct transport *transport, uint32_t tag)
-{
-	struct notes *notes = &transport->notes;
-	uint32_t *tags;
-
-	pthread_mutex_lock(&notes->mutex);
-	if ((!notes->tag_count || notes->tags[notes->tag_count - 1] != tag) &&
-	    (tags = array_grow(notes->tags, notes->tag_count, sizeof(tag)))) {
-		notes->tags = tags;
-		tags[notes->tag_count++] = tag;
-	}
-	pthread_mutex_unlock(&notes->mutex);
-	inbox_post(&transport->lane->all->home, &notes->landing);
-}
-
-static void pass_tags(struct errand *errand)
-{
-	struct transport *transport = CONTAINER_OF(errand, struct transport, notes.landing);
-	struct notes *notes = &transport->notes;
-	uint32_t *tags;
-	size_t count;
-
-	pthread_mutex_lock(&notes->mutex);
-	tags = notes->tags;
-	count = notes->tag_count;
-	notes->tags = NULL;
-	notes->tag_count = 0;
-	pthread_mutex_unlock(&notes->mutex);
-	for (size_t i = 0; i < count && transport->landed; i++)
-		transport->landed(transport->listener, tags[i]);
-	free(tags);
-}
-
-void notes_init(struct notes *notes)
-{
-	*notes = (struct notes){ .expecting.run = expect,
-		                 .landing.run = pass_tags,
-		                 .mutex = PTHREAD_MUTEX_INITIALIZER };
-}
-
-void notes_destroy(struct transport *transport)
-{
-	if (transport->lane) {
-		inbox_withdraw(&transport->lane->inbox, &transport->notes.expecting);
-		inbox_withdraw(&transport->lane->all->home, &transport->notes.landing);
-	}
-	free(transport->notes.tags);
 }

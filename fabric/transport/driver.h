@@ -164,7 +164,7 @@ void transport_expect(struct transport *transport);
 int endpoint_post_here(struct endpoint *endpoint, struct transfer *transfer,
                        struct registration *local);
 
-/* crossing.c: what passes between the control loop and a transport on a lane. */
+/* notes.c and crossing.c: what passes between the control loop and a transport on a lane. */
 
 void notes_init(struct notes *notes);
 /* The lane must be paused, here and for crossings_free(). */

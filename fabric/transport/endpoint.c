@@ -2,6 +2,7 @@
 #include "fabric/transport/driver.h"
 
 #include "fabric/base/hash.h"
+#include "fabric/base/sequel.h"
 #include "fabric/base/thread.h"
 
 #include <errno.h>
@@ -184,7 +185,10 @@ int endpoint_post(struct endpoint *endpoint, struct transfer *transfer)
 	if (transfer->area && transport->info.requires_local_mr)
 		status = area_register(transfer->area, transfer->memory, transport, endpoint,
 		                       ACCESS_LOCAL, &local);
-	return status
-	               ?: transport->lane ? crossing_post(endpoint, transfer, local)
-	                                  : endpoint_post_here(endpoint, transfer, local);
+	if (status)
+		return status;
+	if (transfer->sequel && (!transport->lane || transfer->guarded))
+		transfer->sequel->barred = true;
+	return transport->lane ? crossing_post(endpoint, transfer, local)
+	                       : endpoint_post_here(endpoint, transfer, local);
 }

@@ -2,9 +2,6 @@
 
 #include <errno.h>
 
-#define RETRY_MIN MILLISECOND
-#define RETRY_MAX (50 * MILLISECOND)
-
 static void on_transferred(struct transfer *transfer, int status)
 {
 	struct probe *probe = CONTAINER_OF(transfer, struct probe, transfer);
@@ -12,14 +9,13 @@ static void on_transferred(struct transfer *transfer, int status)
 	probe->done(probe->context, status);
 }
 
-/* The provider says EAGAIN until it has connected, and wakes nobody when it has. */
 static void post(void *context)
 {
 	struct probe *probe = context;
 	int status = endpoint_post(probe->endpoint, &probe->transfer);
 
 	probe->posted = !status;
-	probe->retry = MIN(MAX(2 * probe->retry, RETRY_MIN), RETRY_MAX);
+	probe->retry = retry_delay(probe->retry);
 	if (status == -EAGAIN)
 		timer_start(&probe->timer, probe->retry);
 	else if (status)

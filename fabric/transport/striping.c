@@ -52,7 +52,7 @@ static void note_posted(struct path *path, size_t size, uint64_t now)
 static void note_done(struct path *path, const struct transfer *transfer)
 {
 	struct rail_figures *figures = &path->transport->figures;
-	uint64_t now = clock_now();
+	uint64_t now = MAX(transfer->ended_at ?: clock_now(), path->progress_at);
 
 	if (path->queued >= PIECE_MIN) {
 		if (now > path->measured_at + FORGET_TIME)

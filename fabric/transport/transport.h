@@ -16,6 +16,7 @@
 struct transport;
 struct endpoint;
 struct registration;
+struct sequel;
 
 /* What a transport is and can do. Holds no key and no address. */
 struct transport_info {
@@ -86,12 +87,14 @@ struct transfer {
 	uint64_t guard;
 	/* Called from the loop with 0 or a negative errno. May post, and may close endpoints. */
 	void (*done)(struct transfer *transfer, int status);
+	struct sequel *sequel; /* that it counts towards, or NULL */
 
 	/* The transport's own. */
 	struct endpoint *endpoint;
 	bool finished;
 	unsigned awaited; /* the driver's */
 	int status;
+	uint64_t ended_at; /* on a lane, which may be well before `done`. Or 0 */
 	struct transfer *prev, *next;
 };
 
@@ -165,3 +168,9 @@ size_t endpoint_size_limit(const struct endpoint *endpoint);
 size_t endpoint_read_limit(const struct endpoint *endpoint, size_t total);
 /* Gives -EAGAIN if there is no room or no link yet, and nothing tells when there is. */
 int endpoint_post(struct endpoint *endpoint, struct transfer *transfer);
+
+/* How long to wait after such an -EAGAIN, given the last wait or 0. */
+static inline uint64_t retry_delay(uint64_t last)
+{
+	return MIN(MAX(2 * last, MILLISECOND), 50 * MILLISECOND);
+}

@@ -135,7 +135,29 @@ static void ignore(void *context UNUSED)
 {
 }
 
-int fake_set_up(void **state UNUSED)
+/* It has no thread. Its loop is the test's to step. */
+static struct lane *make_lane(void)
+{
+	struct lanes *lanes = calloc(1, sizeof(*lanes) + sizeof(*lanes->each));
+	struct lane *lane = lanes->each;
+
+	*lanes = (struct lanes){ &fake.loop, .count = 1 };
+	*lane = (struct lane){ .all = lanes, .thread = pthread_self() };
+	assert_int_equal(inbox_init(&lanes->home, &fake.loop), 0);
+	assert_int_equal(loop_init(&lane->loop, (struct log){ 0 }), 0);
+	assert_int_equal(inbox_init(&lane->inbox, &lane->loop), 0);
+	return lane;
+}
+
+static void free_lane(struct lane *lane)
+{
+	inbox_destroy(&lane->inbox);
+	loop_destroy(&lane->loop);
+	inbox_destroy(&lane->all->home);
+	free(lane->all);
+}
+
+static void set_up(bool has_lane)
 {
 	struct peer_context *context = &fake.context;
 	struct error error;
@@ -143,7 +165,9 @@ int fake_set_up(void **state UNUSED)
 	memset(&fake, 0, sizeof(fake));
 	fake.memory = calloc(1, FAKE_MEMORY_SIZE);
 	assert_int_equal(loop_init(&fake.loop, (struct log){ 0 }), 0);
-	assert_int_equal(transport_open(&driver, &fake.loop, &(struct transport_request){ 0 },
+	fake.lane = has_lane ? make_lane() : NULL;
+	assert_int_equal(transport_open(&driver, &fake.loop,
+	                                &(struct transport_request){ .lane = fake.lane },
 	                                &fake.transport, &error),
 	                 0);
 	*context = (struct peer_context){ .owner.state_changed = on_state_changed,
@@ -155,6 +179,17 @@ int fake_set_up(void **state UNUSED)
 	                 0);
 	time_passes(&fake.loop, 0);
 	fake_reconnect();
+}
+
+int fake_set_up(void **state UNUSED)
+{
+	set_up(false);
+	return 0;
+}
+
+int fake_set_up_with_lane(void **state UNUSED)
+{
+	set_up(true);
 	return 0;
 }
 
@@ -165,6 +200,8 @@ int fake_tear_down(void **state UNUSED)
 	shares_destroy(fake.context.shares);
 	staging_destroy(&fake.staging);
 	transport_close(fake.transport);
+	if (fake.lane)
+		free_lane(fake.lane);
 	loop_destroy(&fake.loop);
 	free(fake.memory);
 	return 0;
@@ -217,5 +254,5 @@ void fake_complete(size_t index, int status)
 		memcpy(transfer->write ? remote : transfer->memory,
 		       transfer->write ? transfer->memory : remote, transfer->size);
 	transport_finish(fake.transport, transfer, status);
-	time_passes(&fake.loop, 0);
+	time_passes(fake.transport->loop, 0);
 }
