@@ -4,6 +4,8 @@
 VOLUME_TESTS ?= -g pool -g tools -g locks
 # One counts on the page cache, which --eager passes by. For the other, see docs/run.md on capabilities.
 NOT_DIRECT := -x pool/cache-open -x pool/xattrs-of-root
+SLURM_TESTS := job/example-on-three-nodes job/nothing-outlives-the-job job/checkpoints-outlast-a-node \
+	job/a-copy-can-end
 
 .PHONY: check-volumes check-slurm
 
@@ -13,5 +15,4 @@ check-volumes: all $(TEST_HELPERS)
 		$(NOT_DIRECT)
 
 check-slurm: all $(TEST_HELPERS)
-	BUILD=$(BUILD) tests/check $(or $(CHECK),job/example-on-three-nodes job/nothing-outlives-the-job \
-		job/checkpoints-outlast-a-node)
+	BUILD=$(BUILD) tests/check $(or $(CHECK),$(SLURM_TESTS)) $(SLURM_LEFT_OUT:%=-x %)
