@@ -1,10 +1,12 @@
 # `make check-lanes` runs the suite with four lanes in every peer, mount and client.
 # `make check-lanes-threads` runs a part of that under ThreadSanitizer.
 
-# These use other builds, or count ports, descriptors or the lines of a status file.
+# These use other builds, or count ports, descriptors, pinned memory or the lines of a status file.
+# Doctor's test plants a fault in transfers of one size, which lanes cut otherwise.
 LANES_LEFT_OUT := compat install harness leaks lanes scale strict structure ucx access/data-ports \
-	cli/info-form cli/info-snapshot cli/top faults/closing-needs-no-descriptor \
-	faults/half-made-connection-harms-nothing faults/peer-out-of-descriptors
+	cli/doctor-full-finds-faults cli/info-form cli/info-snapshot cli/top \
+	faults/closing-needs-no-descriptor faults/half-made-connection-harms-nothing \
+	faults/peer-out-of-descriptors reload/pool-needs-memlock status/three-files-agree
 LANES_TESTS = $(addprefix -x ,$(LANES_LEFT_OUT))
 LANES_THREADS_TESTS := -g quick faults/chaos volume/chaos-with-two-copies $(LANES_TESTS)
 
