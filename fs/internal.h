@@ -85,7 +85,7 @@ struct fs {
 	struct lanes *lanes;   /* or NULL */
 	struct intake *intake; /* likewise */
 	uint64_t lends_until;
-	struct timer lending;
+	struct timer lending, catching_up;
 	bool lacks_slot;
 	unsigned catch_up_left;   /* the most requests to take before a peer is told that we have */
 	struct slot *slot;        /* holds the request being handled; a write takes it */

@@ -101,10 +101,10 @@ static void watch_device(struct fs *fs)
 {
 	if (fs->lacks_slot || lanes_read(fs))
 		event_del(&fs->readable);
-	else if (!event_pending(&fs->readable, EV_READ, NULL))
+	else
 		event_add(&fs->readable, NULL);
 	if (fs->catch_up_left && !fs->lacks_slot)
-		event_active(&fs->readable, EV_READ, 0);
+		timer_start(&fs->catching_up, 0);
 }
 
 void fs_take_requests(struct fs *fs)
@@ -170,12 +170,18 @@ static void on_lending_time(void *context)
 		fs_take_requests(fs);
 }
 
+static void on_catching_up(void *fs)
+{
+	fs_take_requests(fs);
+}
+
+/* A timer, since libevent would ignore event_add() on a `readable` that we had made active. */
 void requests_catch_up(void *context)
 {
 	struct fs *fs = context;
 
 	fs->catch_up_left = CATCH_UP_MAX;
-	event_active(&fs->readable, EV_READ, 0);
+	timer_start(&fs->catching_up, 0);
 }
 
 void requests_resume(void *context)
@@ -193,6 +199,7 @@ int requests_start(struct fs *fs)
 	event_assign(&fs->readable, fs->loop->base, fs->device, EV_READ | EV_PERSIST, on_readable,
 	             fs);
 	timer_init(&fs->lending, fs->loop, on_lending_time, fs);
+	timer_init(&fs->catching_up, fs->loop, on_catching_up, fs);
 	fs->poller = (struct poller){ .poll = poll_kernel, .prepare_sleep = prepare_sleep };
 	LIST_INSERT_HEAD(&fs->loop->pollers, &fs->poller, link);
 	if (lanes) {
@@ -222,5 +229,6 @@ void requests_free(struct fs *fs)
 		return;
 	LIST_REMOVE(&fs->poller, link);
 	timer_stop(&fs->lending);
+	timer_stop(&fs->catching_up);
 	event_del(&fs->readable);
 }
