@@ -470,7 +470,7 @@ bool connection_is_detour(const struct connection *connection)
 	return connection->tried > connection->found.count;
 }
 
-struct detours connection_find_detours(const struct connection *connection, uint64_t since)
+struct detours connection_find_detours(const struct connection *connection, uint64_t limit)
 {
 	union socket_address present = socket_remote_address(stream_fd(connection->stream));
 	struct detours detours = { 0 };
@@ -478,7 +478,7 @@ struct detours connection_find_detours(const struct connection *connection, uint
 	for (size_t i = 0; i < RAILS_MAX && detours.count < DETOURS_MAX; i++) {
 		const union socket_address *end = &connection->path_ends[i];
 
-		if (end->any.sa_family && bundle_path_is_sound(connection->endpoint, i, since) &&
+		if (end->any.sa_family && bundle_path_is_sound(connection->endpoint, i, limit) &&
 		    (connection_is_detour(connection) || !socket_address_same_host(end, &present)))
 			detours.addresses[detours.count++] = *end;
 	}

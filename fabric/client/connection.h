@@ -73,5 +73,5 @@ struct endpoint *connection_endpoint(const struct connection *connection);
 struct remote connection_guards(const struct connection *connection);
 /* Whether it has come by one of the destination's detours. Set by the time of `greeted`. */
 bool connection_is_detour(const struct connection *connection);
-/* Those whose paths have not stalled since that time. */
-struct detours connection_find_detours(const struct connection *connection, uint64_t since);
+/* Those whose paths have not stalled for longer than `limit`. */
+struct detours connection_find_detours(const struct connection *connection, uint64_t limit);

@@ -55,8 +55,8 @@ static uint64_t stall_limit(const struct session_link *self)
 static void refresh_detours(struct session_link *self)
 {
 	if (self->connection && self->link.endpoint && bundle_paths_up(self->link.endpoint))
-		self->destination.detours = connection_find_detours(
-			self->connection, clock_now() - stall_limit(self) / 2);
+		self->destination.detours =
+			connection_find_detours(self->connection, stall_limit(self) / 2);
 }
 
 static void close_connection(struct session_link *self)
@@ -166,7 +166,7 @@ static bool has_stalled(const struct session_link *self)
 	return (link->silent_since && now - link->silent_since > limit) ||
 	       (link->transferring && !self->stall_treated &&
 	        (now - link->last_progress > limit ||
-	         (link->endpoint && bundle_has_stalled(link->endpoint, now - limit))));
+	         (link->endpoint && bundle_has_stalled(link->endpoint, limit))));
 }
 
 static bool on_greeted(void *context, const struct greeting *greeting,

@@ -309,23 +309,23 @@ size_t bundle_paths_missing(const struct endpoint *endpoint)
 	return count;
 }
 
-static bool has_stalled(const struct path *path, uint64_t since)
+static bool has_stalled(const struct path *path, uint64_t limit)
 {
-	return path->queued && path->progress_at < since;
+	return path->queued && path->progress_at + limit < clock_now();
 }
 
-bool bundle_path_is_sound(const struct endpoint *endpoint, size_t index, uint64_t since)
+bool bundle_path_is_sound(const struct endpoint *endpoint, size_t index, uint64_t limit)
 {
 	const struct path *path = endpoint->is_bundle ? &bundle_of(endpoint)->paths[index] : NULL;
 
-	return !path || (path->up && !has_stalled(path, since));
+	return !path || (path->up && !has_stalled(path, limit));
 }
 
-bool bundle_has_stalled(const struct endpoint *endpoint, uint64_t since)
+bool bundle_has_stalled(const struct endpoint *endpoint, uint64_t limit)
 {
 	if (endpoint->is_bundle)
 		FOR_EACH_PATH(bundle_of(endpoint), path)
-			if (has_stalled(path, since))
+			if (has_stalled(path, limit))
 				return true;
 	return false;
 }

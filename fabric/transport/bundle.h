@@ -26,7 +26,7 @@ void bundle_try_paths(struct endpoint *endpoint, struct remote word);
 size_t bundle_paths_up(const struct endpoint *endpoint);
 /* Those that one side could not open, and which are therefore not tried. */
 size_t bundle_paths_missing(const struct endpoint *endpoint);
-/* Whether the path is up, and no transfer on it has waited since before that time. */
-bool bundle_path_is_sound(const struct endpoint *endpoint, size_t index, uint64_t since);
-/* Whether one has waited since then on some path of a bundle. */
-bool bundle_has_stalled(const struct endpoint *endpoint, uint64_t since);
+/* Whether the path is up, and no transfer on it has waited for longer than `limit`. */
+bool bundle_path_is_sound(const struct endpoint *endpoint, size_t index, uint64_t limit);
+/* Whether one has waited that long on some path of a bundle. */
+bool bundle_has_stalled(const struct endpoint *endpoint, uint64_t limit);
