@@ -247,8 +247,9 @@ static void on_signal(int number)
 
 static int do_compute(const char *const *words UNUSED)
 {
+	/* ThreadSanitizer holds a signal back until a call into libc. */
 	while (!signalled)
-		continue;
+		clock_now();
 	return 0;
 }
 
