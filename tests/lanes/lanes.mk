@@ -1,5 +1,5 @@
 # `make check-lanes` runs the suite with four lanes in every peer, mount and client.
-# `make check-lanes-threads` runs a part of that under ThreadSanitizer.
+# `make check-lanes-threads` runs that and the group `lanes` under ThreadSanitizer.
 
 # These use other builds, or count ports, descriptors, pinned memory or the lines of a status file.
 # Doctor's test plants a fault in transfers of one size, which lanes cut otherwise.
@@ -8,7 +8,6 @@ LANES_LEFT_OUT := compat install harness leaks lanes scale strict structure ucx 
 	faults/closing-needs-no-descriptor faults/half-made-connection-harms-nothing \
 	faults/peer-out-of-descriptors reload/pool-needs-memlock status/three-files-agree
 LANES_TESTS = $(addprefix -x ,$(LANES_LEFT_OUT))
-LANES_THREADS_TESTS := -g quick faults/chaos volume/chaos-with-two-copies $(LANES_TESTS)
 
 .PHONY: check-lanes check-lanes-threads
 
@@ -22,4 +21,4 @@ check-lanes-threads:
 	$(MAKE) BUILD=$(THREADED) CFLAGS='-O1 -g -fsanitize=thread' test-programs
 	BUILD=$(THREADED) CHECK_TIME_SCALE=2 tests/check -g lanes
 	CHECK_OPTIONS=lanes=4 BUILD=$(THREADED) CHECK_TIME_SCALE=2 tests/check \
-		$(or $(CHECK),$(LANES_THREADS_TESTS))
+		$(or $(CHECK),$(LANES_TESTS))
