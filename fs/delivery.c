@@ -98,11 +98,11 @@ const struct shortcut *delivery_shortcut(const struct fs *fs)
 	return fs->lanes ? &shortcut : NULL;
 }
 
-static bool take_back(struct delivery *delivery)
+bool delivery_take_back(struct pending *pending)
 {
-	struct pending *pending = owner_of(delivery);
-
-	return !pending->ended && waiter_take_back(&pending->waiter);
+	if (pending->delivery.state == DELIVERY_OUT && !pending->ended)
+		waiter_take_back(&pending->waiter);
+	return pending->delivery.state == DELIVERY_NONE;
 }
 
 void deliveries_take_back(struct fs *fs, const struct inode *inode)
@@ -111,7 +111,7 @@ void deliveries_take_back(struct fs *fs, const struct inode *inode)
 
 	DL_FOREACH_SAFE(fs->deliveries.out, delivery, next)
 		if (!delivery->slot && owner_of(delivery)->inode == inode)
-			take_back(delivery);
+			delivery_take_back(owner_of(delivery));
 }
 
 /* The inbox looks for errands after this, so either it or the lane sees what the other did. */
@@ -145,7 +145,7 @@ void deliveries_stop(struct fs *fs)
 	lanes_for_each(fs->loop, lane_pause);
 	fs->lanes = NULL;
 	inbox_run(&lanes->home);
-	while ((delivery = fs->deliveries.out) && take_back(delivery))
+	while ((delivery = fs->deliveries.out) && delivery_take_back(owner_of(delivery)))
 		;
 	lanes_for_each(fs->loop, lane_resume);
 	timer_stop(&fs->deliveries.look);

@@ -43,7 +43,9 @@ void deliveries_stop(struct fs *fs);
 
 /* For the waiter of a read or a write, or NULL for a mount without lanes. */
 const struct shortcut *delivery_shortcut(const struct fs *fs);
-/* Leaves the replies to the inode's writes to the control loop after all. */
+/* Leaves the reply to the control loop. Returns false if a lane has given it, or is giving it. */
+bool delivery_take_back(struct pending *pending);
+/* The same for each of the inode's writes. */
 void deliveries_take_back(struct fs *fs, const struct inode *inode);
 
 void reply_data(struct pending *pending, const struct result *result);

@@ -31,14 +31,6 @@ static void reply_error(const struct pending *pending, int code)
 	fuse_reply_err(pending->request, pending->wait_mode == WAIT_UNLESS_EXITING ? 0 : code);
 }
 
-/* Returns false if a lane has given its reply, or is giving it. */
-static bool claim_reply(struct pending *pending)
-{
-	if (pending->delivery.state == DELIVERY_OUT && !pending->ended)
-		waiter_take_back(&pending->waiter);
-	return pending->delivery.state == DELIVERY_NONE;
-}
-
 void pending_watch(void *context)
 {
 	struct fs *fs = context;
@@ -48,7 +40,7 @@ void pending_watch(void *context)
 		if (clock_now() < pending->watch_from)
 			continue;
 		if (thread_is_dying(pending->caller, pending->wait_mode == WAIT_UNLESS_EXITING) &&
-		    claim_reply(pending)) {
+		    delivery_take_back(pending)) {
 			waiter_abandon(&pending->waiter);
 			reply_error(pending, EINTR);
 			pending_free(pending);
